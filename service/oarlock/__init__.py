@@ -1,0 +1,1 @@
+"""Oarlock: a model server for Paddle and ONNX models."""

@@ -1,0 +1,1 @@
+"""The runtimes. Only worker processes import the modules that load one."""

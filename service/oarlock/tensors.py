@@ -1,0 +1,71 @@
+"""Tensors as plain values: NumPy arrays, and `Coo` for sparse ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_NUMERIC = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+# A string tensor is an object array of `str`.
+DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in _NUMERIC.split()}
+DTYPES["string"] = np.dtype(object)
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+_BYTES_PER_STRING = 64
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Coo:
+    """A sparse tensor: `indices` is `[sparse dimensions, nnz]` and `values` is `[nnz, ...]`."""
+
+    indices: Array
+    values: Array
+    shape: tuple[int, ...]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    @property
+    def nnz(self) -> int:
+        return len(self.values)
+
+    def to_dense(self) -> Array:
+        """Scatter the entries, which must be unique, into zeros."""
+        if self.dtype == object:
+            dense = np.full(self.shape, "", dtype=object)
+        else:
+            dense = np.zeros(self.shape, self.dtype)
+        dense[tuple(self.indices)] = self.values
+        return dense
+
+    @classmethod
+    def from_dense(cls, dense: Array, sparse_dims: int) -> "Coo":
+        """The sites that hold anything but zeros, in row-major order."""
+        filled = dense != ("" if dense.dtype == object else 0)
+        active = filled.any(axis=tuple(range(sparse_dims, dense.ndim)))
+        return cls(np.array(np.nonzero(active), np.int64), dense[active], dense.shape)
+
+
+Tensor = Array | Coo
+Tensors = Mapping[str, Tensor]
+Outputs = dict[str, Array]
+
+
+def stored_bytes(tensor: Tensor) -> int:
+    """About how much memory the tensor holds now."""
+    if isinstance(tensor, Coo):
+        return tensor.indices.nbytes + stored_bytes(tensor.values)
+    if tensor.dtype.hasobject:
+        return sum(map(len, tensor.flat)) + tensor.size * _BYTES_PER_STRING
+    return tensor.nbytes
+
+
+def dense_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
+    """The size of a dense tensor, worked out without allocating it."""
+    return prod(shape) * dtype.itemsize

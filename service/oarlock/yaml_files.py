@@ -1,0 +1,108 @@
+"""Read a user's YAML file into a pydantic model, with errors that name file, key and fix."""
+
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from oarlock.errors import LoadError, quote, suggest
+
+_MAX_BYTES = 1 << 20
+
+
+class Section(BaseModel):
+    """A mapping in a YAML file. It refuses unknown keys, and suggests the nearest one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        for key, value in data.items():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {quote(key)}; {cls._hint(str(key))}")
+            # YAML reads `yes` and `on` as true, which pydantic would take for the number 1.
+            if isinstance(value, bool) and bool not in _types_in(cls.model_fields[key].annotation):
+                raise ValueError(f"{key!r} cannot be {str(value).lower()}")
+        return data
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        for name, info in cls.model_fields.items():
+            if key in getattr(info.annotation, "model_fields", ()):
+                return f"it belongs under {name!r}."
+        return suggest(key, cls.model_fields)
+
+
+def _types_in(annotation: Any) -> Iterator[Any]:
+    yield type(annotation) if isinstance(annotation, bool) else annotation
+    for argument in get_args(annotation):
+        yield from _types_in(argument)
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"{quote(key.value)} is set twice", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def read_yaml(path: Path, schema: type[Schema], label: str) -> Schema:
+    """`label` is how errors name the file, so that they never show a server path."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise LoadError(f"{label} cannot be read: {error.strerror}.") from None
+    if len(raw) > _MAX_BYTES:
+        raise LoadError(f"{label} is larger than 1 MiB, so it cannot be a settings file.")
+    try:
+        data = yaml.load(raw, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        raise LoadError(f"{label}{line} is not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise LoadError(f"{label} is not text; save it as UTF-8.") from None
+    except (RecursionError, ValueError) as error:
+        raise LoadError(f"{label} is not valid YAML: {error}.") from None
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        raise LoadError(f"{label}: {explain(error)}") from None
+
+
+def explain(error: ValidationError) -> str:
+    """The first problem as `key.path: what was expected`."""
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    sentence = _expectation(problem)
+    sentence += "" if sentence.endswith((".", "?")) else "."
+    return f"{key}: {sentence}" if key else sentence
+
+
+def _expectation(problem: ErrorDetails) -> str:
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"])
+    if problem["type"] == "missing":
+        return "a value is required"
+    # Aliases can make a short file stand for a huge value, so only scalars are shown.
+    found = problem["input"]
+    shown = {list: "a list", dict: "a mapping"}.get(type(found)) or quote(found)
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"expected a mapping of keys to values, not {shown}"
+    message = problem["msg"].replace("Input should be", "expected").replace("tuple", "list")
+    return f"{message[0].lower()}{message[1:]}, not {shown}"
