@@ -1,0 +1,2 @@
+outputs:
+  softmax_0.tmp_0: {rename: probabilities}
