@@ -1,4 +1,4 @@
-"""Rebuild super-resolution, a sub-pixel net trained on photographs, and the super-resolution-sigmoid pipeline.
+"""Rebuild super-resolution, trained on photographs, and the super-resolution-sigmoid pipeline.
 
 Needs: pip install torch==2.13.0 onnx scikit-image pillow
 """
