@@ -49,11 +49,22 @@ class Conv:
                 f"A sparse convolution over {channels_in} channels was given values "
                 f"of shape {list(x.values.shape)}."
             )
-        rulebook = rulebook_for(x.sites, self._window)
-        sites = x.sites if rulebook.sites is None else rulebook.sites
-        output = np.zeros((len(sites), channels_out), x.values.dtype)
-        for weight, (sources, targets) in zip(self._weight, rulebook.pairs, strict=True):
-            output[targets] += x.values[sources] @ weight
-        if self._bias is not None:
-            output += self._bias
+        sites, blocks = rulebook_for(x.sites, self._window)
+        values = np.ascontiguousarray(x.values)
+        weights = list(self._weight.astype(values.dtype, copy=False))
+        longest = max((len(block.sources) for block in blocks), default=0)
+        gathered = np.empty((longest, channels_in), values.dtype)
+        products = np.empty((longest, channels_out), values.dtype)
+        output = np.empty((len(sites), channels_out), values.dtype)
+        for block in blocks:
+            size = len(block.sources)
+            # The rows are in range; "clip" only spares the copy that the default mode makes of `out`.
+            values.take(block.sources, axis=0, out=gathered[:size], mode="clip")
+            for tap, pairs in block.taps:
+                gathered[pairs].dot(weights[tap], out=products[pairs])
+            sums = block.scatter @ products[:size]
+            if self._bias is None:
+                output[block.rows] = sums
+            else:
+                np.add(sums, self._bias, out=output[block.rows])
         return SparseTensor(sites, output)

@@ -9,15 +9,15 @@ from oarlock.tensors import Array
 
 
 def relu(x: SparseTensor) -> SparseTensor:
-    return x.with_values(np.maximum(x.values, 0))
+    return x.with_values(x.values.clip(0, np.inf))  # Twice as fast as np.maximum with a scalar.
 
 
 def relu6(x: SparseTensor) -> SparseTensor:
-    return x.with_values(np.clip(x.values, 0, 6))
+    return x.with_values(x.values.clip(0, 6))
 
 
 def leaky_relu(x: SparseTensor, slope: float) -> SparseTensor:
-    return x.with_values(np.maximum(x.values, 0) + np.minimum(x.values, 0) * float(slope))
+    return x.with_values(x.values.clip(0, np.inf) + x.values.clip(-np.inf, 0) * float(slope))
 
 
 def scale_shift(x: SparseTensor, scale: Array | None, shift: Array) -> SparseTensor:

@@ -18,9 +18,11 @@ def max_pool(
     dilations: Sequence[int] | None = None,
 ) -> SparseTensor:
     """The largest value at each window's active sites: an empty cell is not a zero. Strides default to 1."""
-    rulebook = rulebook_for(x.sites, Window.of(kernel, strides, paddings, dilations))
-    sites = x.sites if rulebook.sites is None else rulebook.sites
+    sites, blocks = rulebook_for(x.sites, Window.of(kernel, strides, paddings, dilations))
     output = np.full((len(sites), *x.values.shape[1:]), -np.inf, x.values.dtype)
-    for sources, targets in rulebook.pairs:
-        output[targets] = np.maximum(output[targets], x.values[sources])
+    for block in blocks:
+        gathered, largest = x.values.take(block.sources, axis=0), output[block.rows]
+        for _, pairs in block.taps:
+            targets = block.targets[pairs]
+            largest[targets] = np.maximum(largest.take(targets, axis=0), gathered[pairs])
     return SparseTensor(sites, output)
