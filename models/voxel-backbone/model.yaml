@@ -1,0 +1,2 @@
+outputs:
+  fetch_name_0: {rename: heatmap}
