@@ -1,0 +1,13 @@
+"""Paddle Inference, for `.json`, `.pdmodel` and `__model__` programs."""
+
+import paddle
+
+from oarlock.backends.base import Backend, LoadSpec
+from oarlock.backends.paddle.backend import PaddleBackend
+
+__all__ = ["load"]
+
+
+def load(spec: LoadSpec) -> Backend:
+    paddle.disable_signal_handler()  # Its handlers print a crash banner on SIGTERM.
+    return PaddleBackend(spec)

@@ -1,0 +1,190 @@
+"""From `model.yaml` to Paddle's `Config`. What cannot be honoured is refused, never dropped."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import paddle
+from paddle import inference
+
+from oarlock.backends.base import LoadSpec, choose_gpu
+from oarlock.backends.paddle.graph import SPARSE_CONV, Graph, walk
+from oarlock.errors import LoadError
+from oarlock.manifest import ConvBuffer
+
+_PRECISIONS = {
+    "fp32": inference.PrecisionType.Float32,
+    "fp16": inference.PrecisionType.Half,
+    "bf16": inference.PrecisionType.Bfloat16,
+    "int8": inference.PrecisionType.Int8,
+}
+_TENSORRT_WORKSPACE_BYTES = 1 << 30
+# oneDNN keeps primitives and buffers for every input shape that it has seen, unless it is given a limit.
+_ONEDNN_CACHED_SHAPES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    legacy: bool
+    gpu: int | None
+    onednn: bool
+    onednn_required_by: str | None
+    """The setting that rules out running without oneDNN."""
+    precision: Literal["fp32", "fp16", "bf16", "int8"]
+    tensorrt: bool
+    memory_pool_mb: int
+    deterministic: bool
+    threads: int
+    conv_buffer: ConvBuffer | None
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.gpu is None else f"gpu:{self.gpu}"
+
+
+def choose_options(spec: LoadSpec, graph: Graph) -> Options:
+    manifest = spec.manifest
+    if paddle.is_compiled_with_cuda():
+        gpu = choose_gpu(spec, paddle.device.cuda.device_count(), "Paddle sees no GPU")
+    else:
+        gpu = choose_gpu(spec, 0, "the installed Paddle is a CPU build")
+    required_by = None
+    if manifest.paddle.onednn is True:
+        required_by = "paddle.onednn: true"
+    elif gpu is None and manifest.precision != "fp32":
+        required_by = f"precision: {manifest.precision}"
+    options = Options(
+        legacy=spec.files.format == "paddle-legacy",
+        gpu=gpu,
+        onednn=gpu is None and manifest.paddle.onednn is not False and _has_onednn(),
+        onednn_required_by=required_by,
+        precision=manifest.precision,
+        tensorrt=manifest.gpu.tensorrt,
+        memory_pool_mb=manifest.gpu.memory_pool_mb,
+        deterministic=manifest.deterministic,
+        threads=spec.threads,
+        conv_buffer=_choose_conv_buffer(manifest.paddle.sparse_conv_buffer, graph),
+    )
+    if options.tensorrt and (why := _why_no_tensorrt(options)):
+        raise LoadError(f"gpu.tensorrt: true cannot be honoured: {why}.")
+    if why := _why_not_precision(options, graph):
+        raise LoadError(f"precision: {options.precision} cannot be honoured: {why}.")
+    if required_by and not options.onednn:
+        why = "it is off or missing from this Paddle build" if gpu is None else "the model is on a GPU"
+        raise LoadError(f"{required_by} cannot be honoured: it needs oneDNN, but {why}.")
+    return options
+
+
+def _has_onednn() -> bool:
+    return bool(inference.Config().onednn_enabled() or paddle.base.core.is_compiled_with_onednn())
+
+
+def _why_no_tensorrt(options: Options) -> str | None:
+    if options.gpu is None:
+        return "the model is on the CPU"
+    if not options.legacy:
+        return "Paddle applies it to legacy programs only; convert a .json one with paddle.tensorrt.convert"
+    if not any(inference.get_trt_compile_version()):
+        return "the installed Paddle was built without TensorRT"
+    return "Paddle's TensorRT engines are not deterministic" if options.deterministic else None
+
+
+def _why_not_precision(options: Options, graph: Graph) -> str | None:
+    on_cpu, core = options.gpu is None, paddle.base.core
+    if options.precision != "fp32" and graph.has_sparse_ops:
+        return "sparse ops run only in the precision that they were exported in"
+    if options.precision == "fp16" and on_cpu:
+        return "Paddle has it on GPU only"
+    if options.precision == "bf16":
+        supported = core.supports_bfloat16() if on_cpu else core.is_bfloat16_supported(_place(options))
+        return None if supported else f"this {'CPU' if on_cpu else 'GPU'} does not have it"
+    if options.precision == "int8":
+        if not options.legacy or not quantization(graph):
+            return "it needs a legacy program that holds quantisation scales"
+        if on_cpu and not core.supports_int8():
+            return "this CPU does not have it"
+        if not on_cpu and not options.tensorrt:
+            return "on GPU it needs gpu.tensorrt: true"
+    return None
+
+
+def _place(options: Options) -> Any:
+    return paddle.CUDAPlace(options.gpu)
+
+
+def quantization(graph: Graph) -> str | None:
+    """How the program was quantised, in a phrase."""
+    kinds = {op.kind for op in walk(graph.ops)}
+    if "quantize_linear" in kinds or "dequantize_linear" in kinds:
+        return "quantise and dequantise ops"
+    if any(kind.startswith("fake_") and "quantize" in kind for kind in kinds):
+        return "fake quantisation ops"
+    return None
+
+
+def _choose_conv_buffer(setting: Literal["auto", False] | ConvBuffer, graph: Graph) -> ConvBuffer | None:
+    """The buffer has one unchecked slot for each conv that is not submanifold, in the order they run."""
+    convs = [op for op in walk(graph.ops) if op.kind == SPARSE_CONV and not op.attrs["subm"]]
+    derived = None
+    if convs and all(op in graph.ops for op in convs):  # In a branch or loop, that order is not known.
+        derived = ConvBuffer(
+            kernels=tuple(graph.shape(op.inputs[1])[:-2] for op in convs),
+            strides=tuple(tuple(op.attrs["strides"]) for op in convs),
+        )
+    if not isinstance(setting, ConvBuffer):
+        return derived if setting else None
+    if not derived:
+        raise LoadError(
+            "paddle.sparse_conv_buffer cannot be honoured: the program has no fixed sequence of sparse "
+            "convs that are not submanifold; use auto."
+        )
+    if setting != derived:
+        lists = derived.model_dump(mode="json")
+        raise LoadError(
+            f"paddle.sparse_conv_buffer does not match the program, whose convs have kernels "
+            f"{lists['kernels']} and strides {lists['strides']}; use those, or auto."
+        )
+    return derived
+
+
+def build_config(options: Options, graph_file: str, params_file: str) -> Any:
+    config = inference.Config(graph_file, params_file)
+    config.disable_glog_info()
+    # Importing Paddle sets OMP_NUM_THREADS=1, so the environment cannot carry this.
+    config.set_cpu_math_library_num_threads(options.threads)
+    if options.legacy:  # It makes a `.json` conv model fail to load.
+        config.enable_memory_optim()
+    if options.conv_buffer:
+        config.exp_sparse_conv_using_buffer(**options.conv_buffer.model_dump(mode="json"))
+    if options.onednn:
+        config.enable_onednn()
+        config.set_onednn_cache_capacity(_ONEDNN_CACHED_SHAPES)
+        if options.precision == "bf16":
+            config.enable_onednn_bfloat16()
+        elif options.precision == "int8":
+            config.enable_onednn_int8()
+    else:
+        config.disable_onednn()
+    if options.gpu is None:
+        config.disable_gpu()
+    else:
+        _use_gpu(config, options)
+    return config
+
+
+def _use_gpu(config: Any, options: Options) -> None:
+    precision = _PRECISIONS[options.precision]
+    # With TensorRT the precision is its engines'; the ops between them stay in fp32.
+    native = _PRECISIONS["fp32"] if options.tensorrt else precision
+    config.enable_use_gpu(options.memory_pool_mb, options.gpu, native)
+    if not config.use_gpu():  # A CPU build logs a line and goes on.
+        raise LoadError(f"device: {options.device} cannot be honoured: Paddle did not take the GPU.")
+    if options.tensorrt:
+        config.enable_tensorrt_engine(
+            workspace_size=_TENSORRT_WORKSPACE_BYTES, precision_mode=precision, use_calib_mode=False
+        )
+        config.enable_tuned_tensorrt_dynamic_shape()  # Without a file, engines follow the shapes they meet.
+    # TF32 would round fp32 operands to 10 bits. These switches and flags are process-wide.
+    paddle.base.core.set_cudnn_switch(False)
+    paddle.base.core.set_cublas_switch(False)
+    if options.deterministic:
+        paddle.set_flags({"FLAGS_cudnn_deterministic": True, "FLAGS_cudnn_exhaustive_search": False})

@@ -1,0 +1,89 @@
+"""A model's files, read and checked, and the predictors made from them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import paddle
+from google.protobuf.message import DecodeError
+
+from oarlock.backends.base import LoadSpec
+from oarlock.backends.paddle.config import Options, choose_options
+from oarlock.backends.paddle.json_program import JsonProgram
+from oarlock.backends.paddle.legacy_program import LegacyProgram
+from oarlock.backends.paddle.messages import summarize
+from oarlock.backends.paddle.optim_cache import OptimCache
+from oarlock.backends.paddle.predictor import Predictor
+from oarlock.backends.paddle.program import Cut, Program
+from oarlock.backends.paddle.weights import Weights
+from oarlock.errors import LoadError
+
+
+class Model:
+    def __init__(self, spec: LoadSpec) -> None:
+        self.manifest = spec.manifest
+        self._files = spec.files
+        self._program = _read_program(spec)
+        self.graph = self._program.graph
+        self.weights = Weights(spec.files, self.graph)
+        self.options = choose_options(spec, self.graph)
+        self._cache = OptimCache(spec)
+        with self._loading(), self._cache.private_folder() as folder:
+            unknown = self._program.unknown_ops(str(self._graph_file(folder)))
+        if unknown:
+            raise LoadError(
+                f"{spec.files.graph.name} uses ops that Paddle {paddle.__version__} does not have: "
+                f"{', '.join(sorted(unknown))}; custom ops are not supported."
+            )
+
+    def whole(self, options: Options) -> Predictor:
+        feeds = {value: name for name, value in self.graph.inputs.items()}
+        fetches = {value: name for name, value in self.graph.outputs.items()}
+        return Predictor(partial(self._create, None), options, feeds, fetches)
+
+    def part(self, given: Collection[str], wanted: Sequence[str], options: Options) -> Predictor:
+        """A predictor for the ops between some values of the graph."""
+        cut = self._program.cut(given, wanted)
+        if not any(map(self.graph.is_sparse, self.graph.needed_for(wanted, given))):
+            options = replace(options, conv_buffer=None)
+        return Predictor(partial(self._create, cut), options, cut.feeds, cut.fetches)
+
+    def _create(self, cut: Cut | None, options: Options) -> tuple[Any, str]:
+        with self._loading(), self._cache.private_folder() as folder:
+            params = self._files.params
+            if cut or not params:
+                params = folder / "model.pdiparams"
+                self.weights.write(cut.parameters if cut else self.graph.parameters, params)
+            return self._cache.create_predictor(options, self._graph_file(folder, cut), params)
+
+    def _graph_file(self, folder: Path, cut: Cut | None = None) -> Path:
+        """Paddle crashes on a `.json` program given from memory, so a changed one goes through a file."""
+        content = cut.content if cut else self._program.patched()
+        if content is None:
+            return self._files.graph
+        path = folder / f"model{self._program.suffix}"
+        path.write_bytes(content)
+        return path
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except LoadError:
+            raise
+        except Exception as error:
+            raise LoadError(f"Paddle cannot load {self._files.graph.name}: {summarize(error)}") from error
+
+
+def _read_program(spec: LoadSpec) -> Program:
+    path = spec.files.graph
+    try:
+        program: Program = JsonProgram(path) if spec.files.format == "paddle-json" else LegacyProgram(path)
+    except (AttributeError, DecodeError, LookupError, TypeError, ValueError) as error:
+        raise LoadError(f"{path.name} is not a Paddle program, or is cut short.") from error
+    if not program.graph.outputs:
+        raise LoadError(f"{path.name} has no outputs: it is cut short, or was not exported for inference.")
+    return program

@@ -1,0 +1,47 @@
+"""A program's outputs, and whether a merged run can be divided among its callers."""
+
+from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, walk
+from oarlock.backends.paddle.inputs import SparseInput
+from oarlock.backends.paddle.samples import Trail
+from oarlock.signature import OutputSpec
+
+
+def output_specs(graph: Graph, trails: dict[str, Trail]) -> tuple[OutputSpec, ...]:
+    specs = []
+    for name, value in graph.outputs.items():
+        trail, declared = trails.get(value, Trail("lost")), graph.values[value]
+        if trail.is_row_per_sample:
+            specs.append(OutputSpec(name, declared.dtype, (-1, *graph.shape(value)[1:])))
+        elif trail.kind == "indices":
+            specs.append(OutputSpec(name, declared.dtype, declared.shape, split="indices"))
+        elif pair := _indices_output(graph, trails, trail):
+            specs.append(OutputSpec(name, declared.dtype, declared.shape, split="values", pair=pair))
+        else:
+            specs.append(OutputSpec(name, declared.dtype, declared.shape))
+    return tuple(specs)
+
+
+def _indices_output(graph: Graph, trails: dict[str, Trail], points: Trail) -> str | None:
+    if points.kind == "points" and points.axis == 0:
+        for name, value in graph.outputs.items():
+            if value in trails and (trails[value].kind, trails[value].sites) == ("indices", points.sites):
+                return name
+    return None
+
+
+def why_unbatchable(graph: Graph, sparse_inputs: list[SparseInput], trails: dict[str, Trail]) -> str | None:
+    if any(op.uses_batch_statistics for op in walk(graph.ops)):
+        return "a BatchNorm was exported on batch statistics, so an answer depends on the rest of its run"
+    if not sparse_inputs:
+        computes = any(op.kind == SPARSE_TENSOR for op in walk(graph.ops))
+        return "the graph builds its sparse tensor in a way that hides the sample index" if computes else None
+    if len(graph.inputs) > 2:
+        return "the model has other inputs beside a sparse one"
+    for name, value in graph.outputs.items():
+        trail = trails.get(value, Trail("lost"))
+        if trail.mixed_by:
+            return f"the output {name!r} comes through {trail.mixed_by}, which may mix samples"
+        if not (trail.is_row_per_sample or trail.kind == "indices" or _indices_output(graph, trails, trail)):
+            lack = "indices() output to go with it" if trail.kind == "points" else "row for each sample"
+            return f"the output {name!r} has no {lack}"
+    return None
