@@ -1,66 +1,76 @@
 """A loaded Paddle model, as a worker sees it."""
 
-from dataclasses import replace
+from typing import Any
 
 import paddle
 
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.paddle.config import quantization
-from oarlock.backends.paddle.inputs import check_dtypes, dense_spec, find_sparse_inputs
+from oarlock.backends.paddle.engine_choice import choose_engine
+from oarlock.backends.paddle.inputs import dense_spec
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
-from oarlock.backends.paddle.samples import follow_samples
-from oarlock.signature import Description
+from oarlock.signature import Description, InputSpec
 from oarlock.tensors import Coo, Outputs, Tensors
 
 
 class PaddleBackend:
     def __init__(self, spec: LoadSpec) -> None:
-        self._model = model = Model(spec)
-        graph = model.graph
-        check_dtypes(graph)
-        self._sparse = {sparse.name: sparse for sparse in find_sparse_inputs(graph)}
-        self._trails = follow_samples(graph, list(self._sparse.values()))
-        options = replace(model.options, onednn=False) if graph.has_sparse_ops else model.options
-        self._predictor = model.whole(options)
+        model = Model(spec)
+        self._graph, self._options = model.graph, model.options
+        sparse_inputs, trails = model.sparse_inputs, model.trails
+        self._sparse = {sparse.name: sparse for sparse in sparse_inputs}
+        self._outputs = output_specs(self._graph, trails)
+        self._per_sample = {value for value, trail in trails.items() if trail.is_row_per_sample}
+        self._unbatchable = why_unbatchable(self._graph, sparse_inputs, trails)
+        self._engine = choose_engine(model)
 
     def describe(self) -> Description:
-        graph, options = self._model.graph, self._model.options
+        engine = self._engine
+        notes = [*engine.notes, *(note for predictor in engine.predictors for note in predictor.notes)]
+        if self._graph.uses_batch_statistics:
+            notes.append(
+                "A BatchNorm was exported on batch statistics, so each request runs alone and is normalised "
+                "by its own. To freeze it, load the weights into a fresh net, call eval() and export that."
+            )
         hidden = {sparse.indices for sparse in self._sparse.values()}
-        inputs = tuple(
-            sparse.spec(graph, sparse.shape[0], None)
-            if (sparse := self._sparse.get(name))
-            else dense_spec(graph, name)
-            for name in graph.inputs
-            if name not in hidden
-        )
         return Description(
-            device=options.device,
-            inputs=inputs,
-            outputs=output_specs(graph, self._trails),
-            notes=tuple(self._predictor.notes),
-            unbatchable=why_unbatchable(graph, list(self._sparse.values()), self._trails),
-            details={
-                "runtime": f"Paddle Inference {paddle.__version__}",
-                "quantization": quantization(graph),
-                "sparse_conv_buffer": options.conv_buffer and options.conv_buffer.model_dump(mode="json"),
-            },
+            device=self._options.device,
+            inputs=tuple(self._input(name) for name in self._graph.inputs if name not in hidden),
+            outputs=self._outputs,
+            notes=tuple(dict.fromkeys(notes)),
+            unbatchable=self._unbatchable,
+            max_batch_points=engine.max_batch_points,
+            details=self._details(),
         )
 
+    def _input(self, name: str) -> InputSpec:
+        if sparse := self._sparse.get(name):
+            return sparse.spec(self._graph, self._engine.max_samples(sparse), self._engine.max_points)
+        return dense_spec(self._graph, name)
+
+    def _details(self) -> dict[str, Any]:
+        buffer, predictors = self._options.conv_buffer, self._engine.predictors
+        return {
+            "runtime": f"Paddle Inference {paddle.__version__}",
+            "quantization": quantization(self._graph),
+            "onednn": any(predictor.onednn for predictor in predictors),
+            "optim_cache": predictors[-1].optim_cache if predictors else None,
+            "sparse_engine": self._engine.name if self._graph.has_sparse_ops else None,
+            "sparse_conv_buffer": buffer.model_dump(mode="json") if buffer else None,
+        }
+
     def run(self, inputs: Tensors) -> Outputs:
-        graph, samples = self._model.graph, 0
-        values: Outputs = {}
+        dense, sparse = {}, {}
         for name, tensor in inputs.items():
             if isinstance(tensor, Coo):
-                values |= self._sparse[name].raw_tensors(graph, tensor)
-                samples = max(samples, tensor.shape[0])
+                sparse[self._sparse[name]] = tensor
             else:
-                values[graph.inputs[name]] = tensor
-        results = self._predictor.run(values)
-        per_sample = {
-            value for value in results if value in self._trails and self._trails[value].is_row_per_sample
-        }
-        return {
-            name: results[value][:samples] if value in per_sample else results[value]
-            for name, value in graph.outputs.items()
-        }
+                dense[self._graph.inputs[name]] = tensor
+        results = self._engine.run(dense, sparse)
+        samples = max((coo.shape[0] for coo in sparse.values()), default=0)
+        outputs = {}
+        for spec, value in zip(self._outputs, self._graph.outputs.values(), strict=True):
+            result = results[value][:samples] if value in self._per_sample else results[value]
+            outputs[spec.name] = result.astype(spec.dtype, copy=False)
+        return outputs

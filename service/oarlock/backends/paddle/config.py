@@ -1,13 +1,14 @@
 """From `model.yaml` to Paddle's `Config`. What cannot be honoured is refused, never dropped."""
 
 from dataclasses import dataclass
+from math import gcd
 from typing import Any, Literal
 
 import paddle
 from paddle import inference
 
 from oarlock.backends.base import LoadSpec, choose_gpu
-from oarlock.backends.paddle.graph import SPARSE_CONV, Graph, walk
+from oarlock.backends.paddle.graph import SPARSE_CONV, Graph, Op, walk
 from oarlock.errors import LoadError
 from oarlock.manifest import ConvBuffer
 
@@ -125,7 +126,7 @@ def _choose_conv_buffer(setting: Literal["auto", False] | ConvBuffer, graph: Gra
     """The buffer has one unchecked slot for each conv that is not submanifold, in the order they run."""
     convs = [op for op in walk(graph.ops) if op.kind == SPARSE_CONV and not op.attrs["subm"]]
     derived = None
-    if convs and all(op in graph.ops for op in convs):  # In a branch or loop, that order is not known.
+    if convs and all(_fits_buffer(graph, op) for op in convs):
         derived = ConvBuffer(
             kernels=tuple(graph.shape(op.inputs[1])[:-2] for op in convs),
             strides=tuple(tuple(op.attrs["strides"]) for op in convs),
@@ -134,8 +135,8 @@ def _choose_conv_buffer(setting: Literal["auto", False] | ConvBuffer, graph: Gra
         return derived if setting else None
     if not derived:
         raise LoadError(
-            "paddle.sparse_conv_buffer cannot be honoured: the program has no fixed sequence of sparse "
-            "convs that are not submanifold; use auto."
+            "paddle.sparse_conv_buffer cannot be honoured: it needs sparse convs that are not submanifold, "
+            "with none in a branch or loop and none both strided and dilated; use auto."
         )
     if setting != derived:
         lists = derived.model_dump(mode="json")
@@ -144,6 +145,13 @@ def _choose_conv_buffer(setting: Literal["auto", False] | ConvBuffer, graph: Gra
             f"{lists['kernels']} and strides {lists['strides']}; use those, or auto."
         )
     return derived
+
+
+def _fits_buffer(graph: Graph, conv: Op) -> bool:
+    # Paddle makes room for kernel / stride outputs per point, and a dilation can bring more than that.
+    steps = zip(conv.attrs["strides"], conv.attrs["dilations"], strict=False)
+    # In a branch or a loop, the order is not known.
+    return conv in graph.ops and all(gcd(stride, dilation) == 1 for stride, dilation in steps)
 
 
 def build_config(options: Options, graph_file: str, params_file: str) -> Any:

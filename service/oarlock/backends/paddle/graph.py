@@ -14,6 +14,7 @@ from oarlock.signature import Shape
 SPARSE_TENSOR = "sparse_coo_tensor_sp"
 SPARSE_CONV = "conv3d_sp"  # 2-D convs too
 SPARSE_POOL = "maxpool_sp"
+TO_DENSE = "coo_to_dense_sp"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,25 @@ class Graph:
     @cached_property
     def has_sparse_ops(self) -> bool:
         return any(map(self.is_sparse, self.ops))
+
+    @cached_property
+    def uses_batch_statistics(self) -> bool:
+        return any(op.uses_batch_statistics for op in walk(self.ops))
+
+    def is_read(self, value: str) -> bool:
+        return bool(self.consumers[value]) or value in self.outputs.values()
+
+    def sole_reader(self, value: str) -> Op | None:
+        readers = self.consumers[value]
+        return readers[0] if len(readers) == 1 and value not in self.outputs.values() else None
+
+    def downstream_of(self, sources: Iterable[str]) -> set[str]:
+        """These values, and all that depend on them."""
+        reached = set(sources)
+        for op in self.ops:
+            if not reached.isdisjoint(op.inputs):
+                reached.update(op.outputs)
+        return reached
 
     def shape(self, value: str) -> Shape:
         """The declared shape, and () where there is none."""

@@ -27,6 +27,18 @@ class SparseInput:
     """As exported, the batch size included."""
     tensor: str
     """The sparse value that they become."""
+    dtypes: tuple[str, ...]
+    """Of the values input, and after each cast on the way there."""
+
+    def cast(self, values: Array) -> Array:
+        for dtype in self.dtypes:
+            values = values.astype(dtype, copy=False)
+        return values
+
+    def zeros_at(self, indices: Array) -> Coo:
+        return Coo(
+            indices, np.zeros((indices.shape[1], *self.shape[self.dims :]), self.dtypes[0]), self.shape
+        )
 
     def spec(self, graph: Graph, max_samples: int, max_points: int | None) -> InputSpec:
         dtype, indices_dtype = (graph.values[graph.inputs[name]].dtype for name in (self.name, self.indices))
@@ -93,7 +105,8 @@ def _sparse_input(graph: Graph, op: Op) -> SparseInput | None:
         return None
     if -1 not in graph.shape(values[-1])[:1]:  # The export fixed nnz, which merging duplicates would change.
         return None
-    return SparseInput(names[values[-1]], names[indices[-1]], transposed, dims, shape, op.outputs[0])
+    dtypes = tuple(graph.values[value].dtype for value in reversed(values))
+    return SparseInput(names[values[-1]], names[indices[-1]], transposed, dims, shape, op.outputs[0], dtypes)
 
 
 def _sole_path(graph: Graph, value: str) -> list[str]:
@@ -101,7 +114,7 @@ def _sole_path(graph: Graph, value: str) -> list[str]:
 
     Any other use would see entries that have been sorted and merged.
     """
-    if len(graph.consumers[value]) > 1 or value in graph.outputs.values():
+    if not graph.sole_reader(value):
         return []
     op = graph.producers.get(value)
     if not op or op.kind not in ("assign", "cast", "transpose"):

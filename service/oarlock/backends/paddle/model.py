@@ -1,6 +1,6 @@
 """A model's files, read and checked, and the predictors made from them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,12 +12,15 @@ from google.protobuf.message import DecodeError
 
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.paddle.config import Options, choose_options
+from oarlock.backends.paddle.graph import Op
+from oarlock.backends.paddle.inputs import check_dtypes, find_sparse_inputs
 from oarlock.backends.paddle.json_program import JsonProgram
 from oarlock.backends.paddle.legacy_program import LegacyProgram
 from oarlock.backends.paddle.messages import summarize
 from oarlock.backends.paddle.optim_cache import OptimCache
 from oarlock.backends.paddle.predictor import Predictor
 from oarlock.backends.paddle.program import Cut, Program
+from oarlock.backends.paddle.samples import follow_samples
 from oarlock.backends.paddle.weights import Weights
 from oarlock.errors import LoadError
 
@@ -38,18 +41,25 @@ class Model:
                 f"{spec.files.graph.name} uses ops that Paddle {paddle.__version__} does not have: "
                 f"{', '.join(sorted(unknown))}; custom ops are not supported."
             )
+        check_dtypes(self.graph)
+        self.sparse_inputs = find_sparse_inputs(self.graph)
+        self.trails = follow_samples(self.graph, self.sparse_inputs)
 
-    def whole(self, options: Options) -> Predictor:
+    def whole(self) -> Predictor:
         feeds = {value: name for name, value in self.graph.inputs.items()}
         fetches = {value: name for name, value in self.graph.outputs.items()}
-        return Predictor(partial(self._create, None), options, feeds, fetches)
+        return Predictor(partial(self._create, None), self._options_for(self.graph.ops), feeds, fetches)
 
-    def part(self, given: Collection[str], wanted: Sequence[str], options: Options) -> Predictor:
+    def part(self, given: Collection[str], wanted: Sequence[str]) -> Predictor:
         """A predictor for the ops between some values of the graph."""
         cut = self._program.cut(given, wanted)
-        if not any(map(self.graph.is_sparse, self.graph.needed_for(wanted, given))):
-            options = replace(options, conv_buffer=None)
+        options = self._options_for(self.graph.needed_for(wanted, given))
         return Predictor(partial(self._create, cut), options, cut.feeds, cut.fetches)
+
+    def _options_for(self, ops: Iterable[Op]) -> Options:
+        if any(map(self.graph.is_sparse, ops)):
+            return replace(self.options, onednn=False)  # It mistakes the layout of what `to_dense` returns.
+        return replace(self.options, conv_buffer=None)
 
     def _create(self, cut: Cut | None, options: Options) -> tuple[Any, str]:
         with self._loading(), self._cache.private_folder() as folder:

@@ -1,5 +1,8 @@
 """A program's outputs, and whether a merged run can be divided among its callers."""
 
+from typing import Literal
+
+from oarlock.backends.paddle.builders import indices_dtype
 from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, walk
 from oarlock.backends.paddle.inputs import SparseInput
 from oarlock.backends.paddle.samples import Trail
@@ -12,6 +15,9 @@ def output_specs(graph: Graph, trails: dict[str, Trail]) -> tuple[OutputSpec, ..
         trail, declared = trails.get(value, Trail("lost")), graph.values[value]
         if trail.is_row_per_sample:
             specs.append(OutputSpec(name, declared.dtype, (-1, *graph.shape(value)[1:])))
+        elif value in graph.producers and graph.producers[value].kind == "indices_sp":
+            split: Literal["indices", "rows"] = "indices" if trail.kind == "indices" else "rows"
+            specs.append(OutputSpec(name, indices_dtype(graph, value), declared.shape, split))
         elif trail.kind == "indices":
             specs.append(OutputSpec(name, declared.dtype, declared.shape, split="indices"))
         elif pair := _indices_output(graph, trails, trail):
@@ -30,7 +36,7 @@ def _indices_output(graph: Graph, trails: dict[str, Trail], points: Trail) -> st
 
 
 def why_unbatchable(graph: Graph, sparse_inputs: list[SparseInput], trails: dict[str, Trail]) -> str | None:
-    if any(op.uses_batch_statistics for op in walk(graph.ops)):
+    if graph.uses_batch_statistics:
         return "a BatchNorm was exported on batch statistics, so an answer depends on the rest of its run"
     if not sparse_inputs:
         computes = any(op.kind == SPARSE_TENSOR for op in walk(graph.ops))

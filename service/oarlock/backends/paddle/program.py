@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from oarlock.backends.paddle.graph import Graph
+from oarlock.tensors import Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +40,9 @@ class Program(Protocol):
 def sparse_parts(value: str) -> tuple[str, str]:
     """What a cut calls the values and the indices of a given sparse tensor."""
     return f"{value}.values", f"{value}.indices"
+
+
+def feed_sparse(graph: Graph, value: str, values: Array, indices: Array) -> dict[str, Array]:
+    """What a cut takes in place of a given sparse tensor."""
+    indices = indices.astype(graph.values[graph.producers[value].inputs[1]].dtype, copy=False)
+    return dict(zip(sparse_parts(value), (values, indices), strict=True))

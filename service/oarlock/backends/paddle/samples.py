@@ -48,12 +48,19 @@ def follow_samples(graph: Graph, sparse_inputs: list[SparseInput]) -> dict[str, 
         rule = _RULES.get(op.kind)
         found = (rule(_Step(graph, op, trails, sparse_inputs[0].shape[0])) if rule else None) or Trail("lost")
         mixed_by = next((trail.mixed_by for trail in (*operands, found) if trail.mixed_by), None)
-        if found.kind == "lost" or op.uses_batch_statistics:
+        # Statistics over active sites are the same for any number of slots, unlike those over a dense grid.
+        if found.kind == "lost" or (op.uses_batch_statistics and found.kind == "samples"):
             mixed_by = mixed_by or op.kind
         for position, value in enumerate(op.outputs):
             follows = position == 0 or op.kind in _SEVERAL_RESULTS
             trails[value] = replace(found, mixed_by=mixed_by) if follows else Trail("lost", mixed_by=op.kind)
     return trails
+
+
+def keeps_samples_apart(graph: Graph, trails: dict[str, Trail]) -> bool:
+    """Whether every output is defined for any number of samples."""
+    found = [trails.get(value, Trail("lost")) for value in graph.outputs.values()]
+    return all(not t.mixed_by and (t.is_row_per_sample or t.kind in ("points", "indices")) for t in found)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +101,13 @@ def _sparse_pointwise(step: _Step) -> Trail | None:
 
 def _sparse_window(step: _Step) -> Trail | None:
     trail = step.only("sparse")
-    return trail if not trail or step.op.attrs.get("subm") else replace(trail, sites=step.op.outputs[0])
+    if not trail or not step.op.attrs.get("subm"):
+        return trail and replace(trail, sites=step.op.outputs[0])
+    window = zip(step.graph.shape(step.op.inputs[1])[:-2], step.op.attrs["dilations"], strict=False)
+    if all(size == 1 or (size % 2 and dilation == 1) for size, dilation in window):
+        return trail
+    # See `Conv.mixes_samples`.
+    return replace(trail, sites=step.op.outputs[0], mixed_by="an even or dilated submanifold conv")
 
 
 def _sparse_pair(step: _Step) -> Trail | None:

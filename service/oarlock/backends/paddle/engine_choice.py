@@ -1,0 +1,59 @@
+"""`paddle.sparse_engine`: Oarlock's kernels are used only after they have agreed with Paddle's."""
+
+from typing import Any
+
+import numpy as np
+
+from oarlock.backends.paddle.engine import Engine, Unsupported
+from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.oarlock_engine import OarlockEngine
+from oarlock.backends.paddle.paddle_engine import PaddleEngine
+from oarlock.backends.paddle.sparse_steps import Step
+from oarlock.backends.paddle.trunk import Trunk, clusters
+from oarlock.errors import LoadError, OarlockError
+from oarlock.tensors import Array
+
+_TOLERANCE = 1e-4  # Of the largest element.
+
+
+def choose_engine(model: Model) -> Engine:
+    setting, on_gpu = model.manifest.paddle.sparse_engine, model.options.gpu is not None
+    if setting == "oarlock" and (on_gpu or not model.graph.has_sparse_ops):
+        why = "it runs on the CPU only; set device: cpu" if on_gpu else "the program has no sparse ops"
+        raise LoadError(f"paddle.sparse_engine: oarlock cannot be honoured: {why}.")
+    if setting == "paddle" or on_gpu or not model.graph.has_sparse_ops:
+        return PaddleEngine(model)
+    engine: Engine
+    try:
+        engine = OarlockEngine(model)
+        _compare(Trunk(model), engine.steps)
+        note = "Oarlock's sparse engine runs the sparse ops, and matched Paddle on a sample."
+    except (Unsupported, OarlockError) as error:
+        why = str(error).rstrip(".")
+        if setting == "oarlock":
+            raise LoadError(f"paddle.sparse_engine: oarlock cannot be honoured: {why}.") from None
+        engine = PaddleEngine(model)
+        note = f"Paddle runs the sparse ops, not Oarlock's sparse engine: {why}."
+    engine.notes.insert(0, note)
+    return engine
+
+
+def _compare(trunk: Trunk, steps: list[Step]) -> None:
+    """Where values leave the sparse ops: a dense head could hide a difference, or magnify a rounding."""
+    clouds = trunk.clouds(clusters)
+    theirs = trunk.run(clouds)
+    ours: dict[str, Any] = dict(clouds)
+    for step in steps:
+        if step.output not in clouds:
+            ours |= step.run(ours)
+    for value, kind in trunk.exits.items():
+        if not _agree(ours.pop(value), theirs.pop(value)):
+            raise Unsupported(f"on a sample, its result at {kind} differs from Paddle's")
+
+
+def _agree(ours: Array, theirs: Array) -> bool:
+    if ours.shape != theirs.shape or ours.dtype.kind != "f":
+        return np.array_equal(ours, theirs)
+    filled = np.flatnonzero(np.logical_or(ours, theirs))  # A dense grid is large, and mostly zeros.
+    ours, theirs = ours.take(filled), theirs.take(filled)
+    return np.allclose(ours, theirs, rtol=0, atol=_TOLERANCE * np.abs(theirs).max(initial=0))

@@ -1,0 +1,122 @@
+"""The whole program in Paddle, kept from the sparse input that would crash it or that it would get wrong."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from math import prod
+
+from oarlock.backends.paddle.builders import indices_dtype, lists_sorted_sites, shows_given_order
+from oarlock.backends.paddle.cost import Cost, measure_cost, seconds
+from oarlock.backends.paddle.engine import Unsupported
+from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, Graph, Op, walk
+from oarlock.backends.paddle.inputs import SparseInput
+from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.program import feed_sparse
+from oarlock.backends.paddle.trunk import Trunk, surface
+from oarlock.errors import InvalidInput, LoadError, ModelError, TooLarge
+from oarlock.sparse import SparseTensor
+from oarlock.tensors import Array, Coo
+
+
+class PaddleEngine:
+    name = "paddle"
+
+    def __init__(self, model: Model) -> None:
+        self._graph = graph = model.graph
+        if graph.has_sparse_ops and (setting := model.options.onednn_required_by):
+            raise LoadError(f"{setting} cannot be honoured: Paddle's sparse ops do not work beside oneDNN.")
+        self.notes: list[str] = []
+        self.max_points: int | None = None
+        self.max_batch_points: int | None = None
+        self._numbered_samples = _numbered_samples(graph, on_gpu=model.options.gpu is not None)
+        self._checked = self._builders_to_check({sparse.tensor for sparse in model.sparse_inputs})
+        if self._checked:
+            operands = {value for op in self._checked for value in op.inputs} - {*graph.inputs.values()}
+            self.predictors = [model.part((), sorted(operands))] if operands else []
+            tensors = [op.outputs[0] for op in self._checked]
+            self.predictors.append(model.part(tensors, list(graph.outputs.values())))
+        else:
+            self.predictors = [model.whole()]
+        if model.options.gpu is None and any(op.kind in (SPARSE_CONV, SPARSE_POOL) for op in graph.ops):
+            with suppress(Unsupported, LoadError, ModelError):  # Then the cost cannot be foreseen.
+                self._set_limits(model, measure_cost(Trunk(model)))
+
+    def _builders_to_check(self, built: set[str]) -> list[Op]:
+        """Where the graph computes indices, the program is cut so that they can be checked."""
+        graph = self._graph
+        after_sparse = graph.downstream_of(value for value, info in graph.values.items() if info.sparse)
+        builders = [
+            op
+            for op in walk(graph.ops)
+            if op.kind == SPARSE_TENSOR and op.outputs[0] not in built and not lists_sorted_sites(graph, op)
+        ]
+        checked = [
+            op
+            for op in builders
+            if op in graph.ops
+            and after_sparse.isdisjoint(op.inputs)
+            and min(op.attrs["shape"], default=0) > 0
+        ]
+        if checked != builders:
+            self.notes.append(
+                "The graph computes sparse indices that cannot be checked before Paddle uses them."
+            )
+        return checked
+
+    def _set_limits(self, model: Model, cost: Cost) -> None:
+        self.max_points = cost.points_within(model.manifest.max_run_ms / 1000)
+        if self.max_points:
+            self.notes.append(
+                f"Paddle's sparse ops take quadratic time on the CPU, so a request of more than "
+                f"{self.max_points} points is refused: it would not end within max_run_ms."
+            )
+        if len(model.sparse_inputs) == 1 and len(self._graph.inputs) == 2:
+            sparse = model.sparse_inputs[0]
+            coo = sparse.zeros_at(surface(1, sparse.shape[: sparse.dims]))
+            self.max_batch_points = cost.points_worth_merging(
+                seconds(partial(self.run, {}, {sparse: coo}), 3)
+            )
+
+    def max_samples(self, sparse: SparseInput) -> int:
+        return min(sparse.shape[0], self._numbered_samples)
+
+    def run(self, dense: dict[str, Array], sparse: Mapping[SparseInput, Coo]) -> Mapping[str, Array]:
+        values = dict(dense)
+        for source, coo in sparse.items():
+            values |= source.raw_tensors(self._graph, coo)
+        if len(self.predictors) > 1:
+            values |= self.predictors[0].run(values)
+        for op in self._checked:
+            values |= self._check(op, *(values[value] for value in op.inputs))
+        return self.predictors[-1].run(values)
+
+    def _check(self, op: Op, values: Array, indices: Array) -> dict[str, Array]:
+        tensor = SparseTensor.from_indices(indices, values, op.attrs["shape"])
+        if tensor.nnz and indices[0].max() >= self._numbered_samples:
+            raise InvalidInput(
+                f"Paddle can number the cells of {self._numbered_samples} samples, and no more."
+            )
+        if self.max_points and tensor.nnz > self.max_points:
+            raise TooLarge(
+                f"The request has {tensor.nnz} points, and Paddle is not expected to get through more than "
+                f"{self.max_points} on the CPU within max_run_ms."
+            )
+        if not shows_given_order(self._graph, op):  # Convs that share a key are wrong on unsorted input.
+            values, indices = tensor.values, tensor.indices()
+        return feed_sparse(self._graph, op.outputs[0], values, indices)
+
+
+def _numbered_samples(graph: Graph, on_gpu: bool) -> int:
+    """Paddle numbers cells in the type of the indices (on GPU, always 32 bits), and overflows in silence."""
+    cells = 1
+    for op in graph.ops:
+        if op.kind in (SPARSE_CONV, SPARSE_POOL) and (
+            on_gpu or indices_dtype(graph, op.inputs[0]) == "int32"
+        ):
+            cells = max(cells, *(prod(graph.shape(value)[1:-1]) for value in (op.inputs[0], op.outputs[0])))
+    if cells > 2**31:
+        fix = "use device: cpu" if on_gpu else "export the model with int64 indices"
+        raise LoadError(
+            f"The sparse grid has {cells} cells, which overflows Paddle's 32-bit numbering; {fix}."
+        )
+    return 2**31 // cells
