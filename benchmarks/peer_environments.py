@@ -1,0 +1,52 @@
+"""Each peer lives in a virtual environment of its own, made once under the user's cache folder."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.failure import BenchmarkError
+
+_ONNX_RUNTIME = f"onnxruntime=={version('onnxruntime')}"  # Oarlock's own, so that only the servers differ.
+PACKAGES = {
+    "triton": ("nvidia-pytriton==0.7.0", _ONNX_RUNTIME),
+    "mosec": ("mosec==0.9.8", "orjson", "pysimdjson", _ONNX_RUNTIME),
+    "spconv": ("spconv==2.3.8", "torch==2.13.0", "numpy<2.3"),
+}
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def triton_home(environment):
+    return environment / "lib" / f"python{PYTHON}" / "site-packages" / "pytriton" / "tritonserver"
+
+
+def peer_environment(peer):
+    packages = list(PACKAGES[peer])
+    key = hashlib.sha256(repr((sys.base_prefix, sys.version, packages)).encode()).hexdigest()[:12]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    environment = cache / "oarlock-benchmarks" / f"{peer}-{key}"
+    complete = environment / "complete"
+    if not complete.exists():
+        print(f"Installing {' '.join(packages)} into {environment}", flush=True)
+        _run(peer, sys.executable, "-m", "venv", "--clear", environment)
+        _run(peer, environment / "bin" / "python", "-m", "pip", "install", "--quiet", *packages)
+        if peer == "triton":
+            _choose_python_stub(triton_home(environment))
+        complete.touch()
+    return environment
+
+
+def _run(peer, *command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise BenchmarkError(f"could not install {peer}; --servers can leave it out.\n{done.stderr[-2000:]}")
+
+
+def _choose_python_stub(home):
+    stub = home / "python_backend_stubs" / PYTHON / "triton_python_backend_stub"
+    if not stub.exists():
+        raise BenchmarkError(f"this Triton has no back end for Python {PYTHON}; --servers can leave it out")
+    shutil.copy(stub, home / "backends" / "python")

@@ -1,0 +1,118 @@
+"""The sparse net at each size: through HTTP, and in process with each library."""
+
+import base64
+import contextlib
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from benchmarks.failure import BenchmarkError, blaming
+from benchmarks.models import OARLOCK_MANIFEST, check_answer
+from benchmarks.peer_environments import peer_environment
+from benchmarks.processes import child
+from benchmarks.rounds import take_turns
+from benchmarks.servers import serving
+from benchmarks.sparse.engines import export
+from benchmarks.sparse.net import SHAPE, cloud
+from benchmarks.sparse.runner import time_calls
+from benchmarks.wire import JSON_HEADERS, Request
+from benchmarks.workloads import PADDLE_VOXELS, SPARSE_SERVERS, Workload, sparse_workload
+
+ROOT = Path(__file__).resolve().parents[2]
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+SHARE_OF_A_RUN = 0.15  # There are many sizes, and one call is already a long sample.
+
+
+class Judge:
+    """Holds every answer at a size to the first one, so that all the libraries have to agree."""
+
+    def __init__(self):
+        self.first = {}
+
+    def check(self, voxels, indices, values):
+        order = np.lexsort(indices[::-1])  # spconv's sites come in no order.
+        indices, values = indices[:, order], values[order]
+        first_indices, first_values = self.first.setdefault(voxels, (indices, values))
+        if not np.array_equal(indices, first_indices):
+            raise BenchmarkError(f"at {voxels} voxels its active sites differ from those of the first answer")
+        check_answer(values, first_values)
+
+
+def _read_outputs(reply):
+    outputs = orjson.loads(reply)["outputs"].values()
+    return [
+        np.frombuffer(base64.b64decode(one["b64"]), one["dtype"]).reshape(one["shape"]) for one in outputs
+    ]
+
+
+def _through_http(stack, folder):
+    running = stack.enter_context(serving("predict", folder, Workload(folder.name, "json", 1, ())))
+
+    def run(voxels, seconds):
+        indices, values = cloud(voxels)
+        fields = {"input": {"indices": indices, "values": values, "shape": SHAPE}, "output_format": "b64"}
+        body = orjson.dumps({"model": folder.name, **fields}, option=orjson.OPT_SERIALIZE_NUMPY)
+        ms, reply = time_calls(partial(running.client.call, Request("/predict", JSON_HEADERS, body)), seconds)
+        return {"ms": ms}, _read_outputs(reply)
+
+    return run
+
+
+def _in_process(stack, folder, engine):
+    python = peer_environment(engine) / "bin" / "python" if engine == "spconv" else sys.executable
+    answer, log = (folder.with_name(engine + suffix) for suffix in (".npz", ".log"))
+    command = [python, "-m", "benchmarks.sparse.runner", engine, folder, answer]
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": stack.enter_context(log.open("w")),
+    }
+    process = stack.enter_context(child(command, ONE_THREAD, cwd=ROOT, bufsize=0, **pipes))
+
+    def run(voxels, seconds):
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.write(f"[{voxels}, {seconds}]\n".encode())
+        if not (line := process.stdout.readline()):
+            raise BenchmarkError(f"its process ended:\n{log.read_text(errors='replace')[-3000:]}")
+        with np.load(answer) as arrays:
+            return json.loads(line), (arrays["indices"], arrays["values"])
+
+    return run
+
+
+def _judged(judge, run, voxels, seconds):
+    figures, answer = run(voxels, seconds)
+    judge.check(voxels, *answer)
+    return figures
+
+
+def measure_sparse(sizes, wanted_servers, scratch, seconds, rounds):
+    servers = [server for server in SPARSE_SERVERS if server in wanted_servers]
+    folder = scratch / "four-convs"
+    if {"predict", "paddle"} & set(servers):
+        export(folder)
+        (folder / "model.yaml").write_text(OARLOCK_MANIFEST + "paddle: {sparse_engine: oarlock}\n")
+    judge, runs = Judge(), {}
+
+    def contender(server, voxels, length):
+        label = {"workload": sparse_workload(voxels), "server": server}
+        return label, partial(_judged, judge, runs[server], voxels, length)
+
+    with contextlib.ExitStack() as stack:
+        for server in servers:
+            with blaming(server):
+                start = _through_http if server == "predict" else partial(_in_process, engine=server)
+                runs[server] = start(stack, folder)
+                runs[server](100 if server == "paddle" else max(sizes), 0)  # Waits for it, and warms it.
+        if "paddle" in servers:
+            yield from take_turns(
+                [contender("paddle", size, 0) for size in sizes if size in PADDLE_VOXELS], 1
+            )
+        quick = [server for server in servers if server != "paddle"]
+        length = seconds * SHARE_OF_A_RUN
+        yield from take_turns([contender(server, size, length) for size in sizes for server in quick], rounds)
