@@ -18,7 +18,7 @@ steps:
   - {op: sigmoid}
   - {model: super-resolution}
   - {op: sigmoid}
-golden: {atol: 0.001, rtol: 0}  # The expected values are stored as float16.
+golden: {atol: 0.0005, rtol: 0}  # The expected values are stored as float16.
 """
 
 
