@@ -33,10 +33,24 @@ def export(folder, function, layers=(), *, seed=0, **inputs):
         low, high = (0.5, 1.5) if name.endswith("_variance") else (-0.6, 0.6)
         parameter.set_value(rng.uniform(low, high, parameter.shape).astype(parameter.numpy().dtype))
     net.eval()
-    typed = {name: spec if isinstance(spec, tuple) else ("float32", spec) for name, spec in inputs.items()}
-    specs = [InputSpec(shape, dtype, name) for name, (dtype, shape) in typed.items()]
+    specs = [InputSpec(shape, dtype, name) for name, dtype, shape in _typed(inputs)]
     paddle.jit.save(paddle.jit.to_static(net, input_spec=[specs], full_graph=True), str(folder / "model"))
     return folder
+
+
+def export_legacy(folder, function, **inputs):
+    with paddle.pir_utils.OldIrGuard(), paddle.static.program_guard(paddle.static.Program()):
+        feeds = [paddle.static.data(name, shape, dtype) for name, dtype, shape in _typed(inputs)]
+        results = function(*feeds)
+        fetches = list(results) if isinstance(results, tuple) else [results]
+        paddle.static.save_inference_model(str(folder / "model"), feeds, fetches, paddle.static.Executor())
+    return folder
+
+
+def _typed(inputs):
+    return [
+        (name, *(spec if isinstance(spec, tuple) else ("float32", spec))) for name, spec in inputs.items()
+    ]
 
 
 def export_sparse(folder, function, layers, shape, *, index="int32", dtype="float32", seed=0, **others):

@@ -3,14 +3,15 @@
 from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, Graph, Op
 
 
-def lists_sorted_sites(graph: Graph, builder: Op) -> bool:
-    """Whether the indices are those of another sparse tensor on the same grid."""
+def listed_tensor(graph: Graph, builder: Op) -> str | None:
+    """The sparse tensor on the same grid whose `indices()` the op takes, which are sorted and in range."""
     source = graph.producers.get(builder.inputs[1])
     while source and source.kind in ("assign", "cast"):
         source = graph.producers.get(source.inputs[0])
     if not source or source.kind != "indices_sp":
-        return False
-    return graph.shape(source.inputs[0])[:-1] == graph.shape(builder.outputs[0])[:-1]
+        return None
+    tensor = source.inputs[0]
+    return tensor if graph.shape(tensor)[:-1] == graph.shape(builder.outputs[0])[:-1] else None
 
 
 def shows_given_order(graph: Graph, builder: Op) -> bool:
@@ -25,7 +26,7 @@ def shows_given_order(graph: Graph, builder: Op) -> bool:
             for op in readers
         )
 
-    return not lists_sorted_sites(graph, builder) and is_listed(builder.outputs[0])
+    return not listed_tensor(graph, builder) and is_listed(builder.outputs[0])
 
 
 def indices_dtype(graph: Graph, value: str) -> str:

@@ -7,11 +7,13 @@ import numpy as np
 from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, Op
 from oarlock.errors import LoadError
 from oarlock.signature import InputSpec, Shape, SparseSource
-from oarlock.tensors import DTYPES, Array, Coo
+from oarlock.tensors import Array, Coo
 
 # Ops whose result holds every element of their first operand, unchanged. Joins keep those of all operands.
 _REARRANGING = {"assign", "cast", "expand", "flatten", "reshape", "squeeze", "tile", "transpose", "unsqueeze"}
 _JOINING = {"combine", "concat", "stack"}
+# What a predictor's handles can copy in and out.
+_PASSABLE = {"bool", "float16", "float32", "float64", "int8", "int32", "int64", "uint8"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,7 @@ def check_dtypes(graph: Graph) -> None:
                     f"The {role} {name!r} is a sparse tensor, which Paddle cannot pass in or out; export the "
                     "model with its indices and values, or to_dense(), in its place."
                 )
-            if (dtype := graph.values[value].dtype) not in DTYPES:
+            if (dtype := graph.values[value].dtype) not in _PASSABLE:
                 raise LoadError(f"The {role} {name!r} has the type {dtype}, which cannot be served.")
 
 

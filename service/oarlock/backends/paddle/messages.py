@@ -2,8 +2,8 @@
 
 import re
 
-_CATEGORY = re.compile(r"\((?:[A-Z][a-z]+)+\) ")
-_DECORATION = re.compile(r"\(at [^()]*:\d+\)|\[Hint: .*\]|\x1b\[[0-9;]*m")
+_CATEGORY = re.compile(r"\((?:[A-Z][a-z]+)+\) |\b(?:[A-Z][a-z]+)+Error: ")
+_DECORATION = re.compile(r"\(at [^()]*:\d+\)|\[Hint: .*\]|\[operator < pd_kernel.*\]|\x1b\[[0-9;]*m")
 _FOLDERS = re.compile(r"(?<![\w.)\]])(?:/[^/\s]+)+/")
 _LIMIT = 500
 

@@ -10,7 +10,7 @@ from typing import Any
 import paddle
 from google.protobuf.message import DecodeError
 
-from oarlock.backends.base import LoadSpec
+from oarlock.backends.base import LoadSpec, ModelFiles
 from oarlock.backends.paddle.config import Options, choose_options
 from oarlock.backends.paddle.graph import Op
 from oarlock.backends.paddle.inputs import check_dtypes, find_sparse_inputs
@@ -29,7 +29,7 @@ class Model:
     def __init__(self, spec: LoadSpec) -> None:
         self.manifest = spec.manifest
         self._files = spec.files
-        self._program = _read_program(spec)
+        self._program = read_program(spec.files)
         self.graph = self._program.graph
         self.weights = Weights(spec.files, self.graph)
         self.options = choose_options(spec, self.graph)
@@ -63,10 +63,12 @@ class Model:
 
     def _create(self, cut: Cut | None, options: Options) -> tuple[Any, str]:
         with self._loading(), self._cache.private_folder() as folder:
-            params = self._files.params
-            if cut or not params:
+            params, names = self._files.params, cut.parameters if cut else self.graph.parameters
+            if not names:
+                params = None  # Paddle refuses a weights file that holds nothing.
+            elif cut or not params:
                 params = folder / "model.pdiparams"
-                self.weights.write(cut.parameters if cut else self.graph.parameters, params)
+                self.weights.write(names, params)
             return self._cache.create_predictor(options, self._graph_file(folder, cut), params)
 
     def _graph_file(self, folder: Path, cut: Cut | None = None) -> Path:
@@ -88,12 +90,17 @@ class Model:
             raise LoadError(f"Paddle cannot load {self._files.graph.name}: {summarize(error)}") from error
 
 
-def _read_program(spec: LoadSpec) -> Program:
-    path = spec.files.graph
+def read_program(files: ModelFiles) -> Program:
+    path = files.graph
     try:
-        program: Program = JsonProgram(path) if spec.files.format == "paddle-json" else LegacyProgram(path)
+        program: Program = JsonProgram(path) if files.format == "paddle-json" else LegacyProgram(path)
     except (AttributeError, DecodeError, LookupError, TypeError, ValueError) as error:
         raise LoadError(f"{path.name} is not a Paddle program, or is cut short.") from error
     if not program.graph.outputs:
         raise LoadError(f"{path.name} has no outputs: it is cut short, or was not exported for inference.")
+    if files.format == "paddle-json" and (both := program.graph.inputs.keys() & program.graph.outputs.keys()):
+        raise LoadError(
+            f"{path.name} returns its input {min(both)!r} under the same name, which Paddle cannot run. Its "
+            "exporter also makes this of an input plus a constant; return paddle.assign() of that."
+        )
     return program

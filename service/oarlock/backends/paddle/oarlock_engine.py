@@ -16,8 +16,8 @@ from oarlock.backends.paddle.stages import plan_stages
 from oarlock.sparse import SparseTensor
 from oarlock.tensors import Array, Coo, dense_bytes
 
-# Merging saves a fixed cost per layer. Past this, it loses more than that to the processor's caches.
-_MAX_BATCH_POINTS = 8192
+# Merging saves a fixed cost per layer. Past this it saves about a tenth, and the first caller waits for all.
+_MAX_BATCH_POINTS = 32768
 # One point in each of many samples is a small request that asks for many dense grids.
 _MAX_DENSE_BYTES = 2 << 30
 

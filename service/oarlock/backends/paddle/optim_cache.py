@@ -48,11 +48,11 @@ class OptimCache:
         with TemporaryDirectory(prefix=_PRIVATE, dir=self._root, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
-    def create_predictor(self, options: Options, graph: Path, params: Path) -> tuple[Any, str]:
+    def create_predictor(self, options: Options, graph: Path, params: Path | None) -> tuple[Any, str]:
         """The predictor, and what the cache did: `hit`, `built`, or `skipped: REASON`."""
 
         def create(folder: Path | None) -> Any:
-            config = build_config(options, str(graph), str(params))
+            config = build_config(options, str(graph), str(params or ""))
             if folder:
                 config.set_optim_cache_dir(str(folder))
                 config.use_optimized_model(True)  # Without this, nothing is written or read.
@@ -60,6 +60,8 @@ class OptimCache:
 
         if not self._root:
             return create(None), "skipped: the cache folder cannot be written"
+        if not params:
+            return create(None), "skipped: the program has no weights"
         if why := _why_useless(options):
             return create(None), f"skipped: {why}"
         entry = self._root / _key(options, graph, params)

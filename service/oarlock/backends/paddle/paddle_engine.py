@@ -5,17 +5,20 @@ from contextlib import suppress
 from functools import partial
 from math import prod
 
-from oarlock.backends.paddle.builders import indices_dtype, lists_sorted_sites, shows_given_order
+from oarlock.backends.paddle.builders import indices_dtype, listed_tensor, shows_given_order
 from oarlock.backends.paddle.cost import Cost, measure_cost, seconds
 from oarlock.backends.paddle.engine import Unsupported
 from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, Graph, Op, walk
 from oarlock.backends.paddle.inputs import SparseInput
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.program import feed_sparse
-from oarlock.backends.paddle.trunk import Trunk, surface
-from oarlock.errors import InvalidInput, LoadError, ModelError, TooLarge
+from oarlock.backends.paddle.trunk import Clouds, Trunk, surface
+from oarlock.errors import InvalidInput, LoadError, OarlockError, TooLarge
 from oarlock.sparse import SparseTensor
 from oarlock.tensors import Array, Coo
+
+# Below this share of the most points, no arrangement is worth the cost of counting its neighbours.
+_SURELY_QUICK = 0.01
 
 
 class PaddleEngine:
@@ -38,8 +41,8 @@ class PaddleEngine:
         else:
             self.predictors = [model.whole()]
         if model.options.gpu is None and any(op.kind in (SPARSE_CONV, SPARSE_POOL) for op in graph.ops):
-            with suppress(Unsupported, LoadError, ModelError):  # Then the cost cannot be foreseen.
-                self._set_limits(model, measure_cost(Trunk(model)))
+            with suppress(Unsupported, OarlockError, ValueError):  # Then the cost cannot be foreseen.
+                self._set_limits(model, measure_cost(graph, Trunk(model)))
 
     def _builders_to_check(self, built: set[str]) -> list[Op]:
         """Where the graph computes indices, the program is cut so that they can be checked."""
@@ -48,7 +51,7 @@ class PaddleEngine:
         builders = [
             op
             for op in walk(graph.ops)
-            if op.kind == SPARSE_TENSOR and op.outputs[0] not in built and not lists_sorted_sites(graph, op)
+            if op.kind == SPARSE_TENSOR and op.outputs[0] not in built and not listed_tensor(graph, op)
         ]
         checked = [
             op
@@ -64,46 +67,50 @@ class PaddleEngine:
         return checked
 
     def _set_limits(self, model: Model, cost: Cost) -> None:
-        self.max_points = cost.points_within(model.manifest.max_run_ms / 1000)
-        if self.max_points:
-            self.notes.append(
-                f"Paddle's sparse ops take quadratic time on the CPU, so a request of more than "
-                f"{self.max_points} points is refused: it would not end within max_run_ms."
-            )
         if len(model.sparse_inputs) == 1 and len(self._graph.inputs) == 2:
             sparse = model.sparse_inputs[0]
             coo = sparse.zeros_at(surface(1, sparse.shape[: sparse.dims]))
-            self.max_batch_points = cost.points_worth_merging(
-                seconds(partial(self.run, {}, {sparse: coo}), 3)
+            per_run = seconds(partial(self.run, {}, {sparse: coo}), 3)
+            self.max_batch_points = cost.points_worth_merging(per_run)
+        limit = model.manifest.max_run_ms / 1000
+        points = cost.points_within(limit)
+        cells = sum(prod(op.attrs["shape"][:-1]) for op in self._graph.ops if op.kind == SPARSE_TENSOR)
+        if points < cells:
+            self.max_points, self._fits = points, partial(cost.fits, limit=limit)
+            self.notes.append(
+                f"Paddle's sparse ops take quadratic time on the CPU, so to end within max_run_ms a request "
+                f"may have {points} points at most, and fewer if they are scattered."
             )
 
     def max_samples(self, sparse: SparseInput) -> int:
         return min(sparse.shape[0], self._numbered_samples)
 
     def run(self, dense: dict[str, Array], sparse: Mapping[SparseInput, Coo]) -> Mapping[str, Array]:
-        values = dict(dense)
+        graph, values, clouds = self._graph, dict(dense), {}
         for source, coo in sparse.items():
-            values |= source.raw_tensors(self._graph, coo)
+            values |= source.raw_tensors(graph, coo)
         if len(self.predictors) > 1:
             values |= self.predictors[0].run(values)
         for op in self._checked:
-            values |= self._check(op, *(values[value] for value in op.inputs))
+            entries, indices = (values[value] for value in op.inputs)
+            cloud = clouds[op.outputs[0]] = SparseTensor.from_indices(indices, entries, op.attrs["shape"])
+            if cloud.nnz and indices[0].max() >= self._numbered_samples:
+                raise InvalidInput(f"Paddle can number the cells of only {self._numbered_samples} sample(s).")
+            if not shows_given_order(graph, op):  # Convs that share a key are wrong on unsorted input.
+                entries, indices = cloud.values, cloud.indices()
+            values |= feed_sparse(graph, op.outputs[0], entries, indices)
+        self._refuse_if_too_slow(sparse, clouds)
         return self.predictors[-1].run(values)
 
-    def _check(self, op: Op, values: Array, indices: Array) -> dict[str, Array]:
-        tensor = SparseTensor.from_indices(indices, values, op.attrs["shape"])
-        if tensor.nnz and indices[0].max() >= self._numbered_samples:
-            raise InvalidInput(
-                f"Paddle can number the cells of {self._numbered_samples} samples, and no more."
-            )
-        if self.max_points and tensor.nnz > self.max_points:
+    def _refuse_if_too_slow(self, sparse: Mapping[SparseInput, Coo], clouds: Clouds) -> None:
+        points = sum(coo.nnz for coo in sparse.values()) + sum(cloud.nnz for cloud in clouds.values())
+        if not self.max_points or points < self.max_points * _SURELY_QUICK:
+            return
+        if not self._fits(clouds | {source.tensor: SparseTensor.from_coo(c) for source, c in sparse.items()}):
             raise TooLarge(
-                f"The request has {tensor.nnz} points, and Paddle is not expected to get through more than "
-                f"{self.max_points} on the CPU within max_run_ms."
+                f"Paddle's sparse ops on the CPU are not expected to get through these {points} points "
+                "within max_run_ms; send fewer, or raise that setting."
             )
-        if not shows_given_order(self._graph, op):  # Convs that share a key are wrong on unsorted input.
-            values, indices = tensor.values, tensor.indices()
-        return feed_sparse(self._graph, op.outputs[0], values, indices)
 
 
 def _numbered_samples(graph: Graph, on_gpu: bool) -> int:

@@ -22,8 +22,11 @@ class _Session:
         self.options = options
         self._predictor, self.optim_cache = create(options)
         # By name: the order of a legacy program's feeds can differ from `get_input_names()`.
-        self._inputs = [(value, self._predictor.get_input_handle(name)) for value, name in feeds.items()]
-        self._outputs = [(value, self._predictor.get_output_handle(name)) for value, name in fetches.items()]
+        try:
+            self._inputs = [(value, self._predictor.get_input_handle(name)) for value, name in feeds.items()]
+            self._outputs = [(key, self._predictor.get_output_handle(name)) for key, name in fetches.items()]
+        except Exception as error:  # The first handle makes Paddle build its executor.
+            raise LoadError(f"Paddle cannot run the program: {summarize(error)}") from error
 
     def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
         try:
