@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: serve test test-gpu lint bench soak
+.PHONY: serve test test-gpu test-oldest-paddle lint bench soak
 
 serve: $(VENV)/.serve
 	$(BIN)/oarlock serve models $(ARGS)
@@ -14,6 +14,11 @@ test: $(VENV)/.dev
 
 test-gpu: $(VENV)/.dev
 	OARLOCK_TEST_GPU=1 $(BIN)/python -m pytest -m gpu $(ARGS)
+
+# The older release goes in front of the installed one, for this run only.
+test-oldest-paddle: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/oldest paddlepaddle==3.2.2
+	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/python -m pytest -m "paddle and not system" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

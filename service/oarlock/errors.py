@@ -58,6 +58,12 @@ class LoadError(OarlockError):
     code = "load_failed"
 
 
+class SetupError(OarlockError):
+    """The server or a command cannot start as it was asked to. The message is for the operator."""
+
+    code = "setup"
+
+
 def error_for(code: str, message: str) -> OarlockError:
     """Rebuild an error that crossed a process or network boundary."""
     kinds = {kind.code: kind for kind in OarlockError.__subclasses__()}

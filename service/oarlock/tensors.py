@@ -16,16 +16,20 @@ DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in _NUMERIC.sp
 DTYPES["string"] = np.dtype(object)
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
+MAX_RANK = 32
 _BYTES_PER_STRING = 64
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Coo:
-    """A sparse tensor: `indices` is `[sparse dimensions, nnz]` and `values` is `[nnz, ...]`."""
+    """A sparse tensor: `indices` is `[sparse dimensions, nnz]` and `values` is `[nnz, ...]`.
+
+    For a sparse input, the shape may be left to the model.
+    """
 
     indices: Array
     values: Array
-    shape: tuple[int, ...]
+    shape: tuple[int, ...] = ()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -37,10 +41,7 @@ class Coo:
 
     def to_dense(self) -> Array:
         """Scatter the entries, which must be unique, into zeros."""
-        if self.dtype == object:
-            dense = np.full(self.shape, "", dtype=object)
-        else:
-            dense = np.zeros(self.shape, self.dtype)
+        dense = blank(self.shape, self.dtype)
         dense[tuple(self.indices)] = self.values
         return dense
 
@@ -57,6 +58,11 @@ Tensors = Mapping[str, Tensor]
 Outputs = dict[str, Array]
 
 
+def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Zeros, or empty strings."""
+    return np.full(shape, "", dtype) if dtype.hasobject else np.zeros(shape, dtype)
+
+
 def stored_bytes(tensor: Tensor) -> int:
     """About how much memory the tensor holds now."""
     if isinstance(tensor, Coo):
@@ -67,5 +73,8 @@ def stored_bytes(tensor: Tensor) -> int:
 
 
 def dense_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
-    """The size of a dense tensor, worked out without allocating it."""
-    return prod(shape) * dtype.itemsize
+    """The size of a dense tensor, worked out without allocating it.
+
+    A dimension of 0 counts as 1: an empty tensor with a billion rows is not free to run or to write.
+    """
+    return (prod(shape) or prod(size or 1 for size in shape)) * dtype.itemsize

@@ -101,7 +101,7 @@ def _expectation(problem: ErrorDetails) -> str:
         return "a value is required"
     # Aliases can make a short file stand for a huge value, so only scalars are shown.
     found = problem["input"]
-    shown = {list: "a list", dict: "a mapping"}.get(type(found)) or quote(found)
+    shown = "a list" if isinstance(found, list) else "a mapping" if isinstance(found, dict) else quote(found)
     if problem["type"] in ("model_type", "dict_type"):
         return f"expected a mapping of keys to values, not {shown}"
     message = problem["msg"].replace("Input should be", "expected").replace("tuple", "list")

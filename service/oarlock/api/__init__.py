@@ -1,0 +1,1 @@
+"""The protocols. Only this package knows FastAPI, gRPC or a status code."""

@@ -1,0 +1,146 @@
+"""One HTTP request and its reply on a hot route, in plain ASGI."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from time import monotonic
+from typing import Any, Literal
+
+from starlette.types import Receive, Scope, Send
+
+from oarlock.call import Call
+from oarlock.codecs.compression import GZIP_MAGIC, decompress
+from oarlock.codecs.json_writer import json_pieces, write_json
+from oarlock.limits import Limit
+
+Headers = list[tuple[bytes, bytes]]
+
+JSON = b"application/json"
+_STEP_BYTES = 256 << 10
+_SMALL_BYTES = 64 << 10
+
+
+class Exchange:
+    __slots__ = (
+        "call",
+        "headers",
+        "moved_at",
+        "phase",
+        "receive",
+        "received",
+        "reply_headers",
+        "request_id",
+        "scope",
+        "send",
+    )
+
+    def __init__(
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        headers: dict[bytes, bytes],
+        request_id: bytes,
+        call: Call,
+    ) -> None:
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.headers = headers
+        self.call = call
+        self.request_id = request_id
+        self.reply_headers: Headers = []
+        self.phase: Literal["receiving", "working", "replying", "done"] = "receiving"
+        self.moved_at = call.started
+        """When a byte last came or went."""
+        self.received = 0
+
+    async def read_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
+        """The body, decompressed and held against the budget.
+
+        For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
+        """
+        declared = int(self.headers.get(b"content-length", 0))
+        if declared > min(limit.size, _SMALL_BYTES):
+            limit.check(declared, "The body")
+            self.call.check_budget(declared)
+        pieces: list[bytes] = []
+        while True:
+            message = await self.receive()
+            if message["type"] != "http.request":
+                raise asyncio.CancelledError  # The client has gone.
+            piece: bytes = message.get("body", b"")
+            is_first = not self.received
+            self.received += len(piece)
+            if self.received > limit.size:
+                raise limit.passed_by("The body")
+            self.call.hold(self.received)
+            pieces.append(piece)
+            if not message.get("more_body"):
+                break
+            self.moved_at = monotonic()
+            if is_first and piece:
+                on_first_bytes(piece)
+        self.phase = "working"
+        body = b"".join(pieces)
+        if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):
+            return await self._decompressed(body, limit)
+        return body
+
+    async def _decompressed(self, body: bytes, limit: Limit) -> bytes:
+        encoding = self.headers.get(b"content-encoding", b"gzip").decode("latin-1").strip().lower()
+        if encoding in ("", "identity"):
+            return body
+        body = await asyncio.to_thread(decompress, body, encoding, limit)
+        self.call.hold(len(body))
+        return body
+
+    async def reply(self, body: bytes, content_type: bytes = JSON) -> None:
+        if len(body) > _STEP_BYTES:
+            await self.stream([body], content_type, len(body))
+            return
+        self.phase = "done"
+        headers = [
+            (b"content-type", content_type),
+            (b"content-length", b"%d" % len(body)),
+            *self.reply_headers,
+        ]
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self.send({"type": "http.response.body", "body": body})
+
+    async def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> None:
+        """A large document is written as it is sent, so its text is never all in memory."""
+        if tensor_bytes <= _SMALL_BYTES:
+            await self.reply(write_json(document, bare_nan))
+        else:
+            await self.stream(json_pieces(document, bare_nan))
+
+    async def stream(
+        self, pieces: Iterable[bytes | memoryview], content_type: bytes = JSON, length: int | None = None
+    ) -> None:
+        """Other requests get their turn between steps, and a slow reader slows the making of the pieces."""
+        headers = [(b"content-type", content_type), *self.reply_headers]
+        if length is not None:
+            headers.append((b"content-length", b"%d" % length))
+        self.phase, self.moved_at = "replying", monotonic()
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+        for step in _in_steps(pieces):
+            await self.send({"type": "http.response.body", "body": step, "more_body": True})
+            self.moved_at = monotonic()
+            await asyncio.sleep(0)
+        self.phase = "done"
+        await self.send({"type": "http.response.body"})
+
+
+def _in_steps(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    """Small pieces joined and large ones cut."""
+    gathered: list[memoryview] = []
+    size = 0
+    for piece in pieces:
+        for at in range(0, len(piece), _STEP_BYTES):
+            gathered.append(memoryview(piece)[at : at + _STEP_BYTES])
+            size += len(gathered[-1])
+            if size >= _SMALL_BYTES:
+                yield b"".join(gathered)
+                gathered, size = [], 0
+    if gathered:
+        yield b"".join(gathered)

@@ -1,0 +1,116 @@
+"""Every HTTP request's first stop: its id, its key, and the short way for the hot routes.
+
+As an ordinary FastAPI route, the same handler loses up to half of its throughput.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.types import Message, Receive, Scope, Send
+
+from oarlock.api.errors import OnlyPost, StalledUpload, error_response, internal_error
+from oarlock.api.exchange import Exchange, Headers
+from oarlock.api.keys import Keys
+from oarlock.api.request_log import RequestLog
+from oarlock.api.watchdog import Watchdog
+from oarlock.core import Core
+from oarlock.errors import OarlockError
+
+Handler = Callable[[Exchange], Awaitable[None]]
+HotRoute = Callable[[str], Handler | None]
+"""Gives the handler for a path that is its own."""
+
+_OPEN_PATHS = {"/", "/docs", "/openapi.json", "/favicon.ico", "/metrics", "/healthz", "/readyz"}
+_OPEN_PREFIXES = ("/static/", "/v2/health/")
+
+
+def is_open(path: str) -> bool:
+    """Whether it needs no key."""
+    return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIXES)
+
+
+class Gateway(FastAPI):
+    def __init__(self, core: Core, hot_routes: Sequence[HotRoute], **options: Any) -> None:
+        super().__init__(**options)
+        self.core = core
+        self.keys = Keys(core.settings)
+        self.request_log = RequestLog(core.settings.access_log)
+        self._hot_routes = hot_routes
+        self._watchdog = Watchdog(core.settings.stall_timeout_seconds)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await super().__call__(scope, receive, send)
+        headers = dict(scope["headers"])
+        request_id = self.request_log.request_id(headers.get(b"x-request-id"))
+        reply_headers = [(b"x-request-id", request_id)]
+        if self.core.readiness.stopping:
+            # So that a client's next request goes to another replica.
+            reply_headers.append((b"connection", b"close"))
+        path = scope["path"]
+        if scope.get("root_path"):
+            path = path.removeprefix(scope["root_path"])
+
+        for route in self._hot_routes:
+            if handler := route(path):
+                exchange = Exchange(scope, receive, send, headers, request_id, self.core.engine.admit())
+                exchange.reply_headers = reply_headers
+                return await self._infer(handler, exchange)
+
+        send = _adding(reply_headers, send)
+        try:
+            if not is_open(path):
+                self.keys.check(headers.get(b"authorization"))
+        except OarlockError as error:
+            return await error_response(error)(scope, receive, send)
+        return await super().__call__(scope, receive, send)
+
+    async def _infer(self, handler: Handler, exchange: Exchange) -> None:
+        scope, call, request_id = exchange.scope, exchange.call, exchange.request_id
+        try:
+            with call:
+                self.keys.check(exchange.headers.get(b"authorization"))
+                if scope["method"] != "POST":
+                    raise OnlyPost(f"This route takes POST, not {scope['method']}.")
+                self._watchdog.watch(exchange)
+                try:
+                    await handler(exchange)
+                except asyncio.CancelledError:
+                    self._explain_cancellation(exchange)
+                    raise
+                finally:
+                    self._watchdog.forget(exchange)
+        except (Exception, asyncio.CancelledError) as error:
+            self.request_log.record(request_id, f"{scope['method']} {scope['path'][:200]}", call, error)
+            task = asyncio.current_task()
+            if task is not None and task.cancelling():
+                raise
+            if exchange.phase in ("receiving", "working"):
+                # To a client that has gone, the reply is dropped.
+                response = error_response(error if isinstance(error, OarlockError) else internal_error())
+                await response(scope, exchange.receive, _adding(exchange.reply_headers, exchange.send))
+        else:
+            if self.request_log.every_request:
+                self.request_log.record(request_id, f"POST {scope['path'][:200]}", call)
+
+    def _explain_cancellation(self, exchange: Exchange) -> None:
+        """One that the watchdog caused ends this request only, not its task."""
+        task = asyncio.current_task()
+        if task is not None and self._watchdog.forget(exchange):
+            task.uncancel()
+            if exchange.phase == "receiving":
+                seconds = self.core.settings.stall_timeout_seconds
+                raise StalledUpload(
+                    f"The body stalled or came too slowly for {seconds:g} s (--stall-timeout-seconds)."
+                ) from None
+
+
+def _adding(headers: Headers, send: Send) -> Send:
+    async def send_with_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message.get("headers", ()), *headers]
+        await send(message)
+
+    return send_with_headers

@@ -1,0 +1,54 @@
+"""`create_app`: the protocols, wired to the core."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from oarlock.api import health, models, predict_schema
+from oarlock.api.errors import answer_errors_as_json
+from oarlock.api.gateway import Gateway
+from oarlock.api.openapi import openapi_document
+from oarlock.api.predict import Predict
+from oarlock.core import Core
+from oarlock.settings import Settings
+from oarlock.version import VERSION
+
+
+def create_app(settings: Settings | None = None) -> ASGIApp:
+    """The ASGI app. Its lifespan loads the models, so run it in a server that has lifespans on."""
+    return app_for(Core(settings or Settings()))
+
+
+def app_for(core: Core) -> ASGIApp:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with core.running():
+            yield
+
+    app = Gateway(
+        core,
+        hot_routes=[Predict(core).route],
+        title="Oarlock",
+        description="A model server for Paddle and ONNX models, dense and sparse.",
+        version=VERSION,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    answer_errors_as_json(app)
+    app.include_router(models.router(core.registry))
+    app.include_router(health.router(core))
+    app.openapi = cache(partial(openapi_document, app, [predict_schema.OPERATION]))  # type: ignore[method-assign]
+
+    if not core.settings.cors_origins:
+        return app
+    exposed = ["Retry-After", "X-Request-Id", "Server-Timing", "Inference-Header-Content-Length"]
+    origins = core.settings.cors_origins
+    return CORSMiddleware(
+        app, origins, allow_methods=["GET", "POST"], allow_headers=["*"], expose_headers=exposed
+    )

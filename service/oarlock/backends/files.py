@@ -1,0 +1,94 @@
+"""Which files in a folder are a model, under whatever stem the exporter gave them."""
+
+import os
+import re
+from pathlib import Path
+
+from oarlock.backends.base import ModelFiles
+from oarlock.errors import LoadError, suggest
+
+EXPECTED = "*.onnx, X.json with X.pdiparams, X.pdmodel with X.pdiparams, or __model__ with its parameters"
+# How protobuf writes the entry {"location": NAME} of a tensor whose data is in another file.
+_LOCATION = re.compile(rb"\x0a\x08location\x12(?:([\x01-\x7f])|([\x80-\xff])([\x01-\x07]))")
+_SCAN_BYTES, _LONGEST_ENTRY = 4 << 20, 2048
+
+
+def visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def model_at(graph: Path) -> ModelFiles | None:
+    """The model whose graph is this file, if it is one."""
+    suffix = graph.suffix.lower()
+    weights = _existing(graph.with_suffix(".pdiparams")) if suffix in (".json", ".pdmodel") else None
+    if suffix == ".onnx":
+        return ModelFiles("onnx", graph)
+    if suffix == ".pdmodel":
+        return ModelFiles("paddle-legacy", graph, weights)
+    if graph.name == "__model__":
+        return ModelFiles(
+            "paddle-legacy", graph, _existing(graph.parent / "__params__", graph.parent / "params")
+        )
+    if suffix == ".json" and (_is_program(graph) or (weights and not graph.with_suffix(".pdmodel").exists())):
+        return ModelFiles("paddle-json", graph, weights)
+    return None
+
+
+def models_in(folder: Path) -> list[ModelFiles]:
+    return [model for path in visible(folder) if not path.is_dir() and (model := model_at(path))]
+
+
+def choose_model(folder: Path, file: str | None) -> ModelFiles:
+    """`file` is the key of that name in model.yaml."""
+    found = models_in(folder)
+    names = [model.graph.name for model in found]
+    if file is not None:
+        if Path(file).is_absolute() or ".." in Path(file).parts:
+            raise LoadError(f"model.yaml: file: {file!r} must be inside the model's folder.")
+        if (folder / file).is_file() and (model := model_at(folder / file)):
+            return model
+        raise LoadError(f"model.yaml: file: there is no model file {file!r}; {suggest(file, names)}")
+    if not found:
+        raise LoadError(f"The folder holds no model file; expected {EXPECTED}.")
+    if len(found) > 1:
+        raise LoadError(
+            f"The folder holds several models ({', '.join(names)}); pick one with `file:` in model.yaml."
+        )
+    return found[0]
+
+
+def weight_files(model: ModelFiles) -> list[Path]:
+    """Beside the graph, the files that a Paddle model needs."""
+    if model.params:
+        return [model.params]
+    if model.format == "paddle-legacy":
+        return [path for path in visible(model.graph.parent) if path.is_file() and path != model.graph]
+    return []
+
+
+def external_data_names(graph: Path) -> set[str]:
+    """The files that an ONNX graph names, relative to its folder, found without loading the weights."""
+    names = set()
+    with graph.open("rb") as file:
+        tail = b""
+        while block := file.read(_SCAN_BYTES):
+            window = tail + block
+            for entry in _LOCATION.finditer(window):
+                length = entry[1][0] if entry[1] else entry[2][0] - 128 + (entry[3][0] << 7)
+                name = window[entry.end() : entry.end() + length]
+                if len(name) == length and b"\0" not in name:
+                    names.add(os.fsdecode(name))
+            tail = window[-_LONGEST_ENTRY:]
+    return {name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts}
+
+
+def _existing(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.is_file()), None)
+
+
+def _is_program(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return re.search(rb'"magic"\s*:\s*"pir"', file.read(512)) is not None
+    except OSError:
+        return False

@@ -1,0 +1,45 @@
+"""A back end as callers see it: under model.yaml's names, with errors that are safe to show."""
+
+from importlib import import_module
+
+from oarlock.backends.base import Backend, LoadSpec
+from oarlock.backends.overrides import apply_overrides, public_name
+from oarlock.errors import InvalidInput, ModelError
+from oarlock.signature import Description
+from oarlock.tensors import Coo, Outputs, Tensor, Tensors
+
+_LONGEST_MESSAGE = 600
+
+
+def summarize(error: BaseException) -> str:
+    """A runtime's message as one short sentence."""
+    text = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return f"{text[:_LONGEST_MESSAGE]}{'...' if len(text) > _LONGEST_MESSAGE else '.'}"
+
+
+class Model:
+    def __init__(self, spec: LoadSpec) -> None:
+        self._manifest = spec.manifest
+        # Imported here, so that an ONNX worker never pays for Paddle.
+        self._backend: Backend = import_module(f"oarlock.backends.{spec.files.backend}").load(spec)
+        own = self._backend.describe()
+        self._inputs = {public_name(i.name, spec.manifest.inputs): i for i in own.inputs}
+        self._outputs = {public_name(o.name, spec.manifest.outputs): o.name for o in own.outputs}
+
+    def describe(self) -> Description:
+        return apply_overrides(self._backend.describe(), self._manifest)
+
+    def run(self, tensors: Tensors) -> Outputs:
+        try:
+            inputs: dict[str, Tensor] = {}
+            for name, tensor in tensors.items():
+                spec = self._inputs[name]
+                inputs[spec.name] = (
+                    tensor.to_dense() if isinstance(tensor, Coo) and not spec.sparse else tensor
+                )
+            outputs = self._backend.run(inputs)
+        except InvalidInput:
+            raise
+        except Exception as error:
+            raise ModelError(f"The model failed on this input: {summarize(error)}") from None
+        return {name: outputs[own] for name, own in self._outputs.items()}

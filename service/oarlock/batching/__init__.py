@@ -1,0 +1,1 @@
+"""Requests wait here for a worker, and leave in batches."""

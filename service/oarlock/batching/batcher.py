@@ -1,0 +1,207 @@
+"""Feeds a version's workers from its queue, and ends each request exactly once."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from time import monotonic
+
+from oarlock.batching.alarm import Alarm
+from oarlock.batching.queue import BatchLimits, Queue, Queued
+from oarlock.errors import OarlockError, Overloaded, TooLarge, WorkerCrashed
+from oarlock.merging import merge, merge_key, split
+from oarlock.metrics import Stats
+from oarlock.signature import Description
+from oarlock.tensors import Coo, Outputs, Tensors, dense_bytes, stored_bytes
+from oarlock.ticket import Ticket
+from oarlock.workers.worker import Worker
+
+# Behind a run this short, the next batch is sent early, so that the worker never waits for the front.
+# Behind a longer one the gain is nil, and a batch that has been sent cannot be withdrawn.
+_SHORT_RUN_SECONDS = 0.1
+
+
+class Job(Queued):
+    __slots__ = ("future", "has_crashed", "tensors", "ticket")
+
+    future: asyncio.Future[Outputs]
+    has_crashed: bool
+    tensors: Tensors
+    ticket: Ticket
+
+
+Batch = list[Job]
+
+
+class Batcher:
+    def __init__(
+        self,
+        workers: Sequence[Worker[Batch]],
+        description: Description,
+        limits: BatchLimits,
+        max_queue: int,
+        stats: Stats,
+    ) -> None:
+        self.queue: Queue[Job] = Queue(limits)
+        self._workers = workers
+        self._outputs = description.outputs
+        self._sparse = {spec.name for spec in description.inputs if spec.sparse}
+        self._max_queue = max_queue
+        self._stats = stats
+        self._loop = asyncio.get_running_loop()
+        self._dispatch_is_planned = False
+        self._deadlines = Alarm(self._expire)
+        self._end_of_wait = Alarm(self._dispatch)
+
+    def check_room(self) -> None:
+        if self.queue.depth >= self._max_queue:
+            self._dispatch()  # A burst can fill the queue before an idle worker has had its turn.
+        if self.queue.depth >= self._max_queue:
+            raise Overloaded(
+                f"The model's queue is full, at {self._max_queue} requests (batching.max_queue)."
+            )
+
+    async def run(self, tensors: Tensors, ticket: Ticket) -> Outputs:
+        self.check_room()
+        job = self._job(tensors, ticket)
+        self.queue.add(job)
+        self._deadlines.no_later_than(ticket.deadline)
+        if not self._dispatch_is_planned:
+            # Requests that arrived together leave together.
+            self._dispatch_is_planned = True
+            self._loop.call_soon(self._planned_dispatch)
+        try:
+            return await job.future
+        except BaseException:
+            self.queue.remove(job)
+            raise
+        finally:
+            # An error's traceback leads back here, and a cycle would keep the tensors until a collection.
+            del job
+
+    def close(self) -> None:
+        self._deadlines.cancel()
+        self._end_of_wait.cancel()
+
+    def _job(self, tensors: Tensors, ticket: Ticket) -> Job:
+        rows, key = merge_key(tensors)
+        size = points = 0
+        for name, tensor in tensors.items():
+            if not isinstance(tensor, Coo):
+                size += tensor.nbytes
+            elif name in self._sparse:
+                size, points = size + stored_bytes(tensor), points + tensor.nnz
+            else:
+                size += dense_bytes(tensor.shape, tensor.dtype)
+        job = Job(
+            key if self.queue.limits.rows > 1 else None, rows, size, points, ticket.priority, monotonic()
+        )
+        job.tensors, job.ticket, job.future, job.has_crashed = (
+            tensors,
+            ticket,
+            self._loop.create_future(),
+            False,
+        )
+        return job
+
+    def _planned_dispatch(self) -> None:
+        self._dispatch_is_planned = False
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        while self.queue.depth:
+            now = monotonic()
+            worker = self._free_worker(now)
+            if worker is None:
+                return
+            taken = self.queue.take(now)
+            if not taken:
+                self._end_of_wait.no_later_than(self.queue.next_due())
+                return
+            if batch := [job for job in taken if self._is_wanted(job, now)]:
+                self._send(worker, batch)
+
+    def _free_worker(self, now: float) -> Worker[Batch] | None:
+        second_best = None
+        for worker in self._workers:
+            if not worker.is_ready:
+                continue
+            if not worker.sent:
+                return worker
+            # Only a batch as large as the running one goes early, or batches would shrink under load.
+            if (
+                len(worker.sent) == 1
+                and self.queue.depth >= len(worker.sent[0])
+                and max(worker.last_run_seconds, now - worker.busy_since) < _SHORT_RUN_SECONDS
+            ):
+                second_best = worker
+        return second_best
+
+    def _send(self, worker: Worker[Batch], batch: Batch) -> None:
+        try:
+            worker.send(batch, merge([job.tensors for job in batch]), lone=len(batch) == 1)
+        except MemoryError:
+            self._blame(batch, TooLarge("There is too little memory to run this request."))
+
+    def _is_wanted(self, job: Job, now: float) -> bool:
+        if not job.future.done() and job.ticket.deadline <= now:
+            job.future.set_exception(job.ticket.expired())
+        return not job.future.done()
+
+    def _expire(self) -> None:
+        """A deadline ends the wait, and never the run."""
+        now = monotonic()
+        for job in list(self._jobs()):
+            if self._is_wanted(job, now):
+                self._deadlines.no_later_than(job.ticket.deadline)
+
+    def _jobs(self) -> Iterator[Job]:
+        yield from self.queue
+        for worker in self._workers:
+            for batch in worker.sent:
+                yield from batch
+
+    def worker_ready(self) -> None:
+        self._dispatch()
+
+    def batch_done(self, batch: Batch, result: Outputs | OarlockError, seconds: float) -> None:
+        rows = [job.rows for job in batch]
+        self._stats.inference_seconds.observe(seconds)
+        self._stats.batch_size.observe(sum(rows))
+        if isinstance(result, OarlockError):
+            self._blame(batch, result)
+        elif (shares := split(result, self._outputs, rows)) is None:
+            self._retry([[job] for job in batch])
+        else:
+            self._answer(batch, shares, seconds)
+        self._dispatch()
+
+    def batches_lost(self, batches: list[Batch], how: str) -> None:
+        self._retry(batches[1:])
+        running = batches[0] if batches else []
+        for job in running:
+            if job.has_crashed and not job.future.done():
+                job.future.set_exception(WorkerCrashed(f"The worker {how}, on this request's second try."))
+            job.has_crashed = True
+        self._retry([[job] for job in running])
+        self._dispatch()
+
+    def _answer(self, batch: Batch, shares: list[Outputs], seconds: float) -> None:
+        now = monotonic()
+        observe_wait = self._stats.queue_seconds.observe
+        for job, share in zip(batch, shares, strict=True):
+            if self._is_wanted(job, now):
+                waited = max(now - seconds - job.queued_at, 0.0)
+                observe_wait(waited)
+                job.ticket.queue_seconds += waited
+                job.ticket.run_seconds += seconds
+                self._stats.caller_run_seconds += seconds
+                job.future.set_result(share)
+
+    def _blame(self, batch: Batch, error: OarlockError) -> None:
+        """Bisect, until the error is one request's own."""
+        if len(batch) > 1:
+            self._retry([batch[: len(batch) // 2], batch[len(batch) // 2 :]])
+        elif not batch[0].future.done():
+            batch[0].future.set_exception(error)
+
+    def _retry(self, batches: list[Batch]) -> None:
+        self.queue.retry([[job for job in batch if not job.future.done()] for batch in batches])

@@ -1,0 +1,85 @@
+"""The golden gate: a version goes live only if it gives its known answers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oarlock.checks.differences import differences, magnitudes
+from oarlock.checks.golden_files import Case
+from oarlock.errors import LoadError, OarlockError
+from oarlock.inputs.binding import Signature
+from oarlock.limits import NO_LIMIT
+from oarlock.manifest import Golden
+from oarlock.tensors import Array, Coo, Outputs, Tensor
+
+_TO_THE_OTHER_LAYOUT = {"NCHW": (0, 2, 3, 1), "NHWC": (0, 3, 1, 2)}
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    case: str
+    output: str
+    largest_difference: float
+
+
+@contextmanager
+def running(case: Case) -> Iterator[None]:
+    try:
+        yield
+    except OarlockError as error:
+        raise LoadError(f"Golden case {case.name!r} does not run. {error}") from None
+
+
+def inputs_of(case: Case, signature: Signature) -> dict[str, Tensor]:
+    """A framework's answer has a row for each slot of a sparse export, also for the empty ones at the end."""
+    bound = signature.bind(case.inputs, NO_LIMIT)
+    per_sample = [
+        len(array)
+        for name, array in case.expected.items()
+        if array.ndim
+        and signature.outputs[name].split == "rows"
+        and (signature.outputs[name].shape or [0])[0] == -1
+    ]
+    for name, tensor in bound.items():
+        source = signature.inputs[name].sparse
+        if (
+            source
+            and isinstance(tensor, Coo)
+            and source.max_samples >= min(per_sample, default=0) > tensor.shape[0]
+        ):
+            bound[name] = replace(tensor, shape=(min(per_sample), *tensor.shape[1:]))
+    return bound
+
+
+def compare(case: Case, outputs: Outputs, rules: Golden) -> list[Match]:
+    matches = []
+    for name, stored in case.expected.items():
+        actual, failed = outputs[name], f"Golden case {case.name!r} fails: output {name!r}"
+        expected = _in_the_models_layout(stored, actual, rules)
+        if actual.shape != expected.shape:
+            hint = "; if only the layout differs, set golden.output_layout in model.yaml"
+            same_sizes = actual.ndim == 4 and sorted(actual.shape) == sorted(expected.shape)
+            raise LoadError(
+                f"{failed} has shape {list(actual.shape)}, not {list(expected.shape)}"
+                f"{hint if same_sizes else ''}."
+            )
+        distance = differences(actual, expected)
+        largest = float(distance.max(initial=0))
+        relative = rules.rtol * magnitudes(expected) if actual.dtype.kind == "f" else 0
+        if (distance > rules.atol + relative).any():
+            where = np.unravel_index(distance.argmax(), distance.shape)
+            raise LoadError(
+                f"{failed} differs by up to {largest:.3g} (at {[int(i) for i in where]} it is "
+                f"{actual[where]!s}, not {expected[where]!s}), past rtol {rules.rtol:g} and atol {rules.atol:g}."
+            )
+        matches.append(Match(case.name, name, largest))
+    return matches
+
+
+def _in_the_models_layout(expected: Array, actual: Array, rules: Golden) -> Array:
+    if rules.output_layout is None or expected.ndim != 4:
+        return expected
+    turned = expected.transpose(_TO_THE_OTHER_LAYOUT[rules.output_layout])
+    return turned if turned.shape == actual.shape else expected

@@ -1,0 +1,107 @@
+"""Golden cases on disk: `CASE.npz`, or MindSpore Lite's `CASE.bin` with `CASE.out`."""
+
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from zipfile import BadZipFile
+from zlib import error as ZlibError  # noqa: N812
+
+import numpy as np
+
+from oarlock.codecs.raw import array_from_bytes
+from oarlock.errors import InvalidInput, LoadError, quote, suggest
+from oarlock.inputs.binding import Signature
+from oarlock.signature import InputSpec, Shape
+from oarlock.tensors import DTYPES, Array
+
+SUFFIXES = (".npz", ".bin", ".out")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    name: str
+    inputs: dict[str, Array]
+    expected: dict[str, Array]
+
+
+def read_cases(folder: Path, signature: Signature) -> list[Case]:
+    cases = []
+    for path in sorted(folder.glob("[!.]*")):
+        try:
+            if path.suffix == ".npz":
+                cases.append(_read_npz(path, signature))
+            elif path.suffix == ".bin":
+                cases.append(_read_benchmark_form(path, signature))
+            elif path.suffix == ".out" and not path.with_suffix(".bin").exists():
+                raise InvalidInput(f"it has no {path.stem}.bin beside it.")
+        except InvalidInput as error:
+            raise LoadError(f"Golden case golden/{path.name} cannot be used: {error}") from None
+    return cases
+
+
+def _read_npz(path: Path, signature: Signature) -> Case:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = {name: np.asarray(archive[name]) for name in archive.files}
+    except (BadZipFile, EOFError, MemoryError, NotImplementedError, OSError, ValueError, ZlibError):
+        raise InvalidInput("it is cut short, or is not a NumPy archive of plain arrays.") from None
+    inputs = {name: arrays.pop(name) for name in signature.raw_inputs if name in arrays}
+    for name in arrays:
+        if name not in signature.outputs:
+            known = [*signature.raw_inputs, *signature.outputs]
+            raise InvalidInput(f"the model has no input or output {quote(name)}; {suggest(name, known)}")
+    if not arrays:
+        raise InvalidInput(f"it holds none of the outputs {list(signature.outputs)}.")
+    return Case(path.stem, inputs, arrays)
+
+
+def _read_benchmark_form(path: Path, signature: Signature) -> Case:
+    specs = list(signature.raw_inputs.values())
+    if len(specs) != 1 or specs[0].dtype == "string":
+        raise InvalidInput("this form is for a model with one numeric input; use an .npz file.")
+    answers = path.with_suffix(".out")
+    if not answers.exists():
+        raise InvalidInput(f"it has no {answers.name} beside it.")
+    data, dtype = path.read_bytes(), DTYPES[specs[0].dtype]
+    given = array_from_bytes(data, dtype, _shape_for(specs[0], len(data) // dtype.itemsize))
+
+    found = _read_answers(answers)
+    names = list(signature.outputs)
+    if len(found) > len(names):
+        raise InvalidInput(f"{answers.name} lists {len(found)} outputs, and the model has {len(names)}.")
+    expected = {name if name in names else names[at]: array for at, (name, array) in enumerate(found)}
+    if len(expected) != len(found):
+        raise InvalidInput(f"{answers.name} lists an output twice; name them as the model does: {names}.")
+    return Case(path.stem, {specs[0].name: given}, expected)
+
+
+def _shape_for(spec: InputSpec, elements: int) -> Shape:
+    """The file has no shape, so the model's must leave at most one size open."""
+    shape = spec.shape
+    if spec.warmup_shape and (shape is None or shape.count(-1) > 1):
+        shape = (-1, *spec.warmup_shape[1:])
+    if shape and shape.count(-1) == 2 and shape[0] == -1:
+        shape = (1, *shape[1:])
+    if shape is None or shape.count(-1) > 1:
+        raise InvalidInput(f"its shape is not known; set inputs.{spec.name}.warmup_shape in model.yaml.")
+    fixed = abs(prod(shape)) or 1
+    return tuple(max(elements // fixed, 1) if size == -1 else size for size in shape)
+
+
+def _read_answers(path: Path) -> list[tuple[str, Array]]:
+    lines = [
+        line.split() for line in path.read_text("utf-8-sig", errors="replace").splitlines() if line.strip()
+    ]
+    try:
+        if not lines:
+            raise ValueError
+        found = []
+        for (name, rank, *sizes), values in zip(lines[::2], lines[1::2], strict=True):
+            if int(rank) != len(sizes):
+                raise ValueError
+            found.append((name, np.array(values, np.float64).reshape([int(size) for size in sizes])))
+    except ValueError:
+        raise InvalidInput(
+            f"for each output, {path.name} needs a line `name rank d0 d1 ...` and a line of its values."
+        ) from None
+    return found

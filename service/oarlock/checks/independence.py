@@ -1,0 +1,106 @@
+"""Whether batching leaves answers unchanged. A dynamic first dimension does not prove it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from oarlock.checks.differences import differences, magnitudes
+from oarlock.checks.samples import VARIANTS, make_sample
+from oarlock.errors import OarlockError
+from oarlock.merging import merge, merge_key, split
+from oarlock.signature import Description, InputSpec
+from oarlock.tensors import Outputs, Tensors
+
+Run = Callable[[Tensors], Outputs]
+
+# Relative to the largest output. The first separates rounding from dependence on real fp32 models.
+_TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-4, 1e-2
+_MOST_REAL_SAMPLES = 2
+
+
+def why_never(description: Description) -> str | None:
+    """What rules batching out, whatever a run would show."""
+    if description.unbatchable:
+        return description.unbatchable
+    if not description.inputs:
+        return "The model has no input."
+    for spec in description.inputs:
+        if spec.sparse and spec.sparse.max_samples == 1:
+            return f"One run holds one sample of the sparse input {spec.name!r}."
+        if spec.shape == ():
+            return f"Input {spec.name!r} is a scalar."
+        if spec.shape and spec.shape[0] != -1:
+            return f"The first dimension of input {spec.name!r} is fixed at {spec.shape[0]}."
+    return None
+
+
+def why_not(run: Run, description: Description, real: Sequence[Tensors], precision: str) -> str | None:
+    """Run unlike samples alone and together. `real` are inputs that are known to run."""
+    if not real:
+        return (
+            "No sample input ran, so batching could not be checked; set `warmup_shape` or add a golden case."
+        )
+    room = min((spec.sparse.max_samples for spec in description.inputs if spec.sparse), default=1 << 30)
+    samples, alone = [], []
+    for sample in _unlike_samples(description.inputs, real):
+        rows, key = merge_key(sample)
+        if key is not None and rows <= room:
+            with suppress(OarlockError):  # Made-up values may mean nothing to this model.
+                alone.append(run(sample))
+                samples.append(sample)
+                room -= rows
+    if len(samples) < 2:
+        return "Fewer than two samples with one first dimension ran, so batching could not be checked."
+    if all(_same(outputs, alone[0]) for outputs in alone):
+        return "Unlike samples gave the same answer, so batching could not be checked; add two golden cases."
+    try:
+        together = run(merge(samples))
+    except OarlockError:
+        return "Samples that run alone fail when they run together."
+    shares = split(together, description.outputs, [merge_key(sample)[0] for sample in samples])
+    if shares is None:
+        return "An output does not have one row for each input row."
+    return _dependence(alone, shares, precision)
+
+
+def _unlike_samples(inputs: Sequence[InputSpec], real: Sequence[Tensors]) -> list[Tensors]:
+    key = merge_key(real[0])[1]
+    samples: list[Tensors] = []
+    for variant in range(VARIANTS):
+        # Unequal numbers of rows show an output whose rows are in another order.
+        rows = 2 if variant == VARIANTS - 1 else 1
+        shapes = {name: (rows, *tensor.shape[1:]) if tensor.shape else () for name, tensor in real[0].items()}
+        samples.append(make_sample(inputs, shapes, variant))
+    if len(inputs) == 1 and inputs[0].range is None and samples[0][inputs[0].name].dtype.kind in "biu":
+        # Every sample of 0s and 1s has the same maximum.
+        (name, bits), *_ = samples[0].items()
+        samples.append({name: np.zeros(bits.shape, bits.dtype)})
+    samples += [sample for sample in real if merge_key(sample)[1] == key][:_MOST_REAL_SAMPLES]
+    return [sample for sample in samples if merge_key(sample)[1] == key]
+
+
+def _same(left: Outputs, right: Outputs) -> bool:
+    """Row by row, since the samples have unequal numbers of rows."""
+    for name, array in left.items():
+        other = right[name]
+        if array.ndim and other.ndim and array.shape[1:] == other.shape[1:]:
+            other = np.broadcast_to(other[:1], array.shape) if len(array) != len(other) > 0 else other
+        if array.shape != other.shape or differences(array, other).any():
+            return False
+    return True
+
+
+def _dependence(alone: list[Outputs], shares: list[Outputs], precision: str) -> str | None:
+    for name, example in alone[0].items():
+        halved = precision in ("fp16", "bf16") or example.dtype == np.float16
+        largest = max(magnitudes(outputs[name]).max(initial=0) for outputs in alone)
+        allowed = largest * (_HALF_PRECISION_TOLERANCE if halved else _TOLERANCE)
+        if any(
+            outputs[name].shape != share[name].shape for outputs, share in zip(alone, shares, strict=True)
+        ):
+            return f"The shape of output {name!r} depends on a request's batch mates."
+        worst = max(differences(s[name], o[name]).max(initial=0) for o, s in zip(alone, shares, strict=True))
+        if worst > allowed:
+            return f"Output {name!r} depends on a request's batch mates: it changed by up to {worst:.3g}."
+    return None

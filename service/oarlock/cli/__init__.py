@@ -1,0 +1,37 @@
+"""The `oarlock` command. Each subcommand has a file, and imports what is heavy only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+from oarlock.cli.serve import serve
+from oarlock.errors import SetupError
+from oarlock.version import VERSION
+
+MISUSE = 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serve)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"oarlock {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A model server for Paddle and ONNX models, dense and sparse."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="oarlock")
+    except SetupError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise SystemExit(MISUSE) from None

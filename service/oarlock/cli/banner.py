@@ -1,0 +1,37 @@
+"""What start-up prints once the models have loaded: a table, and a request that works."""
+
+from shlex import quote
+from urllib.parse import quote as url_quote
+
+from oarlock.api.models import ModelInfo, TensorInfo, describe
+from oarlock.core import Core
+from oarlock.logs import printable
+
+_HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Inputs -> outputs")
+
+
+def print_banner(core: Core, url: str) -> None:
+    if core.settings.log_format == "json":
+        return
+    models = [describe(entry) for entry in core.registry.entries()]
+    rows = [_HEADINGS, *(tuple(map(printable, _row(model))) for model in models)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+
+    url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    if ready := [model for model in models if model.state == "ready"]:
+        curl = "curl -s" + (' -H "Authorization: Bearer $OARLOCK_API_KEY"' if core.settings.api_key else "")
+        example = quote(f"{url}/models/{url_quote(ready[0].name, safe='')}/example")
+        lines += ["", "Try it:", f"  {curl} {example} | {curl} {quote(f'{url}/predict')} -d @-"]
+    print("\n".join([*lines, "", f"Console: {url}/    API: {url}/docs", ""]), flush=True)
+
+
+def _row(model: ModelInfo) -> tuple[str, ...]:
+    batch = str(model.batching.max_size) if model.batching.enabled else "no"
+    signature = f"{_tensors(model.inputs)} -> {_tensors(model.outputs)}"
+    facts = (model.name, model.version, model.state, model.backend or "-", model.device or "-")
+    return (*facts, "-", model.error) if model.error else (*facts, batch, signature)
+
+
+def _tensors(tensors: list[TensorInfo]) -> str:
+    return ", ".join(f"{t.name} {'sparse ' if t.sparse else ''}{t.dtype}{t.shape or []}" for t in tensors)

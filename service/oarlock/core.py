@@ -1,0 +1,66 @@
+"""Everything below the protocols, wired together. The server and the offline commands both run on it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+
+from oarlock.engine import Engine
+from oarlock.errors import SetupError
+from oarlock.metrics import Metrics, Stats
+from oarlock.private_copies import PrivateCopies
+from oarlock.registry.locations import scanner_for
+from oarlock.registry.manager import Registry
+from oarlock.registry.readiness import Readiness
+from oarlock.servable import open_servable
+from oarlock.served import Served
+from oarlock.settings import Settings
+from oarlock.source import Source
+from oarlock.workers.json_helper import JsonHelper
+
+
+class Core:
+    def __init__(self, settings: Settings) -> None:
+        """Raises `SetupError` where PATH or the cache cannot be used."""
+        self.settings = settings
+        self.metrics = Metrics()
+        self.registry = Registry(scanner_for(settings.path), self._open, self.metrics)
+        self.readiness = Readiness(self.registry, settings.ready)
+        self.engine = Engine(settings, self.registry, self.metrics)
+        self.json = JsonHelper(self.engine.tensor_limit)
+        try:
+            PrivateCopies(settings.cache_dir).close()
+        except OSError as error:
+            raise SetupError(
+                f"The cache {settings.cache_dir} cannot be written ({error.strerror}); set --cache-dir."
+            ) from None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """The block begins while the models are still loading."""
+        async with AsyncExitStack() as stack:
+            self._copies = stack.enter_context(closing(PrivateCopies(self.settings.cache_dir)))
+            stack.push_async_callback(self.json.close)
+            stack.push_async_callback(self.registry.close)
+            self._scanned = asyncio.Event()
+            stack.callback(asyncio.create_task(self._follow_the_folder()).cancel)
+            yield
+
+    async def loaded(self) -> None:
+        """Wait until each model that was found at start has loaded or failed."""
+        await self._scanned.wait()
+        await self.registry.until(lambda: not self.registry.is_loading())
+
+    async def _follow_the_folder(self) -> None:
+        await self.registry.rescan()
+        self.readiness.begin()
+        self._scanned.set()
+        if self.settings.poll_seconds:
+            await self.registry.poll(self.settings.poll_seconds)
+
+    @asynccontextmanager
+    async def _open(self, source: Source, stats: Stats) -> AsyncIterator[Served]:
+        async with (
+            self._copies.of(source) as copy,
+            open_servable(source, copy, self.settings, stats) as served,
+        ):
+            yield served

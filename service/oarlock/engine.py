@@ -1,0 +1,84 @@
+"""The way to a model for every protocol and every pipeline step.
+
+with engine.admit() as call:
+    call.hold(len(body))
+    served = engine.route(call, name, version)    # its signature gives the dtypes to decode to
+    outputs = await engine.infer(call, tensors)
+    ...                                           # send the reply inside the block
+"""
+
+import asyncio
+from collections.abc import Sequence
+from time import monotonic
+
+from oarlock.call import Budget, Call
+from oarlock.errors import InvalidInput, NotFound
+from oarlock.limits import MIB, Limit
+from oarlock.metrics import Metrics
+from oarlock.registry.manager import Registry
+from oarlock.served import Served
+from oarlock.settings import Settings
+from oarlock.tensors import Outputs, Tensor, stored_bytes
+
+THREAD_BYTES = 2 * MIB
+"""Work on more than this goes to a thread, so that it holds up no other request."""
+
+
+class Engine:
+    def __init__(self, settings: Settings, registry: Registry, metrics: Metrics) -> None:
+        self.registry = registry
+        self.budget = Budget(Limit.of_mib(settings.max_pending_mb, "--max-pending-mb"))
+        self.body_limit = Limit.of_mib(settings.max_body_mb, "--max-body-mb")
+        self.tensor_limit = Limit.of_mib(settings.max_tensor_mb, "--max-tensor-mb")
+        self._unrouted = metrics.unrouted
+
+    def admit(self) -> Call:
+        return Call(self.budget, self._unrouted)
+
+    def refuse_early(self, call: Call, name: str | None, version: str | None = None) -> None:
+        """Before a large body is read: raise what `route` would, but lease nothing while it arrives."""
+        try:
+            entry = self.registry.find(name, version)
+        except (InvalidInput, NotFound):
+            return  # The body may still say otherwise.
+        call.attach(entry)
+        call.release()
+
+    def route(self, call: Call, name: str | None, version: str | None = None) -> Served:
+        return call.attach(self.registry.find(name, version))
+
+    async def infer(
+        self,
+        call: Call,
+        given: dict[str, Tensor],
+        wanted: Sequence[str] | None = None,
+        timeout_ms: float | None = None,
+    ) -> Outputs:
+        """Check the inputs, queue them, and return the `wanted` outputs, or all. The call must be routed.
+
+        `given` is emptied, so that the unchecked arrays do not wait in the queue beside the checked ones.
+        """
+        entry = call.entry
+        assert entry is not None and entry.served is not None
+        served = entry.served
+        if wanted:
+            served.signature.check_outputs(wanted)
+        call.deadline = min(
+            call.deadline, call.started + (timeout_ms or entry.source.manifest.timeout_ms) / 1000
+        )
+
+        if sum(map(stored_bytes, given.values())) > THREAD_BYTES:
+            tensors = await asyncio.to_thread(served.signature.bind, given, self.tensor_limit)
+        else:
+            tensors = served.signature.bind(given, self.tensor_limit)
+        given.clear()
+        call.hold(sum(map(stored_bytes, tensors.values())))
+        call.check_fair_share()
+
+        call.submitted = monotonic()
+        outputs = await served.run(tensors, call)
+        call.release()
+        if wanted:
+            outputs = {name: outputs[name] for name in wanted}
+        call.hold(sum(map(stored_bytes, outputs.values())), "The reply")
+        return outputs

@@ -1,0 +1,49 @@
+"""What PATH is, and where its models and their versions lie."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from oarlock.backends.files import models_in, visible
+from oarlock.errors import LoadError
+
+_NEVER_MODELS = ("lost+found", "__pycache__", "__MACOSX", "@eaDir")
+
+
+def name_of(text: str) -> str:
+    """A file name as text that JSON can carry."""
+    return os.fsencode(text).decode(errors="replace")
+
+
+def yaml_in(folder: Path, stem: str) -> Path | None:
+    found = [path for path in (folder / f"{stem}.yaml", folder / f"{stem}.yml") if os.path.lexists(path)]
+    if len(found) > 1:
+        raise LoadError(f"The folder holds both {stem}.yaml and {stem}.yml; remove one.")
+    return found[0] if found else None
+
+
+def model_folders(repository: Path) -> list[Path]:
+    return [path for path in visible(repository) if path.is_dir() and path.name not in _NEVER_MODELS]
+
+
+def version_folders(model: Path) -> list[tuple[int, Path]]:
+    return [(int(path.name), path) for path in model_folders(model) if _is_number(path.name)]
+
+
+def holds_a_version(folder: Path) -> bool:
+    return bool(models_in(folder)) or any((folder / f"pipeline.{ext}").exists() for ext in ("yaml", "yml"))
+
+
+def is_repository(path: Path) -> bool:
+    """Otherwise the folder is one model."""
+    if any((path / f"{stem}.{ext}").exists() for stem in ("model", "pipeline") for ext in ("yaml", "yml")):
+        return False
+    for folder in model_folders(path):
+        with suppress(OSError):
+            if not _is_number(folder.name) and (holds_a_version(folder) or version_folders(folder)):
+                return True
+    return not (models_in(path) or version_folders(path))
+
+
+def _is_number(name: str) -> bool:
+    return name.isascii() and name.isdigit()

@@ -1,0 +1,41 @@
+"""What the registry holds for each loaded version: a model with its workers, or a pipeline."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from oarlock.checks.loading import Report
+from oarlock.inputs.binding import Signature
+from oarlock.tensors import Outputs, Tensors
+from oarlock.ticket import Ticket
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerStatus:
+    pid: int | None
+    state: str
+    resident_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    max_batch_size: int = 1
+    queue_depth: int = 0
+    workers: tuple[WorkerStatus, ...] = ()
+
+
+class Served(Protocol):
+    signature: Signature
+    report: Report
+    example: Tensors
+    """Inputs that make a valid request."""
+
+    def trouble(self) -> str | None:
+        """Why it cannot answer for now."""
+
+    def status(self) -> Status: ...
+
+    def check_room(self) -> None:
+        """Raise `Overloaded` if a request would be refused, so that none is decoded in vain."""
+
+    async def run(self, tensors: Tensors, ticket: Ticket) -> Outputs:
+        """Run inputs that `signature` has bound, and return every output."""

@@ -1,0 +1,131 @@
+"""The app in uvicorn, with this project's rules for starting and stopping."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import socket
+import ssl
+from collections.abc import Callable
+from time import monotonic
+from types import FrameType
+from typing import Any
+
+import uvicorn
+
+from oarlock.app import app_for
+from oarlock.core import Core
+from oarlock.errors import SetupError
+from oarlock.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
+_TICKS_A_SECOND = 10
+
+
+class Server(uvicorn.Server):
+    def __init__(self, settings: Settings, on_loaded: Callable[[Core, str], None]) -> None:
+        """`on_loaded` gets the server's URL once the models found at start have loaded or failed."""
+        self._core = Core(settings)
+        self._on_loaded = on_loaded
+        self._stop_at: float | None = None
+        self._unattended: dict[Any, tuple[Any, float]] = {}
+        super().__init__(_config(self._core))
+        self._socket = _listen(settings)
+
+    def serve_until_stopped(self) -> None:
+        self.run([self._socket])
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        host, port = self._socket.getsockname()[:2]
+        url = f"{'https' if self.config.ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        log.info("Listening on %s", url)
+        self._announcing = asyncio.create_task(self._announce(url))
+
+    async def _announce(self, url: str) -> None:
+        await self._core.loaded()
+        if self._stop_at is None:
+            self._on_loaded(self._core, url)
+            log.info("The models found at start have loaded or failed.")
+        # What start-up made never becomes garbage, so collections need not walk it again.
+        gc.collect()
+        gc.freeze()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's own, this lets the process exit with status 0."""
+        if sig == signal.SIGINT and self._stop_at is not None:
+            raise SystemExit(130)
+        delay = self._core.settings.shutdown_delay_seconds if sig == signal.SIGTERM else 0
+        self._core.readiness.stopping = True
+        self._stop_at = self._stop_at or monotonic() + delay
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_SECOND == 0:
+            self._drop_stalled_connections()
+        return await super().on_tick(counter) or (self._stop_at is not None and monotonic() >= self._stop_at)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("Stopping, once the requests in hand have been answered.")
+        stopping = asyncio.create_task(super().shutdown(sockets))
+        while not (await asyncio.wait([stopping], timeout=1))[0]:
+            self._drop_stalled_connections()
+        stopping.result()
+
+    def _drop_stalled_connections(self) -> None:
+        """Those that no handler or timer attends: headers that never end, or a reply that is never read."""
+        now, unattended = monotonic(), {}
+        for connection in list(self.server_state.connections):
+            peer: Any = connection
+            is_handled = peer.cycle is not None and not peer.cycle.response_complete
+            unsent = peer.transport.get_write_buffer_size()
+            if not unsent and (is_handled or peer.timeout_keep_alive_task is not None):
+                continue
+            state = (peer.cycle, unsent)
+            last, since = self._unattended.get(peer, (state, now))
+            unattended[peer] = (state, since if last == state else now)
+            if now - unattended[peer][1] > self._core.settings.stall_timeout_seconds:
+                peer.transport.abort()
+        self._unattended = unattended
+
+
+def _config(core: Core) -> uvicorn.Config:
+    settings = core.settings
+    config = uvicorn.Config(
+        app_for(core),
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        interface="asgi3",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except (OSError, ssl.SSLError) as error:
+        raise SetupError(
+            f"--tls-cert and --tls-key must be a PEM certificate and its key: {error}."
+        ) from None
+    return config
+
+
+def _listen(settings: Settings) -> socket.socket:
+    """Bound before any model loads, so that a taken port is the first thing said."""
+    try:
+        addresses = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        family, *_, address = min(addresses, key=lambda found: found[0] != socket.AF_INET)
+        return socket.create_server(address[:2], family=family, dualstack_ipv6=address[0] == "::")
+    except (OSError, UnicodeError) as error:
+        reason = os.strerror(number) if (number := getattr(error, "errno", None) or 0) > 0 else error
+        raise SetupError(
+            f"Cannot listen on {settings.host} port {settings.port} ({reason}); set --host or --port."
+        ) from None

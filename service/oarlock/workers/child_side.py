@@ -1,0 +1,32 @@
+"""The first step of every child process."""
+
+import ctypes
+import os
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+
+
+@contextmanager
+def connect() -> Iterator[socket.socket]:
+    """The socket to the front. The block ends quietly when the front closes it."""
+    descriptor, front = map(int, sys.argv[1:])
+    if sys.platform == "linux":
+        # A child in the middle of a run would not see its socket close.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        # Short of memory, the kernel should take a child, which restarts, and not the front.
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+    if os.getppid() != front:
+        sys.exit()
+    # A crash loop must not fill the disk.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with socket.socket(fileno=descriptor) as connection, suppress(ConnectionError, EOFError):
+        connection.set_inheritable(False)
+        yield connection

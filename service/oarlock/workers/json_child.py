@@ -1,0 +1,68 @@
+"""A process that reads large JSON bodies, since the parsers hold the GIL."""
+
+import socket
+from typing import Any
+
+import numpy as np
+
+from oarlock.codecs.json_reader import JsonReader, JsonRules, Path
+from oarlock.errors import InvalidInput, OarlockError, TooLarge
+from oarlock.limits import Limit
+from oarlock.tensors import Array, stored_bytes
+from oarlock.workers.child_side import connect
+from oarlock.workers.frames import read_frame, write_frame
+
+_NARROW_INTEGERS = (np.int8, np.int16, np.int32)
+
+
+def _read_next(connection: socket.socket) -> None:
+    header, tensors = read_frame(connection)
+    found: list[tuple[Path, Array | InvalidInput]] = []
+    try:
+        document = _without_tensors(
+            JsonReader().read(tensors["body"].tobytes(), JsonRules(**header["rules"])), (), found
+        )
+        arrays = {
+            str(at): _narrowed(item) for at, (_, item) in enumerate(found) if isinstance(item, np.ndarray)
+        }
+        # Strings would have to be built in the front, one by one, before it could refuse them.
+        strings = sum(stored_bytes(array) for array in arrays.values() if array.dtype.hasobject)
+        Limit(**header["limit"]).check(strings, "The request's tensors")
+    except (OarlockError, MemoryError) as fault:
+        error = (
+            fault
+            if isinstance(fault, OarlockError)
+            else TooLarge("There is too little memory to read this body.")
+        )
+        write_frame(connection, {"code": error.code, "error": str(error)}, {})
+        return
+    places = [(path, str(item) if isinstance(item, InvalidInput) else None) for path, item in found]
+    write_frame(connection, {"document": document, "places": places}, arrays)
+
+
+def _without_tensors(node: Any, path: Path, found: list[tuple[Path, Array | InvalidInput]]) -> Any:
+    if isinstance(node, np.ndarray | InvalidInput):
+        found.append((path, node))
+        return None
+    if isinstance(node, dict):
+        return {key: _without_tensors(value, (*path, key), found) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_without_tensors(value, (*path, at), found) for at, value in enumerate(node)]
+    return node
+
+
+def _narrowed(array: Array) -> Array:
+    """As int64, a body of `0,` would reach the front at four times its size."""
+    if array.dtype.kind != "i" or not array.size:
+        return array
+    lowest, highest = array.min(), array.max()
+    fitting = (
+        kind for kind in _NARROW_INTEGERS if np.iinfo(kind).min <= lowest and highest <= np.iinfo(kind).max
+    )
+    return array.astype(next(fitting, np.int64), copy=False)
+
+
+if __name__ == "__main__":
+    with connect() as front:
+        while True:
+            _read_next(front)

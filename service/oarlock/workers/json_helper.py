@@ -1,0 +1,80 @@
+"""Reading JSON bodies without holding the event loop: here where that is quick, else in a child."""
+
+import asyncio
+from dataclasses import asdict
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from oarlock.codecs.json_reader import JsonReader, JsonRules, NotQuick
+from oarlock.errors import InvalidInput, WorkerCrashed, error_for
+from oarlock.limits import Limit
+from oarlock.workers.frames import Frame
+from oarlock.workers.process import Child, ChildDied
+
+_IDLE_SECONDS = 20
+
+
+class JsonHelper:
+    """The child starts with the first large body, and ends when none has come for a while."""
+
+    def __init__(self, tensor_limit: Limit) -> None:
+        self._reader = JsonReader()
+        self._limit = tensor_limit
+        self._turn = asyncio.Lock()
+        self._child: Child | None = None
+        self._retirement: asyncio.Task[None] | None = None
+
+    async def read(self, body: bytes, rules: JsonRules) -> Any:
+        try:
+            return self._reader.read(body, rules, quick=True)
+        except NotQuick:
+            pass
+        async with self._turn:
+            header, arrays = await self._ask(body, rules)
+        if "error" in header:
+            raise error_for(header["code"], header["error"])
+        for at, ((*path, last), problem) in enumerate(header["places"]):
+            reduce(getitem, path, header["document"])[last] = (
+                InvalidInput(problem) if problem else arrays[str(at)]
+            )
+        return header["document"]
+
+    async def close(self) -> None:
+        if self._retirement is not None:
+            self._retirement.cancel()
+        await self._end_child()
+
+    async def _ask(self, body: bytes, rules: JsonRules) -> Frame:
+        if self._retirement is not None:
+            self._retirement.cancel()
+        try:
+            try:
+                return await self._ask_once(body, rules)
+            except ChildDied:
+                return await self._ask_once(body, rules)
+        except ChildDied as death:
+            raise WorkerCrashed(f"The process that was reading this body {death}, twice.") from None
+        finally:
+            self._retirement = asyncio.create_task(self._retire())
+
+    async def _ask_once(self, body: bytes, rules: JsonRules) -> Frame:
+        self._child = self._child or await Child.start("oarlock.workers.json_child", "the JSON reader")
+        header = {"rules": asdict(rules), "limit": asdict(self._limit)}
+        try:
+            return await self._child.ask(header, {"body": np.frombuffer(body, np.uint8)})
+        except BaseException:
+            await self._end_child()  # After a cancellation, its answer would go to the next caller.
+            raise
+
+    async def _retire(self) -> None:
+        await asyncio.sleep(_IDLE_SECONDS)
+        await asyncio.shield(self._end_child())
+
+    async def _end_child(self) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            child.kill()
+            await child.ended()

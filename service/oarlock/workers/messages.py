@@ -1,0 +1,22 @@
+"""The typed parts of a model worker's frames."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from oarlock.backends.base import LoadSpec
+from oarlock.checks.loading import Report
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A worker's first frame. It answers with a `Report` and its sample, or with an error."""
+
+    spec: LoadSpec
+    folder: Path
+    """The version's private copy, which holds its `golden/`."""
+
+
+ORDER = TypeAdapter(Order)
+REPORT = TypeAdapter(Report)

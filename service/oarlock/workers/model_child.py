@@ -1,0 +1,69 @@
+"""A worker process: load one model, check it, then run each batch that comes."""
+
+import gc
+import os
+import socket
+import sys
+from time import perf_counter
+
+from oarlock.backends.model import Model, summarize
+from oarlock.checks.loading import check_model
+from oarlock.errors import LoadError, ModelError, OarlockError
+from oarlock.tensors import Tensors
+from oarlock.workers.child_side import connect
+from oarlock.workers.frames import read_frame, write_frame
+from oarlock.workers.messages import ORDER, REPORT, Order
+
+
+def main(connection: socket.socket) -> None:
+    order = ORDER.validate_json(read_frame(connection)[0]["order"])
+    try:
+        model = Model(order.spec)
+        report, sample = check_model(model, order.spec.manifest, order.folder / "golden")
+    except Exception as error:
+        unforeseen = f"The model could not be loaded: {type(error).__name__}: {summarize(error)}"
+        message = str(error) if isinstance(error, LoadError) else unforeseen
+        write_frame(connection, {"error": _without_paths(message, order)}, {})
+        return
+    write_frame(connection, {"report": REPORT.dump_json(report).decode()}, sample)
+    gc.freeze()
+    while True:
+        _run_next(connection, model, order, sample if report.warmed_up else None)
+
+
+def _run_next(connection: socket.socket, model: Model, order: Order, sample: Tensors | None) -> None:
+    header, tensors = read_frame(connection)
+    started = perf_counter()
+    try:
+        outputs = model.run(tensors)
+    except OarlockError as error:
+        reply = {
+            "seconds": perf_counter() - started,
+            "code": error.code,
+            "error": _without_paths(str(error), order),
+        }
+        if header["lone"] and sample is not None and isinstance(error, ModelError):
+            _exit_if_broken(model, sample)
+        write_frame(connection, reply, {})
+    else:
+        write_frame(connection, {"seconds": perf_counter() - started}, outputs)
+
+
+def _exit_if_broken(model: Model, sample: Tensors) -> None:
+    """A CUDA fault is permanent. The request may then be innocent, and the front retries it."""
+    try:
+        model.run(sample)
+    except OarlockError as error:
+        print(f"The warm-up sample no longer runs. {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+def _without_paths(message: str, order: Order) -> str:
+    for folder in (order.folder, order.spec.cache_dir, sys.prefix):
+        message = message.replace(f"{folder}/", "")
+    return message.encode(errors="replace").decode()
+
+
+if __name__ == "__main__":
+    with connect() as front:
+        main(front)

@@ -1,0 +1,189 @@
+"""One child process, from the front's side."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import cast
+
+from oarlock.tensors import Tensors
+from oarlock.workers.frames import PREFIX, Frame, Header, new_buffer, pack, unpack
+
+log = logging.getLogger(__name__)
+
+_SOCKET_BYTES = 8 << 20  # The kernel caps this at net.core.wmem_max.
+_SCRATCH_BYTES = 128 << 10
+_EXIT_SECONDS = 2
+_SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY")
+
+
+class ChildDied(Exception):
+    """The message says how, such as "was killed by SIGSEGV"."""
+
+
+class Child(asyncio.BufferedProtocol):
+    """Started fresh and never forked. It runs `module`, whose first step is `child_side.connect()`."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.pid = process.pid
+        self.on_frame: Callable[[Frame], None] = lambda frame: None
+        self._process = process
+        self._transport: asyncio.Transport | None = None
+        self._disconnected = asyncio.Event()
+        self._killed_because: str | None = None
+        self._scratch = self._buffer = new_buffer(_SCRATCH_BYTES)
+        self._filled = 0
+
+    @classmethod
+    async def start(cls, module: str, label: str, threads: int = 1) -> "Child":
+        loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            for end in (ours, theirs):
+                with suppress(OSError):
+                    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+            try:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", module, str(theirs.fileno()), str(os.getpid())],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[theirs.fileno()],
+                    env=_environment(threads),
+                    start_new_session=True,  # Ctrl-C is for the front, which first finishes its requests.
+                )
+            except OSError as error:
+                ours.close()
+                raise ChildDied(f"could not be started ({error.strerror})") from None
+        child = cls(process)
+        try:
+            await loop.connect_read_pipe(lambda: _Output(label), process.stdout)
+            await loop.create_unix_connection(lambda: child, sock=ours)
+        except BaseException:
+            process.kill()
+            process.wait()
+            raise
+        return child
+
+    def send(self, header: Header, tensors: Tensors) -> None:
+        """A child that has died drops it, and `ended` tells."""
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.writelines(pack(header, tensors))
+
+    async def ask(self, header: Header, tensors: Tensors) -> Frame:
+        """Send one frame and wait for one."""
+        replies: list[Frame] = []
+        answered = asyncio.Event()
+
+        def keep(frame: Frame) -> None:
+            replies.append(frame)
+            answered.set()
+
+        self.on_frame = keep
+        self.send(header, tensors)
+        waits = [asyncio.create_task(event.wait()) for event in (answered, self._disconnected)]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
+        if not replies:
+            raise ChildDied(await self.ended())
+        return replies.pop()
+
+    def kill(self, because: str | None = None) -> None:
+        self._killed_because = self._killed_because or because
+        self._process.kill()
+        if self._transport is not None:
+            self._transport.abort()
+
+    @property
+    def connected(self) -> bool:
+        return not self._disconnected.is_set()
+
+    async def ended(self) -> str:
+        """Wait for the child's end, reap it, and say how it ended."""
+        await self._disconnected.wait()
+        patience = monotonic() + _EXIT_SECONDS
+        while (status := self._process.poll()) is None:  # Its socket closes before it can be reaped.
+            if monotonic() > patience:
+                self._process.kill()
+            await asyncio.sleep(0.005)
+        if self._killed_because or status >= 0:
+            return self._killed_because or f"exited with status {status}"
+        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
+        name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
+        return f"was killed by {name}{hint}"
+
+    def is_frozen(self) -> bool:
+        return self._proc_file("stat").rpartition(")")[2].split()[:1] == ["T"]
+
+    def resident_bytes(self) -> int:
+        return int((self._proc_file("statm") or "0 0").split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def _proc_file(self, name: str) -> str:
+        try:
+            return Path(f"/proc/{self.pid}/{name}").read_text(errors="replace")
+        except OSError:
+            return ""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._disconnected.set()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer[self._filled :]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._filled += nbytes
+        start = 0
+        while self._filled - start >= PREFIX.size:
+            header_size, size = PREFIX.unpack_from(self._buffer, start)
+            end = start + PREFIX.size + size
+            if end > self._filled:
+                # The rest is read straight into the memory that the arrays will use.
+                if self._buffer is self._scratch:
+                    self._move_to(new_buffer(end - start), start)
+                return
+            body = self._buffer[start + PREFIX.size : end]
+            self.on_frame(
+                unpack(memoryview(bytearray(body)) if self._buffer is self._scratch else body, header_size)
+            )
+            start = end
+        self._move_to(self._scratch, start)
+
+    def _move_to(self, buffer: memoryview, start: int) -> None:
+        rest = self._buffer[start : self._filled]
+        buffer[: len(rest)] = rest
+        self._buffer, self._filled = buffer, len(rest)
+
+
+class _Output(asyncio.Protocol):
+    """What a runtime prints becomes log records, so that JSON logs stay JSON."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+
+    def data_received(self, data: bytes) -> None:
+        for line in data.decode(errors="replace").splitlines():
+            if line.strip():
+                log.warning("%s printed: %s", self._label, line[:2000])
+
+
+def _environment(threads: int) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    return inherited | {
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        "ORT_DISABLE_TELEMETRY": "1",
+        "OMP_NUM_THREADS": str(threads),
+        "OPENBLAS_NUM_THREADS": str(threads),
+    }
