@@ -35,7 +35,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            summary: "{{ $labels.model }} fails {{ $value | humanizePercentage }} of its requests."
+            summary: '{{ or $labels.model "The server" }} fails {{ $value | humanizePercentage }} of its requests.'
 
         - alert: OarlockShedding
           expr: |-
@@ -45,7 +45,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: "{{ $labels.model }} refuses {{ $value | humanizePercentage }} of its requests; add instances or replicas."
+            summary: '{{ or $labels.model "The server" }} refuses {{ $value | humanizePercentage }} of its requests; add instances or replicas.'
 
         - alert: OarlockCrashLoop
           expr: sum by (namespace, instance, model) (increase(oarlock_worker_restarts_total[10m])) > 3

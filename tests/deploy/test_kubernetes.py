@@ -1,0 +1,96 @@
+import functools
+import importlib
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from deploy.shipped import ALERTS, DEPLOY, output_of
+from oarlock.manifest import Manifest
+
+pytestmark = pytest.mark.system
+
+OLDEST_KUBERNETES = "1.27"
+KUSTOMIZATIONS = sorted(
+    str(path.parent.relative_to(DEPLOY / "kubernetes")) for path in DEPLOY.rglob("kustomization.yaml")
+)
+
+
+@functools.cache
+def rendered(kustomization):
+    documents = list(
+        yaml.safe_load_all(output_of("kustomize", "build", DEPLOY / "kubernetes" / kustomization))
+    )
+    by_kind = {document["kind"]: document for document in documents}
+    assert len(by_kind) == len(documents)
+    return by_kind
+
+
+def validate(resource):
+    if resource["apiVersion"] == "monitoring.coreos.com/v1":
+        schemas = importlib.import_module("cloudcoil.models.prometheus_operator.v1")  # Takes seconds.
+        parsed = getattr(schemas, resource["kind"]).model_validate(resource)
+        # These models drop a key that they do not know, so strictness is an unchanged round trip.
+        assert parsed.model_dump(by_alias=True, exclude_unset=True) == resource
+    else:
+        kubernetes_validate.validate(resource, OLDEST_KUBERNETES, strict=True)
+
+
+@pytest.mark.parametrize("kustomization", KUSTOMIZATIONS)
+def test_manifests_pass_strict_validation(kustomization):
+    resources = rendered(kustomization)
+
+    assert resources.keys() >= {"Deployment", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget"}
+    for resource in resources.values():
+        validate(resource)
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "ServiceMonitor"])
+def test_validation_refuses_an_unknown_key(kind):
+    resource = rendered("overlays/prometheus-operator")[kind]
+
+    with pytest.raises((kubernetes_validate.ValidationError, AssertionError)):
+        validate(resource | {"spec": resource["spec"] | {"selectors": {}}})
+
+
+def test_resources_refer_to_each_other():
+    resources = rendered("overlays/prometheus-operator")
+    service, monitor = resources["Service"], resources["ServiceMonitor"]["spec"]
+    template = resources["Deployment"]["spec"]["template"]
+    [container] = template["spec"]["containers"]
+    ports = {port["name"] for port in container["ports"]}
+
+    assert service["spec"]["selector"] == template["metadata"]["labels"]
+    assert (
+        resources["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == template["metadata"]["labels"]
+    )
+    assert {port["targetPort"] for port in service["spec"]["ports"]} == ports == {"http", "grpc"}
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert service["metadata"]["labels"][monitor["jobLabel"]] == "oarlock"
+    claims = [
+        volume["persistentVolumeClaim"] for volume in template["spec"]["volumes"] if "emptyDir" not in volume
+    ]
+    assert [claim["claimName"] for claim in claims] == [
+        resources["PersistentVolumeClaim"]["metadata"]["name"]
+    ]
+
+
+def test_grace_period_outlasts_the_shutdown_delay_and_a_request():
+    pod = rendered("base")["Deployment"]["spec"]["template"]["spec"]
+    variables = {variable["name"]: variable["value"] for variable in pod["containers"][0]["env"]}
+
+    needed = float(variables["OARLOCK_SHUTDOWN_DELAY_SECONDS"]) + Manifest().timeout_ms / 1000
+    assert pod["terminationGracePeriodSeconds"] > needed
+
+
+def test_gpu_overlay_runs_the_gpu_image_on_a_gpu():
+    [container] = rendered("overlays/gpu")["Deployment"]["spec"]["template"]["spec"]["containers"]
+
+    assert container["image"].endswith("/oarlock:gpu")
+    assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
+
+
+def test_operator_gets_the_same_alerts_as_compose():
+    rules = rendered("overlays/prometheus-operator")["PrometheusRule"]["spec"]
+
+    assert rules == ALERTS, "run deploy/kubernetes/overlays/prometheus-operator/update-rules"
