@@ -41,6 +41,15 @@ def simulated_scan(seed=0):
     return np.column_stack([*xyz.reshape(3, -1), rng.random(distance.size)]).astype(np.float32)
 
 
+def read_scan(path):
+    try:
+        return np.frombuffer(path.read_bytes(), "<f4").reshape(-1, 4)
+    except OSError as error:
+        raise SystemExit(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError:
+        raise SystemExit(f"{path} does not hold whole rows of four float32 values.") from None
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
@@ -52,14 +61,19 @@ def main():
     parser.add_argument("--url", default="http://localhost:8000")
     args = parser.parse_args()
 
-    points = np.fromfile(args.scan, "<f4").reshape(-1, 4) if args.scan else simulated_scan()
+    points = read_scan(args.scan) if args.scan else simulated_scan()
     coors, voxels = voxelize(points)
     request = {
         "model": "voxel-backbone",
         "input": {"points": coors.tolist(), "values": voxels.tolist()},
         "output_format": "b64",
     }
-    reply = httpx.post(f"{args.url}/predict", json=request, timeout=60)
+    try:
+        reply = httpx.post(f"{args.url}/predict", json=request, timeout=60)
+    except httpx.TransportError as error:
+        raise SystemExit(
+            f"No answer from {args.url} ({error}). Start `oarlock serve models` first."
+        ) from None
     if reply.is_error:
         raise SystemExit(f"{reply.status_code}: {reply.text}")
     output = reply.json()["outputs"]["heatmap"]
