@@ -10,6 +10,7 @@ import signal
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 from benchmarks.clients import client_kind
@@ -118,4 +119,5 @@ def main():
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that the servers are stopped.
+    warnings.filterwarnings("ignore", "No ccache found")  # Paddle, at import.
     main()

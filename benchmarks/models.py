@@ -98,8 +98,9 @@ def _direction_classifier(folder):
     from tests.support.downloads import ppocr
 
     paddle.disable_signal_handler()
-    shutil.copytree(ppocr("paddle")["cls"], folder, dirs_exist_ok=True)
-    config = paddle.inference.Config(str(folder / "inference.pdmodel"), str(folder / "inference.pdiparams"))
+    graph = ppocr("paddle")["cls"]
+    files = [shutil.copy(file, folder) for file in (graph, graph.with_suffix(".pdiparams"))]
+    config = paddle.inference.Config(*map(str, files))
     config.disable_glog_info()
     config.enable_onednn()
     config.enable_memory_optim()

@@ -9,8 +9,11 @@ function init(args)
 end
 
 function response(status, headers, body)
-  if seen[body] ~= status then
-    seen[body] = status
+  -- A server that gives each reply an id would otherwise pay for a write on every one.
+  local _, id_start = body:find('"id":"', 1, true)
+  local key = id_start and body:sub(1, id_start) .. body:sub((body:find('"', id_start + 1, true))) or body
+  if seen[key] ~= status then
+    seen[key] = status
     replies:write(status, " ", #body, "\n", body)
     replies:flush()
   end
