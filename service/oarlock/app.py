@@ -13,6 +13,8 @@ from oarlock.api.errors import answer_errors_as_json
 from oarlock.api.gateway import Gateway
 from oarlock.api.openapi import openapi_document
 from oarlock.api.predict import Predict
+from oarlock.api.v2 import rest_routes, rest_schema
+from oarlock.api.v2.rest_infer import RestInfer
 from oarlock.core import Core
 from oarlock.settings import Settings
 from oarlock.version import VERSION
@@ -31,7 +33,7 @@ def app_for(core: Core) -> ASGIApp:
 
     app = Gateway(
         core,
-        hot_routes=[Predict(core).route],
+        hot_routes=[Predict(core).route, RestInfer(core).route],
         title="Oarlock",
         description="A model server for Paddle and ONNX models, dense and sparse.",
         version=VERSION,
@@ -43,7 +45,9 @@ def app_for(core: Core) -> ASGIApp:
     answer_errors_as_json(app)
     app.include_router(models.router(core.registry))
     app.include_router(health.router(core))
-    app.openapi = cache(partial(openapi_document, app, [predict_schema.OPERATION]))  # type: ignore[method-assign]
+    app.include_router(rest_routes.router(core))
+    hot_operations = [predict_schema.OPERATION, *rest_schema.OPERATIONS]
+    app.openapi = cache(partial(openapi_document, app, hot_operations))  # type: ignore[method-assign]
 
     if not core.settings.cors_origins:
         return app

@@ -1,0 +1,168 @@
+"""Metadata, configuration, statistics and the repository, as the documents that both transports send."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from oarlock.api.v2.terms import Parameters, Unsupported
+from oarlock.codecs.v2_tensors import DATATYPES
+from oarlock.errors import Unavailable
+from oarlock.metrics import Stats
+from oarlock.registry.entry import Entry
+from oarlock.registry.manager import Registry
+from oarlock.served import Served
+from oarlock.signature import InputSpec, OutputSpec
+from oarlock.tensors import DTYPES
+from oarlock.version import VERSION
+
+Document = dict[str, Any]
+
+SERVER_METADATA: Document = {
+    "name": "oarlock",
+    "version": VERSION,
+    "extensions": [
+        "binary_tensor_data",
+        "model_configuration",
+        "model_repository",
+        "schedule_policy",
+        "statistics",
+    ],
+}
+_PLATFORMS = {"onnx": "onnxruntime_onnx", "paddle": "paddle_inference"}
+_STATES = {"ready": "READY", "loading": "LOADING", "draining": "UNLOADING"}
+
+
+class Catalog:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def check_ready(self, name: str, version: str | None) -> None:
+        entry = self._registry.find(name, version)
+        if entry.state != "ready":
+            raise Unavailable(entry.why_unavailable())
+
+    def metadata(self, name: str, version: str | None) -> Document:
+        entry, served = self._loaded(name, version)
+        return {
+            "name": entry.name,
+            "versions": [entry.version] if version else [e.version for e in self._ready(name)],
+            "platform": _platform(entry),
+            "inputs": [_metadata(spec) for spec in served.signature.raw_inputs.values()],
+            "outputs": [_metadata(spec) for spec in served.signature.outputs.values()],
+        }
+
+    def config(self, name: str, version: str | None) -> Document:
+        """A key that does not apply is left out: even a null changes what perf_analyzer does."""
+        entry, served = self._loaded(name, version)
+        rows = max_batch_size(served)
+        config = {
+            "name": entry.name,
+            "platform": _platform(entry),
+            "backend": entry.source.backend,
+            "max_batch_size": rows,
+            "input": [_config(spec, rows) for spec in served.signature.raw_inputs.values()],
+            "output": [_config(spec, rows) for spec in served.signature.outputs.values()],
+        }
+        if workers := served.status().workers:
+            kind = "KIND_GPU" if served.report.description.device.startswith("gpu") else "KIND_CPU"
+            config["instance_group"] = [{"name": entry.name, "kind": kind, "count": len(workers)}]
+        if rows:
+            wait = round(entry.source.manifest.batching.max_wait_ms * 1000)
+            config["dynamic_batching"] = {"max_queue_delay_microseconds": wait}
+        return config
+
+    def statistics(self, name: str | None, version: str | None) -> Document:
+        entries = self._ready(name)
+        if name is not None and (version or not entries):
+            entries = [self._loaded(name, version)[0]]
+        return {
+            "model_stats": [
+                {"name": entry.name, "version": entry.version, **_statistics(entry.stats)}
+                for entry in entries
+            ]
+        }
+
+    def index(self, only_ready: bool) -> list[Document]:
+        """A version that is being replaced in place is listed once, as requests find it."""
+        versions = dict.fromkeys((entry.name, entry.version) for entry in self._registry.entries())
+        return [
+            {
+                "name": entry.name,
+                "version": entry.version,
+                "state": _STATES.get(entry.state, "UNAVAILABLE"),
+                "reason": entry.error or ("unloaded" if entry.state == "stopped" else ""),
+            }
+            for entry in (self._registry.find(*version) for version in versions)
+            if entry.state == "ready" or not only_ready
+        ]
+
+    async def load(self, name: str, parameters: Parameters) -> None:
+        if any(key == "config" or key.startswith("file:") for key in parameters):
+            raise Unsupported("uploaded files and configs")
+        await self._registry.load(name)
+
+    async def unload(self, name: str, parameters: Parameters) -> None:
+        if parameters.get("unload_dependents") and self._registry.find(name).source.pipeline:
+            raise Unsupported("unloading a pipeline's models with it")
+        await self._registry.unload(name)
+
+    def _loaded(self, name: str, version: str | None) -> tuple[Entry, Served]:
+        entry = self._registry.find(name, version)
+        if entry.served is None or entry.phase != "ready":
+            raise Unavailable(entry.why_unavailable())
+        return entry, entry.served
+
+    def _ready(self, name: str | None) -> list[Entry]:
+        ready = (e for e in self._registry.entries() if e.phase == "ready" and name in (None, e.name))
+        return list({(entry.name, entry.version): entry for entry in ready}.values())
+
+
+def max_batch_size(served: Served) -> int:
+    """Above 0, it tells a client that dimension 0 of every tensor counts rows. A sparse pair's does not."""
+    signature = served.signature
+    specs: Iterable[InputSpec | OutputSpec] = (*signature.inputs.values(), *signature.outputs.values())
+    has_rows = (
+        all(spec.shape and spec.shape[0] == -1 for spec in specs)
+        and not any(spec.sparse for spec in signature.inputs.values())
+        and all(spec.split == "rows" for spec in signature.outputs.values())
+    )
+    return served.status().max_batch_size if has_rows and served.report.batching.batches else 0
+
+
+def _platform(entry: Entry) -> str:
+    backend = entry.source.backend or ""
+    return _PLATFORMS.get(backend, backend)
+
+
+def _shape(spec: InputSpec | OutputSpec) -> list[int]:
+    """The protocol cannot say that a rank is unknown."""
+    return [-1] if spec.shape is None else list(spec.shape)
+
+
+def _metadata(spec: InputSpec | OutputSpec) -> Document:
+    return {"name": spec.name, "datatype": DATATYPES[DTYPES[spec.dtype]], "shape": _shape(spec)}
+
+
+def _config(spec: InputSpec | OutputSpec, rows: int) -> Document:
+    data_type = "STRING" if spec.dtype == "string" else DATATYPES[DTYPES[spec.dtype]]
+    return {"name": spec.name, "data_type": f"TYPE_{data_type}", "dims": _shape(spec)[1 if rows else 0 :]}
+
+
+def _statistics(stats: Stats) -> Document:
+    def duration(count: int, seconds: float = 0) -> Document:
+        return {"count": count, "ns": max(round(seconds * 1e9), 0)}
+
+    succeeded, ran = stats.outcomes["ok"], stats.queue_seconds.count
+    return {
+        "inference_count": int(stats.batch_size.total),
+        "execution_count": stats.batch_size.count,
+        "inference_stats": {
+            "success": duration(succeeded, stats.request_seconds.total - stats.failed_seconds),
+            "fail": duration(stats.request_seconds.count - succeeded, stats.failed_seconds),
+            "queue": duration(ran, stats.queue_seconds.total),
+            "compute_input": duration(ran),
+            "compute_infer": duration(ran, stats.caller_run_seconds),
+            "compute_output": duration(ran),
+            "cache_hit": duration(0),
+            "cache_miss": duration(0),
+        },
+    }

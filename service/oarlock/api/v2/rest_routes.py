@@ -1,0 +1,154 @@
+"""The REST routes under /v2, but for infer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.requests import ClientDisconnect
+
+from oarlock.api.envelopes import Envelope, read_envelope
+from oarlock.api.errors import StalledUpload, documented
+from oarlock.api.keys import Keys
+from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
+from oarlock.api.v2.rest_schema import TAG
+from oarlock.api.v2.terms import Unsupported
+from oarlock.codecs.json_reader import JsonRules
+from oarlock.core import Core
+from oarlock.errors import InvalidInput, TooLarge, Unavailable
+
+_MAX_BODY_BYTES = 64 << 10
+_MODEL = "/models/{name}"
+_VERSION = "/models/{name}/versions/{version}"
+_UNSUPPORTED_ROUTES = {
+    "shared memory": ["/systemsharedmemory/{rest:path}", "/cudasharedmemory/{rest:path}"],
+    "trace settings": ["/trace/setting", f"{_MODEL}/trace/setting"],
+    "log settings": ["/logging"],
+    "text generation": [f"{to}/generate{form}" for to in (_MODEL, _VERSION) for form in ("", "_stream")],
+}
+
+
+class IndexRequest(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    ready: bool = Field(False, description="List only the versions that are ready.")
+
+
+class ControlRequest(BaseModel):
+    parameters: dict[str, Any] | None = None
+
+
+def router(core: Core) -> APIRouter:
+    routes = APIRouter(prefix="/v2", tags=[TAG])
+    catalog = Catalog(core.registry)
+
+    @routes.get("", summary="The server's name, version and extensions", responses=documented("unauthorized"))
+    async def server_metadata() -> Document:
+        return SERVER_METADATA
+
+    @routes.get("/health/live", summary="200 while the process answers")
+    async def server_live() -> Document:
+        return {"live": True}
+
+    @routes.get("/health/ready", summary="200 while /readyz is", responses=documented("unavailable"))
+    async def server_ready() -> Document:
+        if reason := core.readiness.why_not():
+            raise Unavailable(reason)
+        return {"ready": True}
+
+    # Before the routes of one model, so that it wins over a model named "stats".
+    @routes.get("/models/stats", summary="Statistics of every model", responses=documented("unauthorized"))
+    async def all_statistics() -> Document:
+        return catalog.statistics(None, None)
+
+    def ready(name: str, version: str | None) -> Document:
+        catalog.check_ready(name, version)
+        return {"name": name, "ready": True}
+
+    _add_model_routes(routes, "", "Inputs and outputs", catalog.metadata)
+    _add_model_routes(routes, "/ready", "200 while it can answer", ready)
+    _add_model_routes(routes, "/config", "Configuration, in Triton's form", catalog.config)
+    _add_model_routes(routes, "/stats", "Statistics, in Triton's form", catalog.statistics)
+    _add_repository_routes(routes, core, catalog)
+    for feature, paths in _UNSUPPORTED_ROUTES.items():
+        for path in paths:
+            routes.add_route(f"/v2{path}", _refusal(feature), ["GET", "POST"], include_in_schema=False)
+    return routes
+
+
+def _add_model_routes(
+    routes: APIRouter, suffix: str, summary: str, answer: Callable[[str, str | None], Document]
+) -> None:
+    errors = documented("unauthorized", "not_found", "unavailable")
+
+    @routes.get(_MODEL + suffix, summary=f"A model: {summary}", responses=errors)
+    async def of_model(name: str) -> Document:
+        return answer(name, None)
+
+    @routes.get(_VERSION + suffix, summary=f"One version: {summary}", responses=errors)
+    async def of_version(name: str, version: str) -> Document:
+        return answer(name, version)
+
+
+def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> None:
+    keys = Keys(core.settings)
+    refusals = ("invalid_input", "unauthorized", "too_large")
+    index_body = {"content": {"application/json": {"schema": IndexRequest.model_json_schema()}}}
+
+    async def admin_parameters(request: Request) -> dict[str, Any]:
+        keys.check_admin(request.headers.get("authorization", "").encode("latin-1"))
+        return (await _read_body(request, core, ControlRequest)).parameters or {}
+
+    @routes.post(
+        "/repository/index",
+        summary="Every version of every model, and its state",
+        responses=documented(*refusals),
+        openapi_extra={"requestBody": index_body},
+    )
+    async def index(request: Request) -> list[Document]:
+        return catalog.index((await _read_body(request, core, IndexRequest)).ready)
+
+    @routes.post(
+        f"/repository{_MODEL}/load",
+        summary="Load or reload a model, with the admin key",
+        responses=documented(*refusals, "load_failed", "forbidden", "not_found"),
+    )
+    async def load(name: str, request: Request) -> Document:
+        await catalog.load(name, await admin_parameters(request))
+        return {"name": name, "load": True}
+
+    @routes.post(
+        f"/repository{_MODEL}/unload",
+        summary="Unload a model until its next load, with the admin key",
+        responses=documented(*refusals, "forbidden", "not_found"),
+    )
+    async def unload(name: str, request: Request) -> Document:
+        await catalog.unload(name, await admin_parameters(request))
+        return {"name": name, "unload": True}
+
+
+async def _read_body(request: Request, core: Core, schema: type[Envelope]) -> Envelope:
+    """It may be empty."""
+    body, seconds = b"", core.settings.stall_timeout_seconds
+    try:
+        async with asyncio.timeout(seconds):
+            async for piece in request.stream():
+                body += piece
+                if len(body) > _MAX_BODY_BYTES:
+                    raise TooLarge(
+                        f"The body is past this route's limit of {_MAX_BODY_BYTES >> 10} KiB; "
+                        "models cannot be uploaded."
+                    )
+    except TimeoutError:
+        raise StalledUpload(f"The body took more than {seconds:g} s (--stall-timeout-seconds).") from None
+    except ClientDisconnect:
+        raise InvalidInput("The body was cut short.") from None
+    return read_envelope(await core.json.read(body or b"{}", JsonRules(core.settings.max_json_depth)), schema)
+
+
+def _refusal(feature: str) -> Callable[[Request], Awaitable[Any]]:
+    async def refuse(request: Request) -> None:
+        raise Unsupported(feature)
+
+    return refuse

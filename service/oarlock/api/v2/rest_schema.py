@@ -1,0 +1,110 @@
+"""The bodies of the REST infer route, as they are checked and as OpenAPI shows them."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, with_config
+from typing_extensions import TypedDict
+
+from oarlock.api.envelopes import TextOrNumber
+from oarlock.api.errors import INFERENCE_ERRORS
+from oarlock.codecs.v2_tensors import DATATYPES
+from oarlock.tensors import MAX_RANK
+
+TAG = "Open Inference Protocol"
+
+Elements = Annotated[Any, WithJsonSchema({"type": "array", "items": {}})]
+Size = Annotated[int, Field(ge=0)]
+
+
+# The tensors are typed dictionaries, because a pydantic model for each costs a microsecond more.
+@with_config(ConfigDict(strict=True))
+class InputTensor(TypedDict):
+    name: str
+    datatype: Annotated[str, Field(examples=list(DATATYPES.values()))]
+    shape: Annotated[list[Size], Field(max_length=MAX_RANK)]
+    data: NotRequired[Annotated[Elements, Field(description="Flat or nested.")]]
+    parameters: NotRequired[
+        Annotated[dict[str, Any] | None, Field(description="`binary_data_size`, in place of `data`.")]
+    ]
+
+
+@with_config(ConfigDict(strict=True))
+class WantedOutput(TypedDict):
+    name: str
+    parameters: NotRequired[Annotated[dict[str, Any] | None, Field(description="`binary_data`.")]]
+
+
+class InferRequest(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    id: TextOrNumber | None = Field(None, description="Returned as it is.")
+    inputs: list[InputTensor]
+    outputs: list[WantedOutput] | None = Field(None, description="The default is all.")
+    parameters: dict[str, Any] | None = Field(
+        None, description="`timeout` in microseconds, `priority` (1 is the highest), `binary_data_output`."
+    )
+
+
+class OutputTensor(BaseModel):
+    name: str
+    datatype: str
+    shape: list[int]
+    data: Elements = Field(None, description="Flat. A binary output has `parameters.binary_data_size`.")
+
+
+class InferReply(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())
+
+    model_name: str
+    model_version: str
+    id: str | None = None
+    outputs: list[OutputTensor]
+
+
+def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
+    """Inside an operation, pydantic's references would point nowhere."""
+    if isinstance(node, list):
+        return [_inlined(item, definitions) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        return _inlined(definitions[node["$ref"].rpartition("/")[2]], definitions)
+    return {key: _inlined(value, definitions) for key, value in node.items() if key != "$defs"}
+
+
+def _operation(path: str, summary: str, **examples: str) -> dict[str, Any]:
+    schema = InferRequest.model_json_schema()
+    image = {"name": "image", "datatype": "FP32", "shape": [1, 1, 2, 2], "data": [0.1, 0.2, 0.3, 0.4]}
+    content = {
+        "application/json": {"schema": _inlined(schema, schema["$defs"]), "example": {"inputs": [image]}},
+        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    }
+    in_path = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, "example": example}
+        for name, example in examples.items()
+    ]
+    length = {
+        "name": "Inference-Header-Content-Length",
+        "in": "header",
+        "schema": {"type": "integer", "minimum": 0},
+        "description": "The length of the JSON, where raw tensors follow it.",
+    }
+    return {
+        "path": path,
+        "summary": summary,
+        "tags": [TAG],
+        "response_model": InferReply,
+        "responses": INFERENCE_ERRORS,
+        "openapi_extra": {
+            "parameters": [*in_path, length],
+            "requestBody": {"required": True, "content": content},
+        },
+    }
+
+
+OPERATIONS = [
+    _operation("/v2/models/{name}/infer", "Run a model", name="super-resolution"),
+    _operation(
+        "/v2/models/{name}/versions/{version}/infer", "Run one version", name="super-resolution", version="1"
+    ),
+]

@@ -1,0 +1,73 @@
+"""What an infer request may ask for, on either transport."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+from oarlock.call import Call
+from oarlock.errors import InvalidInput, quote
+from oarlock.limits import Limit
+from oarlock.tensors import DTYPES, blank, stored_bytes
+
+Parameters = Mapping[str, Any]
+
+_STRING_BYTES = stored_bytes(blank((1,), DTYPES["string"]))
+
+SLOW_THREAD_BYTES = 32 << 10
+"""Like `THREAD_BYTES`, for work that is slow for its size: strings, and compression."""
+
+_UNSUPPORTED_PARAMETERS = {
+    "sequence_id": "sequences",
+    "sequence_start": "sequences",
+    "sequence_end": "sequences",
+    "shared_memory_region": "shared memory",
+    "shared_memory_byte_size": "shared memory",
+    "classification": "classification",
+}
+_INSTEAD = {
+    "sequences": "every request stands alone",
+    "shared memory": "send the tensors in the request",
+    "classification": "serve a pipeline that ends in `top_k`",
+    "streaming": "send each request as a call of its own",
+    "text generation": "send tensors to `infer`",
+    "trace settings": "set OpenTelemetry's variables where the server starts",
+    "log settings": "start the server with --log-level",
+    "uploaded files and configs": "put the model and its model.yaml in the repository",
+    "named repositories": "a server has one repository",
+    "unloading a pipeline's models with it": "unload each by name",
+}
+
+
+class Unsupported(InvalidInput):
+    def __init__(self, feature: str) -> None:
+        super().__init__(f"Oarlock does not support {feature}; {_INSTEAD[feature]}.")
+
+
+def refuse_unsupported(parameters: Parameters) -> None:
+    """Any other unknown parameter is the caller's own, as the protocol allows."""
+    for key, value in parameters.items():
+        if value and key in _UNSUPPORTED_PARAMETERS:
+            raise Unsupported(_UNSUPPORTED_PARAMETERS[key])
+
+
+def schedule(call: Call, parameters: Parameters) -> float | None:
+    """Give the call its priority, and return its `timeout_ms`."""
+    refuse_unsupported(parameters)
+    call.priority = _whole_number(parameters, "priority")
+    return _whole_number(parameters, "timeout") / 1000 or None
+
+
+def _whole_number(parameters: Parameters, key: str) -> int:
+    value = parameters.get(key)
+    if value is not None and (type(value) is not int or value < 0):
+        raise InvalidInput(f"The parameter `{key}` must be a whole number from 0 up, not {quote(value)}.")
+    return value or 0
+
+
+def sent_twice(name: str) -> InvalidInput:
+    return InvalidInput(f"Input {quote(name)} is sent twice.")
+
+
+def check_strings(shapes: list[list[int]], limit: Limit) -> None:
+    """Before they are made: in memory, a short string takes many times its size on the wire."""
+    limit.check(sum(map(prod, shapes)) * _STRING_BYTES, "The request's strings")
