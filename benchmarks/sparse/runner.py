@@ -18,11 +18,13 @@ import numpy as np
 from benchmarks.sparse.engines import ENGINES
 from benchmarks.sparse.net import cloud
 
+FEWEST_CALLS = 3  # The first after a change of size is slower, and must not be the median.
+
 
 def time_calls(call, seconds):
-    """The median milliseconds of the calls that start within `seconds`, one at least, and the last result."""
+    """The median milliseconds of a call, and the last result. With no `seconds` there is a single call."""
     times = []
-    while not times or sum(times) < seconds:
+    while len(times) < (FEWEST_CALLS if seconds else 1) or sum(times) < seconds:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
