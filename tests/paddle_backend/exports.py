@@ -39,11 +39,15 @@ def export(folder, function, layers=(), *, seed=0, **inputs):
 
 
 def export_legacy(folder, function, **inputs):
-    with paddle.pir_utils.OldIrGuard(), paddle.static.program_guard(paddle.static.Program()):
-        feeds = [paddle.static.data(name, shape, dtype) for name, dtype, shape in _typed(inputs)]
+    """`function` makes its own layers."""
+    static = paddle.static
+    with paddle.pir_utils.OldIrGuard(), static.program_guard(static.Program(), static.Program()):
+        feeds = [static.data(name, shape, dtype) for name, dtype, shape in _typed(inputs)]
         results = function(*feeds)
         fetches = list(results) if isinstance(results, tuple) else [results]
-        paddle.static.save_inference_model(str(folder / "model"), feeds, fetches, paddle.static.Executor())
+        executor = static.Executor(paddle.CPUPlace())
+        executor.run(static.default_startup_program())
+        static.save_inference_model(str(folder / "model"), feeds, fetches, executor)
     return folder
 
 

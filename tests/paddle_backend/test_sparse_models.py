@@ -14,6 +14,7 @@ from paddle_backend.exports import (
     EXAMPLES,
     assert_same,
     export,
+    export_legacy,
     export_sparse,
     plain_paddle,
     random_coo,
@@ -291,3 +292,44 @@ def test_a_run_holds_fewer_samples_when_each_makes_a_huge_grid(tmp_path, load):
     description = load(tmp_path, device="cpu").describe()
     assert description.inputs[0].sparse.max_samples == 32
     assert "64 MiB for each" in description.notes[1]
+
+
+def test_a_sparse_tensor_without_a_fixed_shape_is_refused(tmp_path, load):
+    with pytest.raises(LoadError, match=r"shape \[-1, 6, 4\], .* export it with a fixed shape"):
+        load(export_sparse(tmp_path, listed, [], (-1, 6, 4)))
+
+
+@both_engines
+def test_a_legacy_sparse_program(tmp_path, load, rng, engine):
+    shape = (2, 6, 6, 6, 3)
+
+    def forward(values, indices):
+        x = sparse.nn.Conv3D(3, 4, 2, stride=2)(sparse.sparse_coo_tensor(indices, values, list(shape)))
+        x = sparse.nn.BatchNorm(4, use_global_stats=True)(x)
+        return nn.Conv3D(4, 2, 1)(x.to_dense().transpose([0, 4, 1, 2, 3]))
+
+    export_legacy(tmp_path, forward, values=[-1, 3], indices=("int32", [4, -1]))
+    backend, coo = load(tmp_path, engine), random_coo(rng, shape, 50)
+    assert backend.describe().unbatchable is None
+    assert_same(backend.run({"values": coo}), plain_paddle(tmp_path)(**raw(coo)))
+
+
+@both_engines
+def test_a_branch_and_a_loop_in_the_head(tmp_path, load, rng, engine):
+    def head(x):
+        control, start = paddle.static.nn, [paddle.full([1], 0), x]
+        _, total = control.while_loop(lambda turn, _: turn < 3, lambda turn, y: (turn + 1, y + x), start)
+        return control.cond(x.sum() > 0, lambda: total * 2, lambda: x * 3)
+
+    backend, coo = load(after_conv(tmp_path, dense(head)), engine), random_coo(rng, SHAPE, 30)
+    assert_same(backend.run({"values": coo}), plain_paddle(tmp_path)(**raw(coo)))
+
+
+@both_engines
+def test_a_sparse_matrix_of_plain_numbers(tmp_path, load, engine):
+    def forward(indices, values):
+        return sparse.sparse_coo_tensor(indices, values, [4, 10]).to_dense().cumsum(1)
+
+    backend = load(export(tmp_path, forward, indices=("int64", [2, -1]), values=[-1]), engine)
+    coo = Coo(np.array([[0, 2], [3, 5]]), np.float32([1, 2]), (3, 10))
+    assert_same(backend.run({"values": coo}), [coo.to_dense().cumsum(1)])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, Op
+from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, Op, walk
 from oarlock.errors import LoadError
 from oarlock.signature import InputSpec, Shape, SparseSource
 from oarlock.tensors import Array, Coo
@@ -55,7 +55,13 @@ class SparseInput:
         return {values: coo.values, indices: laid_out.astype(graph.values[indices].dtype)}
 
 
-def check_dtypes(graph: Graph) -> None:
+def check_servable(graph: Graph) -> None:
+    for op in walk(graph.ops):
+        if op.kind == SPARSE_TENSOR and min(op.attrs["shape"], default=0) < 1:
+            raise LoadError(
+                f"The program builds a sparse tensor of shape {op.attrs['shape']}, which Paddle cannot run; "
+                "export it with a fixed shape. A batch size of 1 still batches on the CPU."
+            )
     for role, names in (("input", graph.inputs), ("output", graph.outputs)):
         for name, value in names.items():
             if graph.values[value].sparse:
@@ -96,7 +102,7 @@ def _sparse_input(graph: Graph, op: Op) -> SparseInput | None:
     names = {value: name for name, value in graph.inputs.items()}
     values, indices = (_sole_path(graph, operand) for operand in op.inputs)
     shape = tuple(op.attrs["shape"])
-    if not (values and indices and values[-1] in names and indices[-1] in names) or min(shape, default=0) < 1:
+    if not (values and indices and values[-1] in names and indices[-1] in names):
         return None
     if _is_transposed(graph, values) is not False or (transposed := _is_transposed(graph, indices)) is None:
         return None

@@ -52,7 +52,7 @@ _ATTRIBUTES = {"dim": "axis", "keep_dim": "keepdim", "keepdims": "keepdim", "tra
 _FIELDS = {"INT": "i", "LONG": "l", "FLOAT": "f", "STRING": "s", "BOOLEAN": "b", "FLOAT64": "float64"}
 _LIST_FIELDS = {"INTS": "ints", "LONGS": "longs", "FLOATS": "floats"}
 # A file lists operands alphabetically. These come first in a `.json` op.
-_LEADING_SLOTS = ("x", "input", "ids", "values", "out", "output", "y")
+_LEADING_SLOTS = ("x", "input", "ids", "values", "out", "output", "y", "mean", "variance", "scale")
 
 
 class LegacyProgram:

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from oarlock.backends.base import LoadSpec, ModelFiles
 from oarlock.backends.paddle.config import Options, choose_options
 from oarlock.backends.paddle.graph import Op
-from oarlock.backends.paddle.inputs import check_dtypes, find_sparse_inputs
+from oarlock.backends.paddle.inputs import check_servable, find_sparse_inputs
 from oarlock.backends.paddle.json_program import JsonProgram
 from oarlock.backends.paddle.legacy_program import LegacyProgram
 from oarlock.backends.paddle.messages import summarize
@@ -41,7 +41,7 @@ class Model:
                 f"{spec.files.graph.name} uses ops that Paddle {paddle.__version__} does not have: "
                 f"{', '.join(sorted(unknown))}; custom ops are not supported."
             )
-        check_dtypes(self.graph)
+        check_servable(self.graph)
         self.sparse_inputs = find_sparse_inputs(self.graph)
         self.trails = follow_samples(self.graph, self.sparse_inputs)
 

@@ -53,13 +53,7 @@ class PaddleEngine:
             for op in walk(graph.ops)
             if op.kind == SPARSE_TENSOR and op.outputs[0] not in built and not listed_tensor(graph, op)
         ]
-        checked = [
-            op
-            for op in builders
-            if op in graph.ops
-            and after_sparse.isdisjoint(op.inputs)
-            and min(op.attrs["shape"], default=0) > 0
-        ]
+        checked = [op for op in builders if op in graph.ops and after_sparse.isdisjoint(op.inputs)]
         if checked != builders:
             self.notes.append(
                 "The graph computes sparse indices that cannot be checked before Paddle uses them."

@@ -73,8 +73,8 @@ class _Compiler:
 
     def _builder(self, op: Op) -> Step:
         shape, dtype = op.attrs["shape"], self._graph.values[op.outputs[0]].dtype
-        if dtype not in ("float32", "float64") or min(shape, default=0) < 1:
-            raise Unsupported(f"it does not have {op.kind} for {dtype} {shape}")
+        if dtype not in ("float32", "float64"):
+            raise Unsupported(f"it does not have {op.kind} for {dtype}")
         if op.outputs[0] not in self._built and shows_given_order(self._graph, op):
             raise Unsupported(f"the program reads the entries of {op.kind} in the order that it made them")
 

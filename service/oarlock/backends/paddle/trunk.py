@@ -24,8 +24,7 @@ class Trunk:
         self.exits = {op.outputs[0]: op.kind for op in ops if not graph.values[op.outputs[0]].sparse}
         given = {op.outputs[0] for op in self._builders}
         reads = {value for op in graph.needed_for(self.exits, given) for value in op.inputs}
-        sized = all(min(op.attrs["shape"], default=0) > 0 for op in self._builders)
-        if not (given and sized) or reads.intersection(graph.inputs.values()):
+        if not given or reads.intersection(graph.inputs.values()):
             raise Unsupported("the sparse ops cannot run apart from the others")
         self._predictor = model.part(given, list(self.exits))
 
