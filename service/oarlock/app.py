@@ -52,6 +52,7 @@ def app_for(core: Core) -> ASGIApp:
     if not core.settings.cors_origins:
         return app
     exposed = ["Retry-After", "X-Request-Id", "Server-Timing", "Inference-Header-Content-Length"]
+    exposed += predict_schema.FILE_REPLY_HEADERS
     origins = core.settings.cors_origins
     return CORSMiddleware(
         app, origins, allow_methods=["GET", "POST"], allow_headers=["*"], expose_headers=exposed

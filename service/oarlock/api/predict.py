@@ -2,24 +2,25 @@
 
 import asyncio
 import re
+from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl
-
-import numpy as np
 
 from oarlock.api.envelopes import read_envelope
 from oarlock.api.exchange import Exchange
 from oarlock.api.gateway import Handler
-from oarlock.api.predict_schema import PredictRequest
+from oarlock.api.predict_files import FileInputs, FileWork, lone_file
+from oarlock.api.predict_query import Query, merge_query, read_query, split_outputs
+from oarlock.api.predict_reply import check_file_request, reply_file, reply_json, wanted_file
+from oarlock.api.predict_schema import FORM, NPY, NPZ, PredictRequest
+from oarlock.codecs.input_files import Files
 from oarlock.codecs.json_reader import JsonRules
-from oarlock.codecs.json_tensors import read_tensor, write_tensor
+from oarlock.codecs.json_tensors import read_image_files, read_tensor
 from oarlock.core import Core
 from oarlock.engine import THREAD_BYTES
-from oarlock.errors import InvalidInput, TooLarge, quote, suggest
+from oarlock.errors import InvalidInput, TooLarge
 from oarlock.inputs.binding import Signature, about_input
-from oarlock.tensors import Outputs, Tensor
+from oarlock.tensors import Tensor
 
-_QUERY_KEYS = ("model", "version")
 # Where the inputs follow the model's name at once, a full queue is known before they are read.
 _LEADING_MODEL = re.compile(rb'\s*\{\s*"model"\s*:\s*"([^"\\]*)"\s*,\s*"inputs?"')
 
@@ -29,54 +30,84 @@ class Predict:
         self._engine = core.engine
         self._json = core.json
         self._rules = JsonRules(core.settings.max_json_depth)
+        self._work = FileWork()
+        self._files = FileInputs(core, self._work)
 
     def route(self, path: str) -> Handler | None:
         return self._handle if path == "/predict" else None
 
     async def _handle(self, exchange: Exchange) -> None:
-        engine, call = self._engine, exchange.call
-        query = _read_query(exchange.scope["query_string"]) if exchange.scope["query_string"] else {}
+        engine, call, headers = self._engine, exchange.call, exchange.headers
+        query = read_query(exchange.scope["query_string"]) if exchange.scope["query_string"] else {}
+        file = wanted_file(headers[b"accept"]) if b"accept" in headers else None
 
         def refuse_early(start: bytes) -> None:
             leading = _LEADING_MODEL.match(start)
             name = leading[1].decode(errors="replace") if leading else query.get("model")
             engine.refuse_early(call, name, query.get("version"))
 
-        document = await self._json.read(
-            await exchange.read_body(engine.body_limit, refuse_early), self._rules
-        )
-        request = read_envelope(document, PredictRequest)
-        if query:
-            _merge_query(request, query)
-        signature = engine.route(call, request.model, request.version).signature
-        nodes = _input_nodes(request, signature)
-        # Parsed lists can be many times the size of the tensors, and must not wait in the queue with them.
-        document = request.inputs = request.input = None
-        if call.held > THREAD_BYTES:
-            given = await asyncio.to_thread(_read_inputs, nodes, signature)
+        body = await exchange.read_body(engine.body_limit, refuse_early)
+        files: Files | None = None
+        if _is_json(headers.get(b"content-type")):
+            request = read_envelope(await self._json.read(body, self._rules), PredictRequest)
+            if query:
+                merge_query(request, query)
+            signature = engine.route(call, request.model, request.version).signature
+            if "outputs" in query:
+                request.outputs = split_outputs(query["outputs"], signature)
+            nodes = _input_nodes(request, signature)
+            # Parsed lists can be many times the size of the tensors, and must not wait in the queue.
+            request.inputs = request.input = None
         else:
-            given = _read_inputs(nodes, signature)
+            request, signature, nodes, files = await self._read_file_body(exchange, body, query)
+        del body
+        if file:
+            check_file_request(file, request, signature)
+
+        if call.held > THREAD_BYTES:
+            given, images = await asyncio.to_thread(_read_inputs, nodes, signature)
+        else:
+            given, images = _read_inputs(nodes, signature)
         del nodes
+        if files or images:
+            await self._files.tensors(call, {**(files or {}), **images}, given, signature, request.timeout_ms)
+            del files, images
 
         outputs = await engine.infer(call, given, request.outputs, request.timeout_ms)
-        await _reply(exchange, request, outputs)
+        if file:
+            await reply_file(exchange, request, outputs, file, signature, self._work)
+        else:
+            await reply_json(exchange, request, outputs)
+
+    async def _read_file_body(
+        self, exchange: Exchange, body: bytes, query: Query
+    ) -> tuple[PredictRequest, Signature, dict[str, Any], Files]:
+        content_type, call = exchange.headers[b"content-type"], exchange.call
+        nodes: dict[str, Any] = {}
+        if _media_type(content_type) == FORM:
+            keys, parts = await self._files.read_form(call, body, content_type)
+            request = PredictRequest(**keys)
+            merge_query(request, query)
+            signature = self._engine.route(call, request.model, request.version).signature
+            nodes, files = await self._files.sort_parts(parts, signature)
+        else:
+            request = PredictRequest(**query)
+            signature = self._engine.route(call, request.model, request.version).signature
+            files = lone_file(body, content_type, request.input)
+        if request.outputs:
+            request.outputs = split_outputs(request.outputs, signature)
+        return request, signature, nodes, files
 
 
-def _read_query(query_string: bytes) -> dict[str, str]:
-    query = dict(parse_qsl(query_string.decode(errors="replace")))
-    for key in query:
-        if key not in _QUERY_KEYS:
-            raise InvalidInput(f"The query has an unknown key {quote(key)}; {suggest(key, _QUERY_KEYS)}")
-    return query
+def _media_type(content_type: bytes) -> str:
+    return content_type.partition(b";")[0].strip().lower().decode("latin-1")
 
 
-def _merge_query(request: PredictRequest, query: dict[str, str]) -> None:
-    for key, value in query.items():
-        if getattr(request, key) not in (None, value):
-            raise InvalidInput(
-                f"`{key}` is {quote(value)} in the query and {quote(getattr(request, key))} in the body."
-            )
-        setattr(request, key, value)
+@lru_cache(maxsize=64)
+def _is_json(content_type: bytes | None) -> bool:
+    """Whatever names no file type is, so that `curl -d` works."""
+    media_type = _media_type(content_type or b"")
+    return media_type not in (NPY, NPZ, FORM) and not media_type.startswith("image/")
 
 
 def _input_nodes(request: PredictRequest, signature: Signature) -> dict[str, Any]:
@@ -89,31 +120,17 @@ def _input_nodes(request: PredictRequest, signature: Signature) -> dict[str, Any
     return {signature.only_input(): request.input}
 
 
-def _read_inputs(nodes: dict[str, Any], signature: Signature) -> dict[str, Tensor]:
-    given = {}
+def _read_inputs(nodes: dict[str, Any], signature: Signature) -> tuple[dict[str, Tensor], Files]:
+    """The tensors, and the images that are still to be decoded."""
+    given: dict[str, Tensor] = {}
+    images: dict[str | None, list[bytes]] = {}
     for name, node in nodes.items():
         dtype = signature.dtype_of(name)
         try:
-            given[name] = read_tensor(node, dtype)
+            if type(node) is dict and "image" in node:
+                images[name] = read_image_files(node)
+            else:
+                given[name] = read_tensor(node, dtype)
         except (InvalidInput, TooLarge) as error:
             raise about_input(name, error) from None
-    return given
-
-
-async def _reply(exchange: Exchange, request: PredictRequest, outputs: Outputs) -> None:
-    call, form = exchange.call, request.output_format
-    assert call.entry is not None
-    if form == "coo":
-        indices = sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
-        call.hold(call.held + indices * 8, "The reply")
-    if form == "coo" and call.held > THREAD_BYTES:
-        written = await asyncio.to_thread(_write_outputs, outputs, form)
-    else:
-        written = _write_outputs(outputs, form)
-    request_id = exchange.request_id.decode() if request.id is None else request.id
-    reply = {"model": call.entry.name, "version": call.entry.version, "id": request_id, "outputs": written}
-    await exchange.reply_json(reply, call.held)
-
-
-def _write_outputs(outputs: Outputs, form: str) -> dict[str, Any]:
-    return {name: write_tensor(array, form) for name, array in outputs.items()}
+    return given, images

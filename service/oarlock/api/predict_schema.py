@@ -1,6 +1,6 @@
 """The bodies of POST /predict, as they are checked and as OpenAPI shows them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
@@ -9,6 +9,19 @@ from oarlock.api.errors import INFERENCE_ERRORS
 from oarlock.tensors import DTYPES
 
 OutputFormat = Literal["dense", "b64", "coo"]
+
+NPY, NPZ, PNG, FORM = "application/x-npy", "application/x-npz", "image/png", "multipart/form-data"
+
+_TEXT = {"type": "string"}
+QUERY_KEYS: dict[str, tuple[dict[str, Any], str]] = {
+    "model": (_TEXT, "May be left out where PATH names one model."),
+    "version": (_TEXT, "The default is the highest that is ready."),
+    "input": (_TEXT, "The input that a body of one file is for. The default is the model's only one."),
+    "outputs": ({"type": "array", "items": _TEXT}, "The outputs to return, repeated or parted by commas."),
+    "id": (_TEXT, "Returned as it is."),
+    "output_format": ({**_TEXT, "enum": list(get_args(OutputFormat))}, "How a JSON reply writes tensors."),
+    "timeout_ms": ({"type": "number", "exclusiveMinimum": 0}, "The default is the model's."),
+}
 
 _SHAPE = {"type": "array", "items": {"type": "integer", "minimum": 0}}
 _ELEMENTS = {"type": ["array", "number", "string", "boolean"], "items": {}}
@@ -26,6 +39,12 @@ _TENSOR_FORMS = [
     _form("Base64 of little-endian, row-major bytes", ["shape", "b64"], b64={"type": "string"}),
     _form("COO, a row for each sparse dimension", ["indices", "values"], indices=_INDICES, values=_ELEMENTS),
     _form("COO, a row for each entry", ["points", "values"], points=_INDICES, values=_ELEMENTS),
+    {
+        "title": "A JPEG, PNG or WebP file in base64 or as a data URL, or a list of them",
+        "type": "object",
+        "properties": {"image": {"type": ["string", "array"], "items": _TEXT}},
+        "required": ["image"],
+    },
 ]
 AnyTensor = Annotated[Any, WithJsonSchema({"anyOf": _TENSOR_FORMS})]
 
@@ -75,6 +94,41 @@ _EXAMPLES = {
     },
 }
 
+_FILE = {"type": "string", "format": "binary"}
+_FILE_BODIES = {
+    NPY: "One array.",
+    NPZ: "Arrays by input name, or a sparse matrix from SciPy's `save_npz`.",
+    **dict.fromkeys((PNG, "image/jpeg", "image/webp"), "One image."),
+}
+_FORM_BODY = {
+    "type": "object",
+    "description": "A part for each input, under its name: a .npy, .npz or image file, or a tensor in JSON. "
+    "Images under one name make a batch.",
+    "properties": {"input": {**_FILE, "description": "Stands for the model's only input."}},
+    "additionalProperties": _FILE,
+}
+_FILE_REPLIES = {NPZ: "The outputs by name.", NPY: "One output.", PNG: "One output that is an image."}
+_FILE_HEADERS = {
+    "X-Oarlock-Model": "the model's name",
+    "X-Oarlock-Model-Version": "the version that answered",
+    "X-Oarlock-Id": "the request's `id`",
+}
+FILE_REPLY_HEADERS = list(_FILE_HEADERS)
+
+
+def _files(descriptions: dict[str, str]) -> dict[str, Any]:
+    return {kind: {"schema": {**_FILE, "description": text}} for kind, text in descriptions.items()}
+
+
+_REPLY = {
+    "description": "The outputs, as JSON or as the file that `Accept` asks for.",
+    "content": _files(_FILE_REPLIES),
+    "headers": {
+        name: {"description": f"With a file: {text}, percent-encoded.", "schema": _TEXT}
+        for name, text in _FILE_HEADERS.items()
+    },
+}
+
 OPERATION: dict[str, Any] = {
     "path": "/predict",
     "summary": "Run a model",
@@ -82,16 +136,18 @@ OPERATION: dict[str, Any] = {
     "`GET /models/{name}/example` gives a body for any model.",
     "tags": ["Inference"],
     "response_model": PredictReply,
-    "responses": INFERENCE_ERRORS,
+    "responses": {200: _REPLY, **INFERENCE_ERRORS},
     "openapi_extra": {
         "parameters": [
-            {"name": name, "in": "query", "required": False, "schema": {"type": "string"}}
-            for name in ("model", "version")
+            {"name": name, "in": "query", "required": False, "schema": schema, "description": text}
+            for name, (schema, text) in QUERY_KEYS.items()
         ],
         "requestBody": {
             "required": True,
             "content": {
-                "application/json": {"schema": PredictRequest.model_json_schema(), "examples": _EXAMPLES}
+                "application/json": {"schema": PredictRequest.model_json_schema(), "examples": _EXAMPLES},
+                **_files(_FILE_BODIES),
+                FORM: {"schema": _FORM_BODY},
             },
         },
     },

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from oarlock.codecs.image_plan import check_image_settings
 from oarlock.errors import LoadError, quote, suggest
 from oarlock.inputs.shapes import fits
 from oarlock.manifest import InputOptions, Manifest, OutputOptions
@@ -68,7 +69,7 @@ def _input(spec: InputSpec, all_options: Mapping[str, InputOptions]) -> InputSpe
         bounds = (max(lowest, options.range[0]), min(highest, options.range[1]))
         if bounds[0] > bounds[1]:
             raise LoadError(f"{key}.range: it lies outside the model's own, {[lowest, highest]}.")
-    return replace(
+    spec = replace(
         spec,
         name=public_name(spec.name, all_options),
         shape=shape,
@@ -77,3 +78,4 @@ def _input(spec: InputSpec, all_options: Mapping[str, InputOptions]) -> InputSpe
         warmup_shape=options.warmup_shape,
         sparse=spec.sparse and replace(spec.sparse, indices=public_name(spec.sparse.indices, all_options)),
     )
+    return check_image_settings(spec, key)

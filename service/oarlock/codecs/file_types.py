@@ -1,0 +1,38 @@
+"""What a file is, by its first bytes. A name or a Content-Type is too often wrong."""
+
+import re
+
+IMAGE_TYPES = ("JPEG", "PNG", "WebP")
+_KNOWN = re.compile(
+    rb"(?P<npy>\x93NUMPY)|(?P<npz>PK\x03\x04|PK\x05\x06)"
+    rb"|(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WebP>RIFF.{4}WEBP)",
+    re.DOTALL,
+)
+_OTHERS = {
+    rb"\Z": "is empty",
+    rb"\x89PNG": "is a PNG file whose line ends were changed (with curl, use --data-binary, not -d)",
+    rb"GIF8": "is a GIF file",
+    rb"BM.{4}\0\0\0\0": "is a BMP file",
+    rb"II\*\0|MM\0\*": "is a TIFF file",
+    rb".{4}ftyp": "is a HEIF, AVIF or MP4 file",
+    rb"%PDF": "is a PDF file",
+    rb"\x1f\x8b": "is a gzip file",
+    rb"\x80[\x02-\x05]": "is a pickle, which is never read",
+    rb"\x93NUMPY|PK\x03\x04": "is a NumPy or zip file",
+    rb"\s*[{\[]": "looks like JSON",
+    rb"\s*<": "looks like SVG or other markup",
+    rb"iVBORw0K|/9j/|UklGR|data:": "is base64 text, not the file's own bytes",
+    rb"--": "looks like multipart/form-data under another Content-Type",
+}
+
+
+def file_type(data: bytes) -> str | None:
+    """npy, npz, or one of `IMAGE_TYPES`."""
+    found = _KNOWN.match(data)
+    return found.lastgroup if found else None
+
+
+def why_unknown(data: bytes) -> str:
+    """The predicate of a sentence about a file that cannot be read."""
+    found = (why for start, why in _OTHERS.items() if re.match(start, data[:64], re.DOTALL))
+    return next(found, "is of no known type")
