@@ -48,8 +48,12 @@ class PrivateCopies:
             yield folder
         finally:
             given_up.set()
-            await asyncio.gather(copying, return_exceptions=True)
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+            await asyncio.shield(_remove(folder, copying))
+
+
+async def _remove(folder: Path, copying: asyncio.Task[None]) -> None:
+    await asyncio.gather(copying, return_exceptions=True)
+    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
 def _lock(folder: Path, how: int) -> int:

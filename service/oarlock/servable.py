@@ -14,7 +14,7 @@ from oarlock.batching.queue import BatchLimits
 from oarlock.checks.loading import Report
 from oarlock.cpus import usable_cpus
 from oarlock.inputs.binding import Signature
-from oarlock.limits import MIB
+from oarlock.limits import MIB, Limit
 from oarlock.manifest import Batching
 from oarlock.metrics import Stats
 from oarlock.served import Status, WorkerStatus
@@ -71,8 +71,9 @@ async def open_servable(
     """Start the workers on the version's private copy. Each runs the load checks, or raises `LoadError`."""
     manifest = source.manifest
     supervision = Supervision(f"{source.name} version {source.version}", settings.load_timeout_seconds, stats)
+    reply_limit = Limit.of_mib(settings.max_pending_mb, "--max-pending-mb")
     workers: list[Worker[Batch]] = [
-        Worker(Order(_load_spec(source, copy, settings, instance), copy), supervision)
+        Worker(Order(_load_spec(source, copy, settings, instance), copy, reply_limit), supervision)
         for instance in range(manifest.instances)
     ]
     starts = [asyncio.create_task(worker.start()) for worker in workers]
@@ -86,12 +87,17 @@ async def open_servable(
             worker.serve(servable.batcher)
         yield servable
     finally:
-        for start in starts:
-            start.cancel()
-        await asyncio.gather(*starts, return_exceptions=True)
-        await asyncio.gather(*(worker.stop() for worker in workers))
         if servable is not None:
             servable.batcher.close()
+        # A version can be retired just as its load fails, which must not leave its other workers running.
+        await asyncio.shield(_stop(workers, starts))
+
+
+async def _stop(workers: list[Worker[Batch]], starts: Sequence[asyncio.Task[Any]]) -> None:
+    for start in starts:
+        start.cancel()
+    await asyncio.gather(*starts, return_exceptions=True)
+    await asyncio.gather(*(worker.stop() for worker in workers))
 
 
 def _load_spec(source: Source, copy: Path, settings: Settings, instance: int) -> LoadSpec:

@@ -80,6 +80,7 @@ class Exchange:
             self.moved_at = monotonic()
             if is_first and piece:
                 on_first_bytes(piece)
+            self.call.check_fair_share()
         self.phase = "working"
         body = b"".join(pieces)
         if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):

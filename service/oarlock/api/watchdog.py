@@ -1,7 +1,7 @@
 """Cancels the handlers of requests whose client has gone or stalled.
 
 ASGI tells of a disconnect only a task that waits for it. A task and a timer for each request would cost
-a small model a third of its speed, so one timer looks at those requests that are still there.
+a small model a third of its speed, so one task looks at those requests that are still there.
 """
 
 import asyncio
@@ -19,12 +19,13 @@ class Watchdog:
         self._stall_seconds = stall_seconds
         self._handlers: dict[Exchange, asyncio.Task[Any] | None] = {}
         self._listeners: dict[Exchange, asyncio.Task[None]] = {}
-        self._is_looking = False
+        self._looking: asyncio.Task[None] | None = None
 
     def watch(self, exchange: Exchange) -> None:
         self._handlers[exchange] = asyncio.current_task()
-        if not self._is_looking:
-            self._look_later()
+        if self._looking is None:
+            # A task and not a timer, so that it also ends with its event loop, and the next gets another.
+            self._looking = asyncio.create_task(self._keep_looking())
 
     def forget(self, exchange: Exchange) -> bool:
         """Returns whether the watchdog had cancelled its handler."""
@@ -32,9 +33,15 @@ class Watchdog:
             listener.cancel()
         return self._handlers.pop(exchange, None) is None
 
-    def _look_later(self) -> None:
-        self._is_looking = True
-        asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look)
+    async def _keep_looking(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(_LOOK_SECONDS)
+                if not self._handlers:
+                    return
+                self._look()
+        finally:
+            self._looking = None
 
     def _look(self) -> None:
         now = monotonic()
@@ -47,9 +54,6 @@ class Watchdog:
                 and now - exchange.call.started >= _LOOK_SECONDS
             ):
                 self._listeners[exchange] = asyncio.create_task(self._listen(exchange))
-        self._is_looking = False
-        if self._handlers:
-            self._look_later()
 
     def _has_stalled(self, exchange: Exchange, now: float) -> bool:
         if exchange.phase == "receiving":

@@ -41,7 +41,9 @@ class Entry:
 
     @property
     def error(self) -> str | None:
-        return self.served.trouble() if self.served and self.phase == "ready" else self._error
+        if self.served and self.phase == "ready":
+            return self.served.trouble()
+        return self._error if self.phase == "failed" else None
 
     @property
     def state(self) -> Phase:
@@ -70,7 +72,9 @@ class Entry:
         """Take no more requests, finish those in hand, and close."""
         if self.phase == "loading":
             self.life.cancel()
-        if self.phase in ("loading", "ready"):
+        if self.phase == "failed":
+            self.phase = "stopped"
+        elif self.phase in ("loading", "ready"):
             self.phase = "draining"
             if not self._leases:
                 self._drained.set()

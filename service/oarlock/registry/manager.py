@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Hashable, Iterator
 
-from oarlock.errors import InvalidInput, LoadError, NotFound, quote, suggest
+from oarlock.errors import InvalidInput, LoadError, NotFound, Unavailable, quote, suggest
 from oarlock.metrics import Metrics
 from oarlock.registry.entry import Entry, Opener
 from oarlock.registry.policy import Wanted, plan
@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _HELD = ("loading", "ready", "failed")
 _PREFERENCE = {"ready": 4, "loading": 3, "failed": 2, "draining": 1, "stopped": 0}
+_NOT_STARTED = "The server has not looked for its models yet; it does so when the app's lifespan starts."
 
 
 class Registry:
@@ -23,15 +24,18 @@ class Registry:
         self._scanner = scanner
         self._opener = opener
         self._metrics = metrics
+        self._forget_everything()
+
+    def _forget_everything(self) -> None:
+        self._has_scanned = False
         self._found: dict[str, Found] = {}
         self._wanted: dict[str, Wanted] = {}
-        self._last_scan: dict[str, dict[int, Hashable]] | None = None
+        self._last_scan: dict[str, dict[int, Hashable]] = {}
         self._entries: dict[str, list[Entry]] = {}
         self._routes: dict[str, dict[str | None, Entry]] = {}
         self._unloaded: set[str] = set()
         self._scanning = asyncio.Lock()
         self._complaint: str | None = None
-        self._closed = False
 
     def entries(self) -> Iterator[Entry]:
         for name in sorted(self._entries):
@@ -43,6 +47,8 @@ class Registry:
             return self._routes[name][version]  # type: ignore[index]
         except KeyError:
             pass
+        if not self._has_scanned:
+            raise Unavailable(_NOT_STARTED)
         if name is None:
             if not self._scanner.names_one_model or not self._entries:
                 raise InvalidInput(f"`model` is required; {suggest('', self._entries)}")
@@ -74,31 +80,27 @@ class Registry:
     async def poll(self, seconds: float) -> None:
         while True:
             await asyncio.sleep(seconds)
-            try:
-                await self.rescan()
-            except Exception:
-                log.exception("A scan of the models failed.")
+            await self.rescan()
 
-    async def rescan(self, trusted: str | None = None) -> None:
-        """A change counts once two scans agree on it, except at start and for the `trusted` model."""
+    async def rescan(self) -> None:
+        """A change counts once two scans agree on it, except at start."""
         async with self._scanning:
-            try:
-                found = await asyncio.to_thread(self._scanner.scan)
-                complaint = None if found else "The folder holds no models."
-            except OSError as error:
-                found, complaint = {}, f"The models cannot be read: {error.strerror}."
-            if complaint and complaint != self._complaint:
-                log.warning("%s%s", complaint, " What is loaded stays loaded." if self._entries else "")
-            self._complaint = complaint
-            if found and not self._closed:
-                self._absorb(found, trusted)
-            self._last_scan = self._last_scan or {}
+            if found := await self._scan():
+                self._absorb(found)
+            self._has_scanned = True
 
     async def load(self, name: str) -> None:
         """Load a model afresh, also one that is loaded or was unloaded, and wait for the result."""
-        await self.rescan(trusted=name)
-        if name not in self._found:
-            raise NotFound(f"There is no model {quote(name)}; {suggest(name, self._found)}")
+        async with self._scanning:
+            found = await self._scan()
+        if not self._has_scanned:
+            raise Unavailable(_NOT_STARTED)
+        if name not in found:
+            raise NotFound(f"There is no model {quote(name)}; {suggest(name, found)}")
+        # The caller vouches for this model's files, and for no other's.
+        model = self._found[name] = found[name]
+        self._last_scan[name] = model.fingerprints
+        self._wanted[name] = Wanted(model.fingerprints, model.versions)
         self._unloaded.discard(name)
         for entry in self._entries.get(name, []):
             entry.fingerprint = object()
@@ -116,20 +118,32 @@ class Registry:
         await asyncio.wait(lives)
 
     async def close(self) -> None:
-        self._closed = True
+        """Polling must have stopped. A later scan starts afresh, also in another event loop."""
+        self._has_scanned = False
+        self._wanted.clear()
         entries = list(self.entries())
         for entry in entries:
             entry.retire()
         await asyncio.gather(*(entry.life for entry in entries), return_exceptions=True)
+        self._forget_everything()
 
-    def _absorb(self, found: dict[str, Found], trusted: str | None) -> None:
-        scan = {
-            name: {n: source.fingerprint for n, source in model.sources.items()}
-            for name, model in found.items()
-        }
-        before, self._last_scan = scan if self._last_scan is None else self._last_scan, scan
+    async def _scan(self) -> dict[str, Found]:
+        try:
+            found = await asyncio.to_thread(self._scanner.scan)
+            complaint = None if found else "The folder holds no models."
+        except Exception as error:
+            reason = error.strerror if isinstance(error, OSError) else repr(error)
+            found, complaint = {}, f"The models cannot be read: {reason}."
+        if complaint and complaint != self._complaint:
+            log.warning("%s%s", complaint, " What is loaded stays loaded." if self._entries else "")
+        self._complaint = complaint
+        return found
+
+    def _absorb(self, found: dict[str, Found]) -> None:
+        scan = {name: model.fingerprints for name, model in found.items()}
+        before, self._last_scan = self._last_scan if self._has_scanned else scan, scan
         for name, model in found.items():
-            earlier = scan[name] if name == trusted else before.get(name, {})
+            earlier = before.get(name, {})
             # A version that is missing from one scan only may be in the middle of a swap.
             fingerprints: dict[int, Hashable | None] = dict.fromkeys(earlier)
             for number, now in scan[name].items():
@@ -137,7 +151,7 @@ class Registry:
                     number not in earlier and model.sources[number].renamed_into_place
                 )
                 fingerprints[number] = now if is_whole else None
-            is_confirmed = name == trusted or self._found.get(name, model).versions == model.versions
+            is_confirmed = self._found.get(name, model).versions == model.versions
             versions = model.versions if is_confirmed else self._wanted[name].versions
             self._found[name], self._wanted[name] = model, Wanted(fingerprints, versions)
         for name in self._found.keys() - found.keys() - before.keys():
@@ -151,15 +165,13 @@ class Registry:
         held = [entry for entry in entries if entry.phase in _HELD]
         load: list[int] = []
         drop = held
-        if name in self._wanted and name not in self._unloaded and not self._closed:
+        if name in self._wanted and name not in self._unloaded:
             step = plan(self._wanted[name], held)
             load, drop = step.load, step.drop
         for entry in drop:
             entry.retire()
         if name not in self._unloaded:
-            entries[:] = [
-                e for e in entries if e.phase != "stopped" and not (e.phase == "failed" and e in drop)
-            ]
+            entries[:] = [entry for entry in entries if entry.phase != "stopped"]
         for number in load:
             stats = self._metrics.stats(name, str(number))
             entries.append(Entry(self._found[name].sources[number], stats, self._opener, self._changed))

@@ -35,6 +35,7 @@ class Plan(Generic[Entry]):
 
 
 def plan(wanted: Wanted, held: Sequence[Entry]) -> Plan[Entry]:
+    """`held` is in the order of loading."""
     listed = wanted.versions if isinstance(wanted.versions, tuple) else wanted.fingerprints
     load: list[int] = []
     keep: list[Entry] = []
@@ -42,11 +43,12 @@ def plan(wanted: Wanted, held: Sequence[Entry]) -> Plan[Entry]:
         fingerprint = wanted.fingerprints.get(number)
         same = [entry for entry in held if entry.number == number]
         current = next((entry for entry in same if entry.fingerprint == fingerprint), None)
+        serving = [entry for entry in same if entry.phase == "ready"][-1:]
         if fingerprint is None:
-            keep += same
+            keep += [entry for entry in same if entry.phase != "ready"] + serving
         elif current is None or current.phase != "ready":
             # The files that it replaces serve on until it is ready.
-            keep += [entry for entry in same if entry is current or entry.phase == "ready"]
+            keep += [entry for entry in same if entry is current] + serving
             load += [number] if current is None else []
         else:
             keep.append(current)

@@ -15,14 +15,15 @@ class Readiness:
 
     def begin(self) -> None:
         """Call it after the first scan."""
+        self._has_started = False
         self._found_at_start = {entry.name for entry in self._registry.entries()}
         self._registry.watchers.add(self._watch_start)
 
     def why_not(self) -> str | None:
         if self.stopping:
             return "The server is shutting down."
-        if not self._has_started:
-            return self._awaited() or "The server is starting."
+        if not self._has_started and (awaited := self._awaited()):
+            return awaited
         return (
             None
             if any(entry.state == "ready" for entry in self._registry.entries())

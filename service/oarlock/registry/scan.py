@@ -1,6 +1,8 @@
 """One look at PATH: the versions that lie there, and the state of their files. It blocks."""
 
 import os
+import stat
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,6 +32,10 @@ class Found:
     versions: str | tuple[int, ...] | None = "latest"
     """The key of that name in model.yaml, or None where that cannot be read."""
 
+    @property
+    def fingerprints(self) -> dict[int, Hashable]:
+        return {number: source.fingerprint for number, source in self.sources.items()}
+
 
 class Scanner:
     def __init__(self, path: Path, name: str | None = None) -> None:
@@ -49,7 +55,7 @@ class Scanner:
         self._external_data = {
             graph: known for graph, known in self._external_data.items() if os.path.lexists(graph)
         }
-        if path.is_file():
+        if stat.S_ISREG(path.stat().st_mode):
             self._is_repository = False
             name = self._name or layout.name_of(path.parent.name if path.name == "__model__" else path.stem)
             return {name: Found({1: self._lone_file(name)})}

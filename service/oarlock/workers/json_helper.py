@@ -46,6 +46,7 @@ class JsonHelper:
         if self._retirement is not None:
             self._retirement.cancel()
         await self._end_child()
+        self._turn, self._retirement = asyncio.Lock(), None  # The app may start again, in another loop.
 
     async def _ask(self, body: bytes, rules: JsonRules) -> Frame:
         if self._retirement is not None:

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from oarlock.backends.base import LoadSpec
 from oarlock.checks.loading import Report
+from oarlock.limits import Limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,8 @@ class Order:
     spec: LoadSpec
     folder: Path
     """The version's private copy, which holds its `golden/`."""
+    reply_limit: Limit
+    """Outputs past it are refused in the worker, since reading them could end the front."""
 
 
 ORDER = TypeAdapter(Order)

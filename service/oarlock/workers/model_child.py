@@ -36,6 +36,7 @@ def _run_next(connection: socket.socket, model: Model, order: Order, sample: Ten
     started = perf_counter()
     try:
         outputs = model.run(tensors)
+        order.reply_limit.check(sum([array.nbytes for array in outputs.values()]), "The reply")
     except OarlockError as error:
         reply = {
             "seconds": perf_counter() - started,

@@ -7,11 +7,12 @@ import signal
 import socket
 import subprocess
 import sys
+from asyncio import FIRST_COMPLETED
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import cast
+from typing import IO, cast
 
 from oarlock.tensors import Tensors
 from oarlock.workers.frames import PREFIX, Frame, Header, new_buffer, pack, unpack
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _SOCKET_BYTES = 8 << 20  # The kernel caps this at net.core.wmem_max.
 _SCRATCH_BYTES = 128 << 10
 _EXIT_SECONDS = 2
+LOOK_SECONDS = 0.5
 _SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY")
 
 
@@ -52,6 +54,7 @@ class Child(asyncio.BufferedProtocol):
             try:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", module, str(theirs.fileno()), str(os.getpid())],
+                    bufsize=0,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -63,8 +66,10 @@ class Child(asyncio.BufferedProtocol):
                 ours.close()
                 raise ChildDied(f"could not be started ({error.strerror})") from None
         child = cls(process)
+        assert process.stdout is not None
+        # Not connect_read_pipe: uvloop closes such a pipe twice, and so may close another thread's file.
+        loop.add_reader(process.stdout.fileno(), _log_output, process.stdout, label)
         try:
-            await loop.connect_read_pipe(lambda: _Output(label), process.stdout)
             await loop.create_unix_connection(lambda: child, sock=ours)
         except BaseException:
             process.kill()
@@ -90,7 +95,8 @@ class Child(asyncio.BufferedProtocol):
         self.send(header, tensors)
         waits = [asyncio.create_task(event.wait()) for event in (answered, self._disconnected)]
         try:
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            while not (await asyncio.wait(waits, timeout=LOOK_SECONDS, return_when=FIRST_COMPLETED))[0]:
+                self.kill_if_frozen()
         finally:
             for wait in waits:
                 wait.cancel()
@@ -122,8 +128,9 @@ class Child(asyncio.BufferedProtocol):
         name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
         return f"was killed by {name}{hint}"
 
-    def is_frozen(self) -> bool:
-        return self._proc_file("stat").rpartition(")")[2].split()[:1] == ["T"]
+    def kill_if_frozen(self) -> None:
+        if self._proc_file("stat").rpartition(")")[2].split()[:1] == ["T"]:
+            self.kill("was killed because a signal had frozen it")
 
     def resident_bytes(self) -> int:
         return int((self._proc_file("statm") or "0 0").split()[1]) * os.sysconf("SC_PAGE_SIZE")
@@ -167,16 +174,15 @@ class Child(asyncio.BufferedProtocol):
         self._buffer, self._filled = buffer, len(rest)
 
 
-class _Output(asyncio.Protocol):
+def _log_output(pipe: IO[bytes], label: str) -> None:
     """What a runtime prints becomes log records, so that JSON logs stay JSON."""
-
-    def __init__(self, label: str) -> None:
-        self._label = label
-
-    def data_received(self, data: bytes) -> None:
-        for line in data.decode(errors="replace").splitlines():
-            if line.strip():
-                log.warning("%s printed: %s", self._label, line[:2000])
+    data = pipe.read(_SCRATCH_BYTES)
+    if not data:
+        asyncio.get_running_loop().remove_reader(pipe.fileno())
+        pipe.close()
+    for line in data.decode(errors="replace").splitlines():
+        if line.strip():
+            log.warning("%s printed: %s", label, line[:2000])
 
 
 def _environment(threads: int) -> dict[str, str]:

@@ -13,7 +13,7 @@ from oarlock.metrics import Stats
 from oarlock.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
 from oarlock.workers.messages import ORDER, REPORT, Order
-from oarlock.workers.process import Child, ChildDied
+from oarlock.workers.process import LOOK_SECONDS, Child, ChildDied
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,6 @@ Batch = TypeVar("Batch")
 _FIRST_START_ATTEMPTS = 3
 _FAILED_STARTS_WHEN_DOWN = 2
 _HEALTHY_SECONDS = 10
-_LOOK_SECONDS = 0.5
 
 
 def back_off(deaths_in_a_row: int, longest: float) -> float:
@@ -141,7 +140,7 @@ class Worker(Generic[Batch]):
 
     def _look_later(self) -> None:
         """One timer for all runs, since a timer for each would cost more than a small run does."""
-        delay = min(_LOOK_SECONDS, self.busy_since + self._max_run - monotonic())
+        delay = min(LOOK_SECONDS, self.busy_since + self._max_run - monotonic())
         self._watch = asyncio.get_running_loop().call_later(max(delay, 0.001), self._look)
 
     def _look(self) -> None:
@@ -152,9 +151,8 @@ class Worker(Generic[Batch]):
             self.child.kill(
                 f"was killed after a run of {self._max_run * 1000:g} ms (max_run_ms in model.yaml)"
             )
-        elif self.child.is_frozen():
-            self.child.kill("was killed because a signal had frozen it")
         else:
+            self.child.kill_if_frozen()
             self._look_later()
 
     async def _supervise(self) -> None:
