@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
 
-from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
@@ -14,6 +13,7 @@ from oarlock.api.gateway import Gateway
 from oarlock.api.openapi import openapi_document
 from oarlock.api.predict import Predict
 from oarlock.api.v2 import rest_routes, rest_schema
+from oarlock.api.v2.grpc_port import grpc_service
 from oarlock.api.v2.rest_infer import RestInfer
 from oarlock.core import Core
 from oarlock.settings import Settings
@@ -26,9 +26,11 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
 
 
 def app_for(core: Core) -> ASGIApp:
+    serving_grpc = grpc_service(core.settings)
+
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with core.running():
+    async def lifespan(app: Gateway) -> AsyncIterator[None]:
+        async with app.tracing(), core.running(), serving_grpc(app):
             yield
 
     app = Gateway(

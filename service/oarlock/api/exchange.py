@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from starlette.types import Receive, Scope, Send
 
+from oarlock.api.tracing import server_timing
 from oarlock.call import Call
 from oarlock.codecs.compression import GZIP_MAGIC, decompress
 from oarlock.codecs.json_writer import json_pieces, write_json
@@ -105,6 +106,8 @@ class Exchange:
             (b"content-length", b"%d" % len(body)),
             *self.reply_headers,
         ]
+        if timing := server_timing(self.headers, self.call):
+            headers.append((b"server-timing", timing))
         await self.send({"type": "http.response.start", "status": 200, "headers": headers})
         await self.send({"type": "http.response.body", "body": body})
 
@@ -122,6 +125,8 @@ class Exchange:
         headers = [(b"content-type", content_type), *self.reply_headers]
         if length is not None:
             headers.append((b"content-length", b"%d" % length))
+        if timing := server_timing(self.headers, self.call):
+            headers.append((b"server-timing", timing))
         self.phase, self.moved_at = "replying", monotonic()
         await self.send({"type": "http.response.start", "status": 200, "headers": headers})
         for step in _in_steps(pieces):

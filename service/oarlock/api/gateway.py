@@ -4,8 +4,9 @@ As an ordinary FastAPI route, the same handler loses up to half of its throughpu
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI
 from starlette.types import Message, Receive, Scope, Send
@@ -14,9 +15,14 @@ from oarlock.api.errors import OnlyPost, StalledUpload, error_response, internal
 from oarlock.api.exchange import Exchange, Headers
 from oarlock.api.keys import Keys
 from oarlock.api.request_log import RequestLog
+from oarlock.api.tracing import tracer_from_environment
 from oarlock.api.watchdog import Watchdog
+from oarlock.call import Call
 from oarlock.core import Core
 from oarlock.errors import OarlockError
+
+if TYPE_CHECKING:
+    from oarlock.api.spans import Tracer
 
 Handler = Callable[[Exchange], Awaitable[None]]
 HotRoute = Callable[[str], Handler | None]
@@ -37,8 +43,36 @@ class Gateway(FastAPI):
         self.core = core
         self.keys = Keys(core.settings)
         self.request_log = RequestLog(core.settings.access_log)
+        self.reports_every_request = self.request_log.every_request
+        """Whether `ended` wants to hear of those that succeed."""
+        self._tracer: Tracer | None = None
         self._hot_routes = hot_routes
         self._watchdog = Watchdog(core.settings.stall_timeout_seconds)
+
+    @asynccontextmanager
+    async def tracing(self) -> AsyncIterator[None]:
+        """Within the block, requests are traced if OpenTelemetry's variables say so."""
+        self._tracer = tracer = tracer_from_environment()
+        self.reports_every_request = self.request_log.every_request or tracer is not None
+        try:
+            yield
+        finally:
+            if tracer is not None:
+                await asyncio.to_thread(tracer.close)
+
+    def ended(
+        self,
+        route: str,
+        headers: dict[bytes, bytes],
+        request_id: bytes,
+        call: Call,
+        error: BaseException | None = None,
+    ) -> None:
+        """Log and trace an inference request of any protocol."""
+        if error is not None or self.request_log.every_request:
+            self.request_log.record(request_id, route, call, error)
+        if self._tracer is not None:
+            self._tracer.record(route, headers, request_id, call, error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -83,7 +117,7 @@ class Gateway(FastAPI):
                 finally:
                     self._watchdog.forget(exchange)
         except (Exception, asyncio.CancelledError) as error:
-            self.request_log.record(request_id, f"{scope['method']} {scope['path'][:200]}", call, error)
+            self.ended(f"{scope['method']} {scope['path'][:200]}", exchange.headers, request_id, call, error)
             task = asyncio.current_task()
             if task is not None and task.cancelling():
                 raise
@@ -92,8 +126,8 @@ class Gateway(FastAPI):
                 response = error_response(error if isinstance(error, OarlockError) else internal_error())
                 await response(scope, exchange.receive, _adding(exchange.reply_headers, exchange.send))
         else:
-            if self.request_log.every_request:
-                self.request_log.record(request_id, f"POST {scope['path'][:200]}", call)
+            if self.reports_every_request:
+                self.ended(f"POST {scope['path'][:200]}", exchange.headers, request_id, call)
 
     def _explain_cancellation(self, exchange: Exchange) -> None:
         """One that the watchdog caused ends this request only, not its task."""

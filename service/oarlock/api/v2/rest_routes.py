@@ -13,12 +13,11 @@ from oarlock.api.errors import StalledUpload, documented
 from oarlock.api.keys import Keys
 from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
 from oarlock.api.v2.rest_schema import TAG
-from oarlock.api.v2.terms import Unsupported
+from oarlock.api.v2.terms import Unsupported, check_control_size
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.core import Core
-from oarlock.errors import InvalidInput, TooLarge, Unavailable
+from oarlock.errors import InvalidInput, Unavailable
 
-_MAX_BODY_BYTES = 64 << 10
 _MODEL = "/models/{name}"
 _VERSION = "/models/{name}/versions/{version}"
 _UNSUPPORTED_ROUTES = {
@@ -135,11 +134,7 @@ async def _read_body(request: Request, core: Core, schema: type[Envelope]) -> En
         async with asyncio.timeout(seconds):
             async for piece in request.stream():
                 body += piece
-                if len(body) > _MAX_BODY_BYTES:
-                    raise TooLarge(
-                        f"The body is past this route's limit of {_MAX_BODY_BYTES >> 10} KiB; "
-                        "models cannot be uploaded."
-                    )
+                check_control_size(len(body))
     except TimeoutError:
         raise StalledUpload(f"The body took more than {seconds:g} s (--stall-timeout-seconds).") from None
     except ClientDisconnect:

@@ -1,11 +1,11 @@
 """What an infer request may ask for, on either transport."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
 from oarlock.call import Call
-from oarlock.errors import InvalidInput, quote
+from oarlock.errors import InvalidInput, TooLarge, quote
 from oarlock.limits import Limit
 from oarlock.tensors import DTYPES, blank, stored_bytes
 
@@ -16,6 +16,7 @@ _STRING_BYTES = stored_bytes(blank((1,), DTYPES["string"]))
 SLOW_THREAD_BYTES = 32 << 10
 """Like `THREAD_BYTES`, for work that is slow for its size: strings, and compression."""
 
+_MAX_CONTROL_BYTES = 64 << 10
 _UNSUPPORTED_PARAMETERS = {
     "sequence_id": "sequences",
     "sequence_start": "sequences",
@@ -64,10 +65,17 @@ def _whole_number(parameters: Parameters, key: str) -> int:
     return value or 0
 
 
+def check_control_size(size: int) -> None:
+    """For the body or message of anything but infer."""
+    if size > _MAX_CONTROL_BYTES:
+        limit = f"{_MAX_CONTROL_BYTES >> 10} KiB"
+        raise TooLarge(f"The request is past this call's limit of {limit}; models cannot be uploaded.")
+
+
 def sent_twice(name: str) -> InvalidInput:
     return InvalidInput(f"Input {quote(name)} is sent twice.")
 
 
-def check_strings(shapes: list[list[int]], limit: Limit) -> None:
+def check_strings(shapes: Iterable[Sequence[int]], limit: Limit) -> None:
     """Before they are made: in memory, a short string takes many times its size on the wire."""
     limit.check(sum(map(prod, shapes)) * _STRING_BYTES, "The request's strings")

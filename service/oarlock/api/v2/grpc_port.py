@@ -1,0 +1,40 @@
+"""gRPC as the app sees it. Without --grpc-port, the library is never imported."""
+
+import os
+import socket
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+
+from oarlock.api.gateway import Gateway
+from oarlock.errors import SetupError
+from oarlock.settings import Settings
+
+
+def grpc_service(settings: Settings) -> Callable[[Gateway], AbstractAsyncContextManager[None]]:
+    """What the lifespan enters. The port is tried now, so that a taken one is said before a model loads."""
+    if settings.grpc_port is None:
+        return lambda _: nullcontext()
+    host = _usable_host(settings.host, settings.grpc_port, settings.port)
+    # A worker never runs gRPC between fork and exec, so its fork handlers would only delay and log.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    from oarlock.api.v2.grpc_server import serving
+
+    return partial(serving, host=host)
+
+
+def _usable_host(host: str, port: int, http_port: int) -> str:
+    """The one address that HTTP listens on. Given a name, gRPC would settle for any that is free."""
+    if port and port == http_port:
+        raise SetupError(f"--port and --grpc-port are both {port}; HTTP and gRPC need a port each.")
+    try:
+        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, *_, address = min(addresses, key=lambda found: found[0] != socket.AF_INET)
+        socket.create_server(address[:2], family=family).close()
+    except (OSError, UnicodeError) as error:
+        reason = os.strerror(number) if (number := getattr(error, "errno", None) or 0) > 0 else error
+        raise SetupError(
+            f"Cannot listen on {host} port {port} ({reason}); set --host or --grpc-port."
+        ) from None
+    return f"[{address[0]}]" if family == socket.AF_INET6 else str(address[0])
