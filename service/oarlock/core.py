@@ -11,6 +11,7 @@ from oarlock.private_copies import PrivateCopies
 from oarlock.registry.locations import scanner_for
 from oarlock.registry.manager import Registry
 from oarlock.registry.readiness import Readiness
+from oarlock.registry.scan import Scanner
 from oarlock.servable import open_servable
 from oarlock.served import Served
 from oarlock.settings import Settings
@@ -19,11 +20,11 @@ from oarlock.workers.json_helper import JsonHelper
 
 
 class Core:
-    def __init__(self, settings: Settings) -> None:
-        """Raises `SetupError` where PATH or the cache cannot be used."""
+    def __init__(self, settings: Settings, scanner: Scanner | None = None) -> None:
+        """Raises `SetupError` where PATH or the cache cannot be used. A `scanner` stands in for PATH."""
         self.settings = settings
         self.metrics = Metrics()
-        self.registry = Registry(scanner_for(settings.path), self._open, self.metrics)
+        self.registry = Registry(scanner or scanner_for(settings), self._open, self.metrics)
         self.readiness = Readiness(self.registry, settings.ready)
         self.engine = Engine(settings, self.registry, self.metrics)
         self.json = JsonHelper(self.engine.tensor_limit)

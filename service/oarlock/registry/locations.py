@@ -4,10 +4,21 @@ from pathlib import Path
 
 from oarlock.errors import SetupError
 from oarlock.registry.scan import Scanner
+from oarlock.settings import Settings
+
+HUB_SCHEME = "hf://"
 
 
-def scanner_for(path: str) -> Scanner:
+def scanner_for(settings: Settings) -> Scanner:
+    """It blocks while a model downloads."""
+    path = settings.path
+    if path.startswith(HUB_SCHEME):
+        from oarlock.registry.hub_model import fetch
+
+        return Scanner(*fetch(path, settings.cache_dir, show_progress=settings.log_format != "json"))
     local = Path(path).expanduser()
     if not local.exists():
-        raise SetupError(f"{path} does not exist; give a repository, a model folder or a model file.")
+        raise SetupError(
+            f"{path} does not exist; give a repository, a model folder, a model file or hf://OWNER/REPO."
+        )
     return Scanner(local)
