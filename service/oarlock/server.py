@@ -57,7 +57,7 @@ class Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's own, this lets the process exit with status 0."""
         if sig == signal.SIGINT and self._stop_at is not None:
-            raise SystemExit(130)
+            os._exit(130)  # The workers end with the front, and the next start clears the cache.
         delay = self._core.settings.shutdown_delay_seconds if sig == signal.SIGTERM else 0
         self._core.readiness.stopping = True
         self._stop_at = self._stop_at or monotonic() + delay

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from reliability.faults.sitecustomize import GATE
+from support.onnx_models import save
 from support.server import Server, wait_for
 
 ROW = [[1, 2, 3]]
@@ -215,3 +216,16 @@ def reply_on(connection):
     with http.client.HTTPResponse(connection) as response:
         response.begin()
         return response.status, json.loads(response.read())
+
+
+def zeros(rows, columns):
+    """A float32 tensor in base64. Its size must be a multiple of three."""
+    return {"dtype": "float32", "shape": [rows, columns], "b64": "AAAA" * (rows * columns * 4 // 3)}
+
+
+def fill(path):
+    """y = [0.5] * size: a reply as large as the request asks."""
+    return save(
+        path,
+        "fill (int64[1] size) => (float[N] y) { y = ConstantOfShape<value = float[1] {0.5}>(size) }",
+    )
