@@ -24,7 +24,7 @@ from benchmarks.tables import tables
 from benchmarks.workloads import SERVERS, SPARSE, SPARSE_VOXELS, STARTUP, WORKLOADS
 
 EVERY_WORKLOAD = [*WORKLOADS, STARTUP, SPARSE]
-SECONDS, ROUNDS = 2, 5
+SECONDS, ROUNDS = 1, 7  # Many short rounds follow the drift of the machine better than a few long ones.
 
 
 def _positive(text):
@@ -55,7 +55,7 @@ def _is_full(options):
     chosen = (options.workloads, options.servers, options.voxels)
     everything = (EVERY_WORKLOAD, SERVERS, SPARSE_VOXELS)
     complete = all(set(some) == set(every) for some, every in zip(chosen, everything, strict=True))
-    return complete and options.seconds >= SECONDS and options.rounds >= 3
+    return complete and options.rounds >= 3
 
 
 def _prepare(options):

@@ -12,7 +12,7 @@ from benchmarks.servers import serving
 from benchmarks.wire import ENCODINGS
 from benchmarks.workloads import STARTUP, STARTUP_WORKLOAD, WORKLOADS
 
-LOOP_ROWS = (1, 2, 4, 8, 16)
+LOOP_ROWS = (1, 8, 16, 32, 64)
 WARM_UP_SECONDS = 1
 DISTINCT_SAMPLES = 8
 

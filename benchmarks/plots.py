@@ -7,15 +7,25 @@ from benchmarks.scores import METRICS, higher_is_better, number
 from benchmarks.tables import dense_figures, measured, sparse_workloads
 from benchmarks.workloads import SERVERS
 
-_PALETTE = ("#0b5cad", "#6fb1e8", "#d98b1f", "#8a6fb0", "#b5b5b5", "#555555", "#0b5cad", "#3a9d5d")
-COLOURS = dict(zip(SERVERS, _PALETTE, strict=True))
+COLOURS = {
+    "oarlock": "#0b5cad",
+    "predict": "#6fb1e8",
+    "kernels": "#0b5cad",
+    "triton": "#d98b1f",
+    "triton-tuned": "#efc583",
+    "mosec": "#8a6fb0",
+    "mosec-tuned": "#c3b3db",
+    "echo": "#b5b5b5",
+    "paddle": "#777777",
+    "spconv": "#3a9d5d",
+}
 COLUMNS = 3
 
 
 def plot_dense(runs, path):
     panels = list(measured(runs, dense_figures()))
     lines = max(1, -(-len(panels) // COLUMNS))
-    figure = Figure(figsize=(4 * COLUMNS, 1.8 * lines), layout="constrained")
+    figure = Figure(figsize=(4 * COLUMNS, 2 * lines), layout="constrained")
     for place, (workload, metric, found) in enumerate(panels, 1):
         axes = figure.add_subplot(lines, COLUMNS, place)
         for line, series in enumerate(found.values()):
@@ -26,7 +36,7 @@ def plot_dense(runs, path):
         better = "higher" if higher_is_better(metric) else "lower"
         axes.set_title(f"{workload}: {METRICS[metric]} ({better} is better)", loc="right", fontsize=10)
         axes.set_yticks(range(len(found)), [SERVERS[server] for server in found])
-        axes.set(xticks=[], ylim=(4.5, -0.5))
+        axes.set(xticks=[], ylim=(5.5, -0.5))
         axes.margins(x=0.3)
         axes.spines[["top", "right", "bottom", "left"]].set_visible(False)
     figure.savefig(path, dpi=100)

@@ -20,7 +20,7 @@ from benchmarks.failure import BenchmarkError
 from benchmarks.peer_environments import peer_environment, triton_home
 from benchmarks.processes import child
 from benchmarks.wire import Request
-from benchmarks.workloads import Workload
+from benchmarks.workloads import PeerSettings, Workload
 
 PEER_SOURCES = Path(__file__).with_name("peers")
 START_SECONDS = 90
@@ -37,6 +37,7 @@ instance_group [{{count: 1, kind: KIND_CPU}}]
 class Setup:
     folder: Path
     workload: Workload
+    settings: PeerSettings
     sample_shape: tuple[int, ...]
     scratch: Path
     port: int
@@ -84,18 +85,18 @@ def _oarlock(setup):
 
 
 def _triton(setup):
-    environment, tuning = peer_environment("triton"), setup.workload.tuning
+    environment, settings = peer_environment("triton"), setup.settings
     home, repository = triton_home(environment), setup.scratch / "repository"
     version = repository / setup.folder.name / "1"
     version.mkdir(parents=True)
     shutil.copy(setup.folder / "model.onnx", version)
     shutil.copy(PEER_SOURCES / "triton_model.py", version / "model.py")
     config = TRITON_CONFIG.format(dims=list(setup.sample_shape))
-    if tuning.triton_delay_us is not None:
-        config += f"dynamic_batching {{max_queue_delay_microseconds: {tuning.triton_delay_us}}}\n"
+    if settings.triton_delay_us is not None:
+        config += f"dynamic_batching {{max_queue_delay_microseconds: {settings.triton_delay_us}}}\n"
     (version.parent / "config.pbtxt").write_text(config)
     command = [home / "bin" / "tritonserver", f"--model-repository={repository}", "--allow-metrics=false"]
-    command += [f"--backend-directory={home / 'backends'}", f"--http-thread-count={tuning.triton_threads}"]
+    command += [f"--backend-directory={home / 'backends'}", f"--http-thread-count={settings.triton_threads}"]
     command += [f"--http-address={HOST}", f"--http-port={setup.port}"]
     if setup.grpc_port:
         command += [f"--grpc-address={HOST}", f"--grpc-port={setup.grpc_port}"]
@@ -115,7 +116,7 @@ def _mosec(setup):
         "BENCH_MODEL": str(setup.folder / "model.onnx"),
         "BENCH_ROUTE": f"/v2/models/{setup.folder.name}/infer",
         "BENCH_ENCODING": setup.workload.encoding,
-        "BENCH_BATCH": str(setup.workload.tuning.mosec_batch),
+        "BENCH_BATCH": str(setup.settings.mosec_batch if setup.workload.connections > 1 else 1),
     }
     return Launch([*command, "--log-level", "error"], "/", variables)
 
@@ -146,7 +147,9 @@ def serving(name, folder, workload, sample_shape=()):
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         port, spare_port = _free_ports()
         grpc_port = spare_port if workload.encoding == "grpc" else None
-        launch = _LAUNCHERS[name](Setup(folder, workload, sample_shape, scratch, port, grpc_port))
+        kind, _, tuned = name.partition("-")
+        settings = workload.tuned if tuned else PeerSettings()
+        launch = _LAUNCHERS[kind](Setup(folder, workload, settings, sample_shape, scratch, port, grpc_port))
         log = scratch / "log"
         output = {"stdout": stack.enter_context(log.open("wb")), "stderr": subprocess.STDOUT}
         client, started = HttpClient(port, scratch), time.perf_counter()

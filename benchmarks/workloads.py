@@ -1,13 +1,15 @@
 """What is measured, and on which servers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 SERVERS = {
     "oarlock": "Oarlock /v2",
     "predict": "Oarlock /predict",
     "triton": "Triton",
+    "triton-tuned": "Triton tuned",
     "mosec": "mosec",
+    "mosec-tuned": "mosec tuned",
     "echo": "ASGI echo",
     "paddle": "Paddle in process",
     "kernels": "Oarlock in process",
@@ -18,12 +20,12 @@ PEERS = ("triton", "mosec")
 
 
 @dataclass(frozen=True)
-class Tuning:
-    """The peers' settings for one workload: the fastest that a sweep on two cores found."""
+class PeerSettings:
+    """The defaults are the usual settings, which the targets are set against."""
 
     triton_threads: int = 8
     triton_delay_us: int | None = 0  # None turns dynamic batching off.
-    mosec_batch: int = 1
+    mosec_batch: int = 32  # At one connection mosec never batches.
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,27 @@ class Workload:
     encoding: Literal["json", "binary", "grpc"]
     connections: int
     servers: tuple[str, ...]
-    tuning: Tuning = Tuning()
+    tuned: PeerSettings = PeerSettings()  # The fastest that a sweep on two cores found.
     stretch: int = 1  # Lengthens runs with so few requests that the unfinished ones would count.
 
 
+_UNBATCHED = PeerSettings(triton_delay_us=None, mosec_batch=1)
+_TINY_SERVERS = (*OURS, *PEERS, "triton-tuned", "echo")
 WORKLOADS = {
-    "tiny": Workload("tiny", "json", 64, (*OURS, *PEERS, "echo"), Tuning(2, 500, 32)),
-    "tiny-1": Workload("tiny", "json", 1, (*OURS, *PEERS, "echo"), Tuning(8, None, 1)),
-    "wide": Workload("wide", "json", 64, (*OURS, *PEERS), Tuning(1, 0, 64)),
-    "image-json": Workload("image", "json", 8, (*OURS, *PEERS), Tuning(8, 0, 4), stretch=2),
-    "image-binary": Workload("image", "binary", 8, ("oarlock", *PEERS), Tuning(2, None, 1)),
+    "tiny": Workload("tiny", "json", 64, _TINY_SERVERS, PeerSettings(triton_threads=2, triton_delay_us=500)),
+    "tiny-1": Workload("tiny", "json", 1, _TINY_SERVERS, _UNBATCHED),
+    "wide": Workload("wide", "json", 64, (*OURS, *PEERS)),
+    "image-json": Workload("image", "json", 8, (*OURS, *PEERS), stretch=3),
+    "image-binary": Workload(
+        "image",
+        "binary",
+        8,
+        ("oarlock", *PEERS, "triton-tuned", "mosec-tuned"),
+        replace(_UNBATCHED, triton_threads=2),
+    ),
     "tiny-grpc": Workload("tiny", "grpc", 64, ("oarlock", "triton")),
-    "image-grpc": Workload("image", "grpc", 8, ("oarlock", "triton"), Tuning(triton_delay_us=None)),
-    "ocr-cls": Workload("ocr-cls", "binary", 16, ("oarlock", "paddle")),
+    "image-grpc": Workload("image", "grpc", 8, ("oarlock", "triton", "triton-tuned"), _UNBATCHED),
+    "ocr-cls": Workload("ocr-cls", "binary", 64, ("oarlock", "paddle")),
 }
 STARTUP, SPARSE = "startup", "sparse"
 STARTUP_WORKLOAD = Workload("tiny", "json", 1, ("predict", *PEERS))

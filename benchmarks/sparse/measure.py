@@ -25,7 +25,7 @@ from benchmarks.workloads import PADDLE_VOXELS, SPARSE_SERVERS, Workload, sparse
 
 ROOT = Path(__file__).resolve().parents[2]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-SHARE_OF_A_RUN = 0.15  # There are many sizes, and one call is already a long sample.
+SHARE_OF_A_RUN = 0.2  # There are many sizes, and one call is already a long sample.
 
 
 class Judge:
