@@ -29,9 +29,9 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("access")
     scale(folder / "models/m")
     cert, key = folder / "cert.pem", folder / "key.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
-        [require("openssl"), *request, "-out", cert, "-keyout", key], check=True, capture_output=True
+        [require("openssl"), *request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True
     )
     flags = [
         "--tls-cert",

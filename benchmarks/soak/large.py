@@ -1,0 +1,89 @@
+"""How long a large request holds up the others, and how its cost grows with its size."""
+
+import http.client
+import json
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from time import perf_counter
+
+import psutil
+
+from benchmarks.soak.large_cases import CASES, write_models
+from benchmarks.soak.running import MIB, serving, table
+
+LONGEST_HOLD_SECONDS = 0.25
+LARGEST_GROWTH = 20
+"""For ten times the input. Work that is quadratic would show as 100."""
+_SMALL = json.dumps({"model": "small", "input": [[1, 2, 3]]}).encode()
+
+
+def measure_large(scratch, names):
+    """The figures as Markdown, and what went wrong."""
+    write_models(scratch / "large")
+    rows, problems = [], []
+    for name in names:
+        size, case = CASES[name]
+        # A fresh server each, or memory kept from one case would hide the next one's.
+        with serving(scratch / "large") as server:
+            server.predict("count", {"x": [[0]] * 40_000})  # Starts the reader of large bodies.
+            idle = _peak_bytes(server)
+            tenth = case(size // 10)
+            tenth_seconds = min(_send(server, name, *tenth)[0] for _ in range(2))
+            tenth_bytes = _peak_bytes(server) - idle
+            seconds, hold = _send(server, name, *case(size))
+            peak = _peak_bytes(server) - idle
+        growth = seconds / tenth_seconds, peak / tenth_bytes
+        times = [f"{factor:.1f}x" for factor in growth]
+        rows.append((name, f"{hold * 1000:.0f} ms", f"{seconds:.2f} s", f"{peak / MIB:,.0f} MiB", *times))
+        if hold > LONGEST_HOLD_SECONDS:
+            problems.append(f"{name}: another request was held for {hold * 1000:.0f} ms.")
+        if max(growth) > LARGEST_GROWTH:
+            problems.append(f"{name}: ten times the size took {times[0]} the time and {times[1]} the memory.")
+    head = ["Request", "Others held", "Time", "Memory", "Time growth", "Memory growth"]
+    return table(head, rows), problems
+
+
+def _send(server, name, body, is_right):
+    """The request's time, and the longest that /healthz or a small request took meanwhile."""
+    done = threading.Event()
+    with ThreadPoolExecutor() as pool, closing(_connect(server)) as connection:
+        probing = pool.submit(_probe, server, done)
+        try:
+            started = perf_counter()
+            connection.request("POST", "/predict", body)
+            response = connection.getresponse()
+            pieces = list(iter(lambda: response.read(MIB), b""))
+            seconds = perf_counter() - started
+        finally:
+            done.set()
+    if not is_right(reply := b"".join(pieces)):
+        raise AssertionError(f"{name}: the reply is wrong: {reply[:300]}")
+    return seconds, probing.result()
+
+
+def _probe(server, done):
+    longest = 0.0
+    with closing(_connect(server)) as connection:
+        while not (longest and done.wait(0.005)):
+            for request in (("GET", "/healthz"), ("POST", "/predict", _SMALL)):
+                started = perf_counter()
+                connection.request(*request)
+                response = connection.getresponse()
+                if not response.read() or response.status != 200:
+                    raise AssertionError(f"{request[1]} answered {response.status}.")
+                longest = max(longest, perf_counter() - started)
+    return longest
+
+
+def _connect(server):
+    return http.client.HTTPConnection("127.0.0.1", server.port, timeout=120)
+
+
+def _peak_bytes(server):
+    """The sum of each process's highest resident memory so far."""
+    front = psutil.Process(server.process.pid)
+    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in (front, *front.children()))
+    return sum(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) * 1024
