@@ -14,6 +14,7 @@ from typing import Any
 
 import uvicorn
 
+from oarlock.api.connection import Connection
 from oarlock.app import app_for
 from oarlock.core import Core
 from oarlock.errors import SetupError
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _TICKS_A_SECOND = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class Server(uvicorn.Server):
@@ -53,6 +55,8 @@ class Server(uvicorn.Server):
         # What start-up made never becomes garbage, so collections need not walk it again.
         gc.collect()
         gc.freeze()
+        # At the default of 700, every few requests would pay for a walk over all that are in flight.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's own, this lets the process exit with status 0."""
@@ -96,7 +100,7 @@ def _config(core: Core) -> uvicorn.Config:
     config = uvicorn.Config(
         app_for(core),
         loop="uvloop",
-        http="httptools",
+        http=Connection,
         ws="none",
         interface="asgi3",
         lifespan="on",

@@ -62,7 +62,7 @@ def describe(entry: Entry) -> ModelInfo:
         version=entry.version,
         state=entry.state,
         error=entry.error,
-        backend=entry.source.backend,  # type: ignore[arg-type]
+        backend=entry.source.backend,
         device=description.device if description else None,
         inputs=[_tensor(spec) for spec in description.inputs] if description else [],
         outputs=[_tensor(spec) for spec in description.outputs] if description else [],

@@ -72,7 +72,8 @@ def compare(case: Case, outputs: Outputs, rules: Golden) -> list[Match]:
             where = np.unravel_index(distance.argmax(), distance.shape)
             raise LoadError(
                 f"{failed} differs by up to {largest:.3g} (at {[int(i) for i in where]} it is "
-                f"{actual[where]!s}, not {expected[where]!s}), past rtol {rules.rtol:g} and atol {rules.atol:g}."
+                f"{actual[where]!s}, not {expected[where]!s}), "
+                f"past rtol {rules.rtol:g} and atol {rules.atol:g}."
             )
         matches.append(Match(case.name, name, largest))
     return matches

@@ -20,10 +20,11 @@ from oarlock.tensors import MAX_RANK, Array
 
 Path = tuple[str | int, ...]
 
-_SMALL_BYTES = 1500  # Below this, orjson's lists cost less than simdjson's set-up.
+_SMALL_BYTES = 4000  # Below this, orjson's lists cost less than simdjson's set-up.
 _ANY_WAY_BYTES = 128 << 10
 _QUICK_BYTES = 4 << 20
 _QUICK_LISTS = 30_000
+_COUNT_STEP = 256 << 10
 _ENVELOPE_NODES = 20_000
 _LONGEST_COUNTED = 0xFFFFFF  # simdjson reports no longer length.
 _FILE_TYPES = {b"\x93NUMPY": "application/x-npy", b"PK\x03\x04": "application/x-npz"}
@@ -60,7 +61,7 @@ class JsonReader:
             return _Walk(rules).lists(document, ())
         if quick and size > _QUICK_BYTES:
             raise NotQuick
-        lists = int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("[")))
+        lists = _count_lists(body)
         if quick and lists > _QUICK_LISTS:
             raise NotQuick
         try:
@@ -83,6 +84,15 @@ class JsonReader:
         return document
 
 
+def _count_lists(body: bytes) -> int:
+    """NumPy counts eight times as fast as `bytes.count`, and in steps its work stays in the cache."""
+    octets = np.frombuffer(body, np.uint8)
+    return sum(
+        int(np.count_nonzero(octets[at : at + _COUNT_STEP] == 0x5B))
+        for at in range(0, len(body), _COUNT_STEP)
+    )
+
+
 def _holds_tensor(path: Path) -> bool:
     match path:
         case ("input",) | ("inputs", str()):
@@ -100,7 +110,7 @@ class _Walk:
 
     def lists(self, node: Any, path: Path) -> Any:
         if not isinstance(node, dict) and _holds_tensor(path):
-            self._check_depth(len(path) + len(_leading_shape(node, list)))
+            self._check_depth(len(path) + len(_leading_shape(node, list)[0]))
             try:
                 return list_to_array(node, self._rules.null_is_nan)
             except InvalidInput as error:
@@ -132,8 +142,8 @@ class _Walk:
         return [self.proxies(value, (*path, index)) for index, value in enumerate(node)]
 
     def _numbers(self, node: simdjson.Array, depth: int) -> Array:
-        flat = _flattened(node)
-        shape = _leading_shape(node, simdjson.Array)
+        shape, first = _leading_shape(node, simdjson.Array)
+        flat = _flattened(node, first)
         self._check_depth(depth + len(shape))
         if shape[-1] == _LONGEST_COUNTED and prod(shape[:-1]) == 1:
             shape[-1] = flat.size
@@ -154,8 +164,9 @@ class _Walk:
             raise _too_deep(self._rules)
 
 
-def _flattened(node: simdjson.Array) -> Array:
-    for code, dtype in (("i", np.int64), ("u", np.uint64)):
+def _flattened(node: simdjson.Array, first: Any) -> Array:
+    # A failed try is a C++ exception, which costs more than parsing a small body.
+    for code, dtype in () if type(first) is float else (("i", np.int64), ("u", np.uint64)):
         try:
             return np.frombuffer(node.as_buffer(of_type=code), dtype)  # type: ignore[arg-type]
         except (TypeError, ValueError):
@@ -163,12 +174,13 @@ def _flattened(node: simdjson.Array) -> Array:
     return np.frombuffer(node.as_buffer(of_type="d"), np.float64)
 
 
-def _leading_shape(node: Any, list_type: type[Any]) -> list[int]:
+def _leading_shape(node: Any, list_type: type[Any]) -> tuple[list[int], Any]:
+    """The lengths on the way to the first element, and that element."""
     shape = []
     while isinstance(node, list_type):
         shape.append(len(node))
         node = node[0] if shape[-1] else None
-    return shape
+    return shape, node
 
 
 def _is_even(rows: Iterable[Any], shape: list[int]) -> bool:
