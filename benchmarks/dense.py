@@ -12,7 +12,7 @@ from benchmarks.servers import serving
 from benchmarks.wire import ENCODINGS
 from benchmarks.workloads import STARTUP, STARTUP_WORKLOAD, WORKLOADS
 
-LOOP_ROWS = (1, 8, 16, 32, 64)
+LOOP_ROWS = (1, 16, 32, 64)
 WARM_UP_SECONDS = 1
 DISTINCT_SAMPLES = 8
 
@@ -42,7 +42,7 @@ def _warm_load(stack, server, model, workload):
     with ThreadPoolExecutor(DISTINCT_SAMPLES) as pool:
         list(pool.map(lambda case: _check(running.client, *case), cases))
     load = partial(_load, running, cases[0], workload.connections)
-    load(WARM_UP_SECONDS)
+    load(WARM_UP_SECONDS * workload.stretch)
     return load
 
 

@@ -35,7 +35,7 @@ class Workload:
     connections: int
     servers: tuple[str, ...]
     tuned: PeerSettings = PeerSettings()  # The fastest that a sweep on two cores found.
-    stretch: int = 1  # Lengthens runs with so few requests that the unfinished ones would count.
+    stretch: int = 1  # Lengthens the runs of slow requests, where the unfinished ones would count.
 
 
 _UNBATCHED = PeerSettings(triton_delay_us=None, mosec_batch=1)
@@ -54,7 +54,7 @@ WORKLOADS = {
     ),
     "tiny-grpc": Workload("tiny", "grpc", 64, ("oarlock", "triton")),
     "image-grpc": Workload("image", "grpc", 8, ("oarlock", "triton", "triton-tuned"), _UNBATCHED),
-    "ocr-cls": Workload("ocr-cls", "binary", 64, ("oarlock", "paddle")),
+    "ocr-cls": Workload("ocr-cls", "binary", 64, ("oarlock", "paddle"), stretch=2),
 }
 STARTUP, SPARSE = "startup", "sparse"
 STARTUP_WORKLOAD = Workload("tiny", "json", 1, ("predict", *PEERS))
