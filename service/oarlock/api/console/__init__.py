@@ -1,0 +1,1 @@
+"""The console at /, and the API reference at /docs."""

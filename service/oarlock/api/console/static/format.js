@@ -1,0 +1,18 @@
+// Numbers, sizes and shapes as people read them.
+
+export const count = (number) => number.toLocaleString("en");
+
+/** Three digits, for a rate or a time. */
+export const rough = (number) =>
+  number.toLocaleString("en", { maximumSignificantDigits: 3, notation: number >= 1e4 ? "compact" : "standard" });
+
+/** A tensor's element: an integer in full, and a float to five digits. */
+export const element = (value) =>
+  typeof value === "number" && !Number.isSafeInteger(value) ? String(Number(value.toPrecision(5))) : String(value);
+
+export function bytes(size) {
+  if (size < 1e3) return `${size} B`;
+  return size < 1e6 ? `${rough(size / 1e3)} kB` : `${rough(size / 1e6)} MB`;
+}
+
+export const shape = (sizes) => (sizes ? `[${sizes.join(", ")}]` : "any shape");

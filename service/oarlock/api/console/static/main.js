@@ -1,0 +1,91 @@
+// The page: polls the server, and shows the model that the address names.
+
+import { call, hasKey, json, setKey } from "./api.js";
+import { byId, fill, h, whenChanged } from "./dom.js";
+import { askForKey } from "./key_prompt.js";
+import { showFacts } from "./models/facts.js";
+import { showList } from "./models/list.js";
+import { pick, versionsOf } from "./models/versions.js";
+import { showTrial } from "./request/trial.js";
+import { History } from "./traffic/history.js";
+import { showTraffic } from "./traffic/panel.js";
+
+const POLL_MS = 1000;
+const PATIENCE_MS = 5000;
+
+const history = new History();
+let versions = null;
+let metricsError = null;
+
+const poll = (path) => call(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+
+const showConnection = whenChanged((state, label, problem = "") => {
+  Object.assign(byId("connection"), { className: `state ${state}`, textContent: label });
+  Object.assign(byId("offline"), { hidden: !problem, textContent: problem });
+});
+
+const showNothing = whenChanged((name) => {
+  const [title, advice] = versions.length
+    ? [`There is no model named “${name}”`, "It may have been removed. Pick another from the list."]
+    : ["No models yet", "Put a Paddle or ONNX model into a folder of its own in the repository."];
+  fill(byId("nothing"), h("h1", {}, title), h("p", {}, advice));
+});
+
+function render() {
+  if (!versions) return;
+  const wanted = new URLSearchParams(location.hash.slice(1));
+  const shown = pick(versions, wanted.get("model"), wanted.get("version"));
+  // From here on, another model that turns ready first must not take this one's place.
+  if (shown && !wanted.has("model")) location.replace(shown.link);
+  showList(versions, shown?.link);
+  byId("console").hidden = false;
+  byId("model").hidden = !shown;
+  byId("nothing").hidden = Boolean(shown);
+  document.title = shown ? `${shown.name} · Oarlock` : "Oarlock";
+  if (!shown) return showNothing(wanted.get("model"), versions.length > 0);
+  showFacts(shown);
+  showTraffic(history.of(shown.name), metricsError);
+  showTrial(shown);
+}
+
+async function readMetrics() {
+  try {
+    history.add(await (await poll("metrics")).text());
+    metricsError = null;
+  } catch (error) {
+    metricsError = error.message;
+  }
+}
+
+async function refresh() {
+  try {
+    versions = versionsOf((await json(await poll("models"))).models);
+    await readMetrics();
+    showConnection("ready", "Live");
+  } catch (error) {
+    if (error.status === 401) {
+      versions = null;
+      byId("console").hidden = byId("forget-key").hidden = true;
+      showConnection("stopped", "Locked");
+      await askForKey();
+      return refresh();
+    }
+    const stale = versions ? " This is what was last seen." : "";
+    showConnection("failed", "Disconnected", `${error.message}${stale} Trying again every second.`);
+  }
+  byId("key-prompt").hidden = true;
+  byId("forget-key").hidden = !hasKey();
+  render();
+}
+
+addEventListener("hashchange", render);
+byId("skip").addEventListener("click", () => document.querySelector("main").focus());
+byId("forget-key").addEventListener("click", () => {
+  setKey(null);
+  location.reload();
+});
+
+for (;;) {
+  if (!document.hidden || !versions) await refresh().catch(reportError);
+  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+}

@@ -1,0 +1,54 @@
+// An output as a picture, beside the picture that went in.
+
+import { h } from "../dom.js";
+import * as format from "../format.js";
+import { NOT_FINITE, paint } from "./canvas.js";
+import { planeView } from "./controls.js";
+import { Planes } from "./planes.js";
+
+const LONGEST_SIDE = 1024;
+const SMALL_SIDE = 256; // Enlarged without smoothing, which would flatter the input.
+
+/** The values for black and white. A model's pixels overshoot their range a little. */
+function levels(low, high) {
+  if (low >= -0.5 && high <= 1.5) return [0, 1];
+  return low >= -32 && high > 32 && high <= 288 ? [0, 255] : [low, high];
+}
+
+function figure(picture, title, width, height, note) {
+  picture.classList.toggle("small", Math.max(width, height) <= SMALL_SIDE);
+  const caption = h("figcaption", {}, h("strong", {}, title), ` ${width} × ${height}`, h("br"), note);
+  return h("figure", {}, picture, caption);
+}
+
+function shrunk({ height, width }) {
+  const factor = Math.min(1, LONGEST_SIDE / Math.max(height, width));
+  return [Math.ceil(height * factor), Math.ceil(width * factor)];
+}
+
+function tensorFigure(title, planes, sample, channel) {
+  const channels = (planes.channels === 3 ? [0, 1, 2] : [channel]).map((index) => planes.plane(sample, index));
+  const [black, white] = levels(...planes.range(channels).map(Number));
+  const gain = 255 / (white - black || 1);
+  const canvas = paint(planes, shrunk(planes), title, (y, x) => {
+    const [red, green = red, blue = red] = channels.map((at) => (Number(at(y, x)) - black) * gain);
+    return Number.isFinite(red + green + blue) ? [red, green, blue, 255] : NOT_FINITE;
+  });
+  const note = `${format.element(black)} is black, ${format.element(white)} is white`;
+  return figure(canvas, title, planes.width, planes.height, note);
+}
+
+function before({ image, inputs }, sample) {
+  if (image) return figure(image.cloneNode(), "Before", image.naturalWidth, image.naturalHeight, "the file as sent");
+  const drawable = inputs.filter((input) => input.values && input.dtype !== "string").map((input) => new Planes(input));
+  const planes = drawable.find((input) => input.isPicture && sample < input.samples);
+  return planes && tensorFigure("Before", planes, sample, 0);
+}
+
+export function pictureView(tensor, sent) {
+  function draw(planes, sample, channel) {
+    const first = before(sent, sample);
+    return h("div", { class: "pictures" }, first, tensorFigure(first ? "After" : "Output", planes, sample, channel));
+  }
+  return planeView(tensor, draw, (planes) => planes.channels !== 3);
+}
