@@ -8,6 +8,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from oarlock.api import health, models, predict_schema
+from oarlock.api.console import routes as console_routes
 from oarlock.api.errors import answer_errors_as_json
 from oarlock.api.gateway import Gateway
 from oarlock.api.openapi import openapi_document
@@ -47,6 +48,7 @@ def app_for(core: Core) -> ASGIApp:
     answer_errors_as_json(app)
     app.include_router(models.router(core.registry))
     app.include_router(health.router(core))
+    app.include_router(console_routes.router())
     app.include_router(rest_routes.router(core))
     hot_operations = [predict_schema.OPERATION, *rest_schema.OPERATIONS]
     app.openapi = cache(partial(openapi_document, app, hot_operations))  # type: ignore[method-assign]

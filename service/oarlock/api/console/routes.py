@@ -23,7 +23,7 @@ def _content_security_policy() -> str:
 
 def router() -> APIRouter:
     routes = APIRouter(include_in_schema=False)
-    files = StaticFiles(directory=_STATIC, packages=["fastapi_offline"])
+    files = StaticFiles(directory=_STATIC, packages=[("fastapi_offline", "static")])
     headers = {
         "content-security-policy": _content_security_policy(),
         "x-content-type-options": "nosniff",
