@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -38,6 +39,7 @@ def measure_large(scratch, names):
         growth = seconds / tenth_seconds, peak / tenth_bytes
         times = [f"{factor:.1f}x" for factor in growth]
         rows.append((name, f"{hold * 1000:.0f} ms", f"{seconds:.2f} s", f"{peak / MIB:,.0f} MiB", *times))
+        print(*rows[-1], sep="  ", file=sys.stderr)
         if hold > LONGEST_HOLD_SECONDS:
             problems.append(f"{name}: another request was held for {hold * 1000:.0f} ms.")
         if max(growth) > LARGEST_GROWTH:

@@ -22,13 +22,15 @@ def _body(model, tensor):
 
 
 def _counts(count):
-    return lambda reply: json.loads(reply)["outputs"]["y"]["data"] == count
+    return lambda reply: b'"data":%d}' % count in reply
 
 
 def _repeated(element, model=b"count", around=b"[[%b]]"):
     def case(size):
         count = size // (len(element) + 1)
-        return _body(model, around % ((element + b",") * count)[:-1]), _counts(count)
+        return _body(model, around % ((element + b",") * count)[:-1]), _counts(
+            count * (element.count(b",") + 1)
+        )
 
     return case
 
@@ -83,7 +85,7 @@ CASES = {
     "zeros": (BODY_BYTES, _repeated(b"0")),
     "one-element rows": (BODY_BYTES, _repeated(b"[0]", around=b"[%b]")),
     "bare NaN": (BODY_BYTES, _repeated(b"NaN")),
-    "quoted NaN": (BODY_BYTES, _repeated(b'"NaN"')),
+    "quoted NaN": (BODY_BYTES, _repeated(b'"NaN",1.5')),
     "strings": (BODY_BYTES, _repeated(b'"eighteen letters.."', b"count-strings")),
     "b64": (BODY_BYTES, _base64(base64.b64encode)),
     "b64 in lines": (BODY_BYTES, _base64(base64.encodebytes)),
