@@ -7,14 +7,21 @@ from oarlock.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from oarlock.app import create_app
+    from oarlock.client import Client
     from oarlock.errors import OarlockError
     from oarlock.settings import Settings
     from oarlock.tensors import Coo
 
-__all__ = ["Coo", "OarlockError", "Settings", "__version__", "create_app"]
+__all__ = ["Client", "Coo", "OarlockError", "Settings", "__version__", "create_app"]
 
 # Imported on first use, so that workers and clients do not pay for the web framework.
-_HOMES = {"Coo": "tensors", "OarlockError": "errors", "Settings": "settings", "create_app": "app"}
+_HOMES = {
+    "Client": "client",
+    "Coo": "tensors",
+    "OarlockError": "errors",
+    "Settings": "settings",
+    "create_app": "app",
+}
 
 
 def __getattr__(name: str) -> Any:

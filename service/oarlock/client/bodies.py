@@ -1,0 +1,70 @@
+"""A caller's values as the files of a form, and an .npz reply as arrays."""
+
+from collections.abc import Mapping
+from io import BytesIO
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from oarlock.codecs.npy import write_npy
+from oarlock.codecs.npz import write_npz
+from oarlock.errors import InvalidInput
+from oarlock.inputs.binding import about_input
+from oarlock.tensors import Array, Coo
+
+_FILE = bytes | bytearray | PathLike
+
+
+class Prediction(dict[str, Array]):
+    """The outputs by name, with the `model` and the `version` that gave them."""
+
+    def __init__(self, npz: bytes, model: str, version: str) -> None:
+        super().__init__()
+        self.model, self.version = model, version
+        with ZipFile(BytesIO(npz)) as archive:
+            for member in archive.namelist():
+                with archive.open(member) as file:
+                    self[member.removesuffix(".npy")] = np.lib.format.read_array(file, allow_pickle=False)
+
+
+def is_by_name(value: object) -> bool:
+    """SciPy's dictionary of keys is a mapping too."""
+    return isinstance(value, Mapping) and not hasattr(value, "tocoo")
+
+
+def form_files(inputs: Mapping[str, Any]) -> list[tuple[str, tuple[str, bytes]]]:
+    parts = []
+    for name, value in inputs.items():
+        try:
+            parts += [(name, ("tensor", data)) for data in _files(value)]
+        except InvalidInput as error:
+            raise about_input(name, error) from None
+    return parts
+
+
+def _files(value: Any) -> list[bytes]:
+    if hasattr(value, "tocoo"):  # So that SciPy need not be imported to be recognised.
+        matrix = value.tocoo()
+        value = Coo(np.array(matrix.coords), matrix.data, matrix.shape)
+    if isinstance(value, Coo):
+        shape = {"shape": value.shape} if len(value.shape) else {}
+        members = {"indices": value.indices, "values": value.values, **shape}
+        return [write_npz({key: _array(member) for key, member in members.items()})]
+    items = value if isinstance(value, list | tuple) and value else [value]
+    if all(isinstance(item, _FILE) for item in items):
+        return [Path(item).read_bytes() if isinstance(item, PathLike) else bytes(item) for item in items]
+    return [write_npy(_array(value))]
+
+
+def _array(value: Any) -> Array:
+    if np.ma.is_masked(value):
+        raise InvalidInput("it has masked elements, which a model cannot see; fill them first.")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InvalidInput("the list is ragged: its rows differ in length.") from None
+    # NumPy would make strings of any numbers among them.
+    return np.array(value, object) if array.dtype.kind == "U" and not isinstance(value, np.ndarray) else array

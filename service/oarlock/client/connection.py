@@ -1,0 +1,150 @@
+"""`oarlock.Client`."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from ssl import SSLContext
+from typing import Any, Self
+from urllib.parse import unquote
+from zipfile import BadZipFile
+
+import httpx
+
+from oarlock.client.bodies import Prediction, form_files, is_by_name
+from oarlock.errors import InvalidInput, OarlockError, Timeout, Unavailable, error_for, quote
+
+# For the replies of a proxy, which carry no `code`.
+_CODES = {400: "invalid_input", 401: "unauthorized", 403: "forbidden", 404: "not_found", 408: "timeout"}
+_CODES |= {413: "too_large", 429: "overloaded", 502: "unavailable", 503: "unavailable", 504: "timeout"}
+_NEVER_PROXIED = ("all://127.0.0.1", "all://localhost", "all://[::1]")
+
+
+class Client:
+    """A connection to a server. Threads may share one.
+
+    `timeout` is the seconds to wait for the server at each step, or None. A 503 is tried again
+    `retries` times. `verify` is False or an `SSLContext` for a certificate that the system does not trust.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 120,
+        retries: int = 5,
+        verify: bool | SSLContext = True,
+    ) -> None:
+        self._timeout, self._retries = timeout, retries
+        self._http = httpx.Client(
+            base_url=url if "://" in url else f"http://{url}",
+            headers={"authorization": f"Bearer {api_key.strip()}".encode()} if api_key else None,
+            timeout=timeout,
+            verify=verify,
+            mounts=dict.fromkeys(_NEVER_PROXIED),
+            # The server closes an idle connection at 5 s, and a request must not cross that.
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+        )
+        self._address = self._http.base_url.netloc.decode()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def predict(
+        self,
+        model: str,
+        inputs: Any = None,
+        /,
+        *,
+        version: int | str | None = None,
+        outputs: Sequence[str] | None = None,
+        timeout_ms: float | None = None,
+        **named: Any,
+    ) -> Prediction:
+        """Run a model, and return its outputs by name.
+
+        Inputs are keywords, or a mapping for any name at all, or the one value of a model with one input.
+        Each is an array or a list, a SciPy sparse matrix, a `Coo`, or a file as `bytes` or a `Path`.
+        A list of image files is a batch.
+        """
+        if inputs is None and is_by_name(named.get("inputs")):
+            inputs = named.pop("inputs")
+        given = {} if inputs is None else inputs if is_by_name(inputs) else {"input": inputs}
+        if twice := given.keys() & named.keys():
+            raise InvalidInput(f"Input {quote(min(twice))} is given twice.")
+        if not given and not named:
+            raise InvalidInput("No input is given; write predict(MODEL, NAME=array).")
+        wanted = [outputs] if isinstance(outputs, str) else list(outputs or ())
+        query = {"model": model, "version": version, "outputs": wanted, "timeout_ms": timeout_ms}
+        response = self._request(
+            "POST",
+            "/predict",
+            params={key: value for key, value in query.items() if value is not None},
+            files=form_files({**given, **named}),
+            headers={"accept": "application/x-npz"},
+        )
+        told = [unquote(response.headers.get(f"x-oarlock-{key}", "")) for key in ("model", "model-version")]
+        try:
+            return Prediction(response.content, *told)
+        except (BadZipFile, ValueError):
+            raise self._stranger() from None
+
+    def models(self) -> list[dict[str, Any]]:
+        """Every version of every model, as `GET /models` describes them."""
+        response = self._request("GET", "/models")
+        try:
+            return list(response.json()["models"])
+        except (KeyError, TypeError, ValueError):
+            raise self._stranger() from None
+
+    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        response = self._send(method, path, options)
+        for _ in range(self._retries):
+            if response.status_code != 503:
+                break
+            wait = _seconds_to_wait(response.headers.get("retry-after", ""))
+            if self._timeout is not None and wait > max(self._timeout, 1):
+                break
+            time.sleep(wait)
+            response = self._send(method, path, options)
+        if response.status_code != 200:
+            raise _error_in(response)
+        return response
+
+    def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
+        try:
+            return self._http.request(method, path, **options)
+        except httpx.TimeoutException as error:
+            raise Timeout(f"The server at {self._address} did not answer in {self._timeout:g} s.") from error
+        except httpx.RequestError as error:
+            raise Unavailable(f"The server at {self._address} cannot be reached ({error}).") from error
+
+    def _stranger(self) -> OarlockError:
+        return OarlockError(f"The reply from {self._address} is not one that an Oarlock server gives.")
+
+
+def _seconds_to_wait(retry_after: str) -> float:
+    """The header is a number of seconds or a date."""
+    with suppress(ValueError):
+        if (seconds := float(retry_after)) >= 0:
+            return seconds
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    return 1
+
+
+def _error_in(response: httpx.Response) -> OarlockError:
+    try:
+        body = response.json()
+        return error_for(body["code"], body["error"])
+    except (KeyError, TypeError, ValueError):
+        status = f"{response.status_code} {response.reason_phrase}"
+        code = _CODES.get(response.status_code, "internal")
+        return error_for(code, f"The server answered {status}: {quote(response.text, 200)}")
