@@ -4,14 +4,20 @@ from typing import Annotated
 
 import typer
 
+from oarlock.cli.bench import bench
+from oarlock.cli.convert import convert
+from oarlock.cli.inspect import inspect
+from oarlock.cli.quantize import quantize
+from oarlock.cli.running import MISUSE
 from oarlock.cli.serve import serve
+from oarlock.cli.verify import verify
 from oarlock.errors import SetupError
+from oarlock.logs import printable
 from oarlock.version import VERSION
 
-MISUSE = 2
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve)
+for command in (serve, inspect, verify, convert, quantize, bench):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -33,5 +39,5 @@ def main() -> None:
     try:
         app(prog_name="oarlock")
     except SetupError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {printable(str(error))}", err=True)
         raise SystemExit(MISUSE) from None

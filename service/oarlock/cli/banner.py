@@ -4,8 +4,8 @@ from shlex import quote
 from urllib.parse import quote as url_quote
 
 from oarlock.api.models import ModelInfo, TensorInfo, describe
+from oarlock.cli.text import table
 from oarlock.core import Core
-from oarlock.logs import printable
 
 _HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Inputs -> outputs")
 
@@ -14,9 +14,7 @@ def print_banner(core: Core, url: str) -> None:
     if core.settings.log_format == "json":
         return
     models = [describe(entry) for entry in core.registry.entries()]
-    rows = [_HEADINGS, *(tuple(map(printable, _row(model))) for model in models)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    lines = ["", *table([_HEADINGS, *map(_row, models)])]
 
     url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     if ready := [model for model in models if model.state == "ready"]:

@@ -28,7 +28,7 @@ def serve(**flags: Any) -> None:
 
     oarlock serve exports/classifier.onnx --port 9000
     """
-    settings = _settings({name: value for name, value in flags.items() if value is not None})
+    settings = read_settings({name: value for name, value in flags.items() if value is not None})
     configure_logs(settings.log_format, settings.log_level)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the server has taken it over.
     _warn_of_clashing_builds()
@@ -67,7 +67,7 @@ def _flag(name: str) -> str:
 serve.__signature__ = inspect.Signature([_parameter(name) for name in Settings.model_fields])  # type: ignore[attr-defined]
 
 
-def _settings(flags: dict[str, Any]) -> Settings:
+def read_settings(flags: dict[str, Any]) -> Settings:
     try:
         return Settings(**flags)
     except ValidationError as error:

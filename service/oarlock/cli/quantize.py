@@ -1,0 +1,72 @@
+"""`oarlock quantize`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oarlock.cli import options
+from oarlock.cli.running import Result, run
+from oarlock.cli.text import closing_lines, counted, difference_lines, size, speed_line
+
+if TYPE_CHECKING:
+    from oarlock.tools.progress import Progress
+
+
+def quantize(
+    path: options.OneModel,
+    calibration: Annotated[
+        list[Path],
+        typer.Option(metavar="DIR", help="Typical requests, one to a file (.npy, .npz, images)."),
+    ],
+    skip: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LAYER", help="Leave it in float: a name, a pattern with *, or a kind. Repeatable."
+        ),
+    ] = None,
+    max_error: Annotated[
+        float | None,
+        typer.Option(min=0, callback=options.finite, help="Write nothing if a relative error is past this."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="The new folder. Default: ./NAME-int8."),
+    ] = None,
+    force: options.ReplaceOutput = False,
+    version: options.Version = None,
+    cache_dir: options.CacheDir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Quantise an ONNX model to int8, and report its size, speed and error.
+
+    oarlock quantize models/super-resolution --calibration photos/
+
+    oarlock quantize classifier.onnx --calibration samples/ --skip Gemm --max-error 0.05
+    """
+
+    async def work(progress: "Progress") -> Result:
+        from oarlock.tools import quantization
+        from oarlock.tools.input_files import find_input_files
+
+        files, selection = find_input_files(calibration), options.select(path, version, cache_dir)
+        folder = output or Path(f"{selection.only().name}-int8")
+        order = quantization.QuantizeOrder(folder, files, skip or (), max_error, force)
+        done = await quantization.quantize(selection, order, progress)
+        lines = [
+            f"Calibrated on {counted(len(files), 'input')}.",
+            f"In int8: {_layers(done.quantized)}",
+            *([f"Left in float: {_layers(done.skipped)}"] if done.skipped else []),
+            f"Size: {size(done.original_bytes)} in float, {size(done.new_bytes)} in int8.",
+            speed_line(done.speed, "float", "int8"),
+            *difference_lines(done.comparison),
+            *closing_lines(done.notes, done.output),
+        ]
+        return Result(True, done, lines)
+
+    run(work, as_json)
+
+
+def _layers(names: list[str]) -> str:
+    shown = names if len(names) <= 8 else [*names[:3], "...", *names[-3:]]
+    return f"{counted(len(names), 'layer')} ({', '.join(shown)})."

@@ -1,0 +1,1 @@
+"""The work behind `inspect`, `verify`, `convert`, `quantize` and `bench`."""

@@ -1,0 +1,105 @@
+"""The process that runs ONNX Runtime's quantiser."""
+
+import tempfile
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnxruntime import quantization
+
+from oarlock.backends.model import summarize
+from oarlock.errors import LoadError, OarlockError, SetupError, quote, suggest
+from oarlock.tools.children import say, serve_order
+
+_WITH_WEIGHTS = ["Conv", "Gemm", "MatMul"]
+# Between convolutions these stay in int8 too, or the conversions would eat the gain. In a transformer
+# they carry the attention mask and the residual stream, whose outliers int8 cannot hold.
+_BETWEEN_CONVOLUTIONS = ["Relu", "Clip", "Add", "MaxPool", "AveragePool", "GlobalAveragePool", "Concat"]
+_FIRST_PER_CHANNEL_OPSET = 13
+_LARGEST_IN_ONE_FILE = 1 << 30
+
+
+class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, files: list[str]) -> None:
+        self._waiting = enumerate(files)
+
+    def get_next(self) -> dict[str, Any] | None:
+        for step, file in self._waiting:
+            say(step=step)
+            with np.load(file) as arrays:
+                return dict(arrays)
+        return None
+
+
+def quantize(graph: str, size: int, calibration: list[str], skip: list[str], target: str) -> dict[str, Any]:
+    try:
+        external = size > _LARGEST_IN_ONE_FILE
+        prepared, nodes = _prepare(Path(graph), external)
+        kinds = set(nodes.values())
+        is_convolutional = "Conv" in kinds and "LayerNormalization" not in kinds
+        wanted = _WITH_WEIGHTS + (_BETWEEN_CONVOLUTIONS if is_convolutional else [])
+        layers = {name: kind for name, kind in nodes.items() if kind in _WITH_WEIGHTS}
+        skipped = _skipped(skip, nodes, layers)
+        if not layers.keys() - skipped:
+            raise SetupError(f"No layer is left to quantise; those that can be are {_WITH_WEIGHTS}.")
+        quantization.quantize_static(
+            prepared,
+            target,
+            _Reader(calibration),
+            op_types_to_quantize=wanted,
+            nodes_to_exclude=skipped,
+            per_channel=True,
+            reduce_range=True,  # With all 8 bits, sums overflow on x86 processors that lack VNNI.
+            activation_type=quantization.QuantType.QUInt8,
+            use_external_data_format=external,
+            calibration_providers=["CPUExecutionProvider"],
+        )
+    except OarlockError:
+        raise
+    except Exception as error:
+        raise LoadError(f"ONNX Runtime's quantiser failed: {summarize(error)}") from None
+    return {"quantized": [name for name in layers if name not in skipped], "skipped": skipped}
+
+
+def _prepare(graph: Path, external: bool) -> tuple[Path, dict[str, str]]:
+    """Fold constants and BatchNorms into the weights. Returns that file, and each node's name and kind."""
+    folder = Path(tempfile.mkdtemp())
+    named, prepared = folder / "named.onnx", folder / "prepared.onnx"
+    model = onnx.load(graph)
+    opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    if opset < _FIRST_PER_CHANNEL_OPSET:
+        model = onnx.version_converter.convert_version(model, _FIRST_PER_CHANNEL_OPSET)
+    for number, node in enumerate(model.graph.node):
+        node.name = node.name or f"{node.op_type}_{number}"
+    onnx.save(model, named, save_as_external_data=external)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(prepared)
+    if external:
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+    onnxruntime.InferenceSession(str(named), options, ["CPUExecutionProvider"])
+    nodes = onnx.load(prepared, load_external_data=False).graph.node
+    return prepared, {node.name: node.op_type for node in nodes}
+
+
+def _skipped(patterns: list[str], nodes: dict[str, str], layers: dict[str, str]) -> list[str]:
+    found: list[str] = []
+    for pattern in patterns:
+        # A fused node is named after its first part: `fc/MatMul` becomes `fc/MatMul/MatMulAddFusion`.
+        matches = [
+            name
+            for name, kind in nodes.items()
+            if pattern in (name, kind) or name.startswith(f"{pattern}/") or fnmatchcase(name, pattern)
+        ]
+        if not matches:
+            raise SetupError(f"--skip {quote(pattern)} matches no layer; {suggest(pattern, layers)}")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+if __name__ == "__main__":
+    serve_order(quantize)
