@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from oarlock.engine import Engine
 from oarlock.errors import SetupError
 from oarlock.metrics import Metrics, Stats
+from oarlock.pipelines.pipeline import open_pipeline
 from oarlock.private_copies import PrivateCopies
 from oarlock.registry.locations import scanner_for
 from oarlock.registry.manager import Registry
@@ -60,8 +61,10 @@ class Core:
 
     @asynccontextmanager
     async def _open(self, source: Source, stats: Stats) -> AsyncIterator[Served]:
-        async with (
-            self._copies.of(source) as copy,
-            open_servable(source, copy, self.settings, stats) as served,
-        ):
-            yield served
+        async with self._copies.of(source) as copy:
+            if source.pipeline:
+                async with open_pipeline(source, copy, self.engine) as pipeline:
+                    yield pipeline
+            else:
+                async with open_servable(source, copy, self.settings, stats) as servable:
+                    yield servable

@@ -22,3 +22,10 @@ def check_shape(shape: Shape, expected: Shape | None) -> None:
     if fits((1, *shape), expected):
         raise InvalidInput(f"{problem}; the batch dimension is missing, so wrap it in a list.")
     raise InvalidInput(f"{problem}{' (-1 is any size)' if -1 in expected else ''}.")
+
+
+def agree(one: Shape | None, other: Shape | None) -> bool:
+    """Whether some tensor could fit both."""
+    if one is None or other is None:
+        return True
+    return len(one) == len(other) and all(a == b or -1 in (a, b) for a, b in zip(one, other, strict=True))

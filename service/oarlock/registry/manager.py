@@ -178,10 +178,10 @@ class Registry:
         self._publish(name)
 
     def _changed(self, entry: Entry) -> None:
-        if entry.phase == "ready":
-            # A pipeline that failed may have been waiting for this model.
+        if entry.phase == "ready" and not entry.source.pipeline:
+            # A pipeline that has failed, or is about to, may have lacked this model.
             for other in list(self.entries()):
-                if other.source.pipeline and other.phase == "failed" and other.name != entry.name:
+                if other.source.pipeline and other.phase in ("loading", "failed"):
                     other.fingerprint = object()
                     self._reconcile(other.name)
         self._reconcile(entry.name)
