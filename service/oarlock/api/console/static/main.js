@@ -37,8 +37,8 @@ function render() {
   const shown = pick(versions, wanted.get("model"), wanted.get("version"));
   // From here on, another model that turns ready first must not take this one's place.
   if (shown && !wanted.has("model")) location.replace(shown.link);
-  showList(versions, shown?.link);
   byId("console").hidden = false;
+  showList(versions, shown?.link);
   byId("model").hidden = !shown;
   byId("nothing").hidden = Boolean(shown);
   document.title = shown ? `${shown.name} · Oarlock` : "Oarlock";

@@ -28,7 +28,8 @@ export function fileRequest(target, file) {
   const ending = file.name.split(".").pop().toLowerCase();
   const type = Object.hasOwn(FILE_TYPES, ending) ? FILE_TYPES[ending] : file.type.startsWith("image/") && file.type;
   if (!type) return undefined;
-  return { kind: type.startsWith("image/") ? "image" : ending, target, body: file, url: url("predict", target), type };
+  const kind = type.startsWith("image/") ? "image" : ending;
+  return { kind, target, body: file, url: url("predict", target), type };
 }
 
 async function decoded(file) {

@@ -11,11 +11,11 @@ const EDITABLE_BYTES = 40_000;
 export class Editor {
   /** Gives the request as it stands, or undefined while there is none. */
   request = () => undefined;
+  element = h("div", { class: "editor" });
 
   #target;
   #onChange;
   #turn = 0;
-  #stage = h("div", { class: "editor" });
 
   /** `onChange(isFile)` is called whenever the request becomes another. */
   constructor(target, onChange) {
@@ -27,14 +27,13 @@ export class Editor {
       picker.value = "";
     });
     this.tools = [button("Example", () => this.useExample()), button("Open file…", () => picker.click()), picker];
-    this.element = this.#stage;
   }
 
   /** Shows `content`, and gives a test of whether it is still the latest thing shown. */
   #show(content, request = () => undefined, isFile = false) {
     const turn = ++this.#turn;
     this.request = request;
-    fill(this.#stage, content);
+    fill(this.element, content);
     this.#onChange(isFile);
     return () => turn === this.#turn;
   }

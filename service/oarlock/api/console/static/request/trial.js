@@ -75,8 +75,9 @@ class Trial {
     const milliseconds = performance.now() - started;
     const isCut = body.size > WHOLE_REPLY_BYTES;
     const [reply, sent] = await Promise.all([read("reply", body, isCut), contentsOf(request)]);
+    const model = reply.model === request.target.model ? "" : `${reply.model} `; // An edit can name another.
     return [
-      `version ${reply.version} · ${format.rough(milliseconds)} ms · ${format.bytes(body.size)}`,
+      `${model}version ${reply.version} · ${format.rough(milliseconds)} ms · ${format.bytes(body.size)}`,
       resultOf({ outputs: reply.tensors, text: reply.text, body, isCut, ...sent }, this.#hasSparseInput),
     ];
   }

@@ -3,7 +3,6 @@
 import { isFloat, sizeOf } from "../data/elements.js";
 import { Planes } from "./planes.js";
 
-const SMALLEST_PICTURE = 8;
 const MOST_ROWS_OF_SCORES = 8;
 const FEW_NUMBERS = 64;
 
@@ -47,6 +46,5 @@ export function bestView(tensor, hasSparseInput) {
   if (looksLikeScores(tensor)) return "classes";
   if (tensor.values.length === 1 || (!isFloat(tensor) && tensor.values.length <= FEW_NUMBERS)) return "json";
   const planes = new Planes(tensor);
-  const isLarge = planes.hasChannels && Math.min(planes.height, planes.width) >= SMALLEST_PICTURE;
-  return planes.isPicture && isLarge && !hasSparseInput ? "picture" : "heat";
+  return planes.isPicture && planes.hasChannels && !hasSparseInput ? "picture" : "heat";
 }

@@ -3,6 +3,8 @@
 import { fill, h } from "../dom.js";
 import { Planes } from "./planes.js";
 
+const LAYOUTS = ["channels first", "channels last"];
+
 /** Picks one of `size` places, from 0. There is nothing to pick from one. */
 export function stepper(label, size, onPick) {
   if (size < 2) return null;
@@ -38,6 +40,6 @@ export function planeView(tensor, draw, pickChannel) {
   layOut(guess);
   const isPlain = guess.rank < 3 || (guess.channels === 1 && guess.width > 4);
   const relayOut = (picked) => layOut(new Planes(tensor, picked === 1));
-  const layout = !isPlain && menu("Channels", ["first", "last"], Number(guess.channelsLast), relayOut);
+  const layout = !isPlain && menu("Layout", LAYOUTS, Number(guess.channelsLast), relayOut);
   return [h("div", { class: "controls" }, steppers, layout), stage];
 }

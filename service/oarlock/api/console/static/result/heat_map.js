@@ -9,9 +9,18 @@ const LONGEST_SIDE = 256; // Fewer than the pixels on screen, so that the browse
 const TALLEST_PX = 260;
 const [ABOVE, BELOW] = [[16, 150, 175], [226, 120, 30]];
 
-/** Colour fades to nothing at the value nearest to zero, and so suits a light page or a dark one. */
-function scale(low, high) {
-  const origin = Math.min(Math.max(0, low), high);
+/** The value of most cells, if there is one: after a sparse model's dense head, empty space is not zero. */
+function background({ height, width }, at) {
+  const PROBES = 101;
+  const cells = Array.from({ length: PROBES }, (_, probe) => Math.floor(((probe * 0.618034) % 1) * height * width));
+  const values = cells.map((cell) => Number(at(Math.floor(cell / width), cell % width))).sort((a, b) => a - b);
+  const median = values[PROBES >> 1];
+  const isCommon = values.filter((value) => value === median).length > PROBES / 2;
+  return isCommon && Number.isFinite(median) ? median : undefined;
+}
+
+/** Colour fades to nothing at `origin`, and so suits a light page or a dark one. */
+function scale(low, high, origin = Math.min(Math.max(0, low), high)) {
   const reach = Math.max(high - origin, origin - low) || 1;
   const strength = (value) => (Number.isFinite(value) ? Math.abs(value - origin) / reach : Infinity);
   const colour = (value) =>
@@ -24,7 +33,7 @@ function draw(name, planes, sample, channel) {
   const at = planes.plane(sample, channel);
   const range = planes.range([at]);
   const [low, high] = range.map(Number);
-  const { strength, colour } = scale(low, high);
+  const { strength, colour } = scale(low, high, background(planes, at));
   const title = name + planes.index(sample, channel);
 
   let hasGaps = false;
@@ -49,9 +58,10 @@ function draw(name, planes, sample, channel) {
   });
   map.addEventListener("pointerleave", () => (readout.textContent = title));
 
-  const axis = (side, size, label) =>
-    h("div", { class: `axis ${side}` }, h("span", {}, "0"), size > 1 && [label, h("span", {}, String(size - 1))]);
-  const grid = h("div", { class: "heat-grid" }, axis("rows", height, null), map, axis("columns", width, "column"));
+  const span = (text) => h("span", {}, text);
+  const axis = (side, size) =>
+    h("div", { class: `axis ${side}` }, span("0"), size > 1 && [span(side), span(String(size - 1))]);
+  const grid = h("div", { class: "heat-grid" }, axis("row", height), map, axis("column", width));
   const ratio = Math.min(8, Math.max(1 / 3, width / height));
   map.style.aspectRatio = ratio;
   grid.style.maxWidth = `${TALLEST_PX * ratio + 40}px`;

@@ -2,10 +2,12 @@
 
 import { sizeOf } from "../data/elements.js";
 
+const SMALLEST_PICTURE = 8;
+
 const isColourCount = (size) => size === 1 || size === 3;
 
 /** A guess, which the user can overrule. */
-export function looksChannelsLast(shape) {
+function looksChannelsLast(shape) {
   if (shape.length < 4) return shape.length === 3 && shape[2] === 3 && shape[0] > 3 && shape[1] > 3;
   const [first, middle, last] = shape.slice(-3);
   return !isColourCount(first) && (last <= 4 || (first === middle && middle !== last));
@@ -54,6 +56,6 @@ export class Planes {
   }
 
   get isPicture() {
-    return this.rank >= 2 && isColourCount(this.channels) && Math.min(this.height, this.width) > 1;
+    return isColourCount(this.channels) && Math.min(this.height, this.width) >= SMALLEST_PICTURE;
   }
 }

@@ -19,13 +19,14 @@ function roundTop(highest, least) {
   return power * [1, 2, 4, 6, 8, 10].find((step) => power * step >= top);
 }
 
-/** Each run starts with a stroke of no length, so that a lone point shows as a dot. */
+/** A line through each run of readings, and a dot for a reading that stands alone. */
 function trace(points, key, x, y) {
+  const joins = (a, b) => a?.[key] != null && b?.[key] != null && a.age - b.age <= GAP_SECONDS;
   const steps = points.map((point, index) => {
     if (point[key] === null) return "";
-    const before = points[index - 1];
     const place = `${x(point.age).toFixed(1)} ${y(point[key]).toFixed(1)}`;
-    return before?.[key] != null && before.age - point.age <= GAP_SECONDS ? `L${place}` : `M${place}h0`;
+    if (joins(points[index - 1], point)) return `L${place}`;
+    return joins(point, points[index + 1]) ? `M${place}` : `M${place}m-1 0a1 1 0 0 0 2 0a1 1 0 0 0-2 0`;
   });
   return steps.join("");
 }
@@ -55,7 +56,8 @@ export class Plot {
 
   show(points) {
     const time = now();
-    this.#points = points.map((point) => ({ ...point, age: time - point.time })).filter((p) => p.age <= WINDOW_SECONDS);
+    const aged = points.map((point) => ({ ...point, age: time - point.time }));
+    this.#points = aged.filter(({ age }) => age <= WINDOW_SECONDS);
     this.#draw();
   }
 
@@ -84,7 +86,9 @@ export class Plot {
         svg("line", { x1: left, x2: right, y1: y(value), y2: y(value) }),
         svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, rough(value)),
       ]),
-      TIME_TICKS.map(([age, label, anchor]) => svg("text", { x: x(age), y: HEIGHT - 3, "text-anchor": anchor }, label)),
+      TIME_TICKS.map(([age, label, anchor]) =>
+        svg("text", { class: anchor, x: x(age), y: HEIGHT - 3, "text-anchor": anchor }, label),
+      ),
       pointed && svg("line", { class: "cursor", x1: x(pointed.age), x2: x(pointed.age), y1: MARGIN.top, y2: bottom }),
       [...series].reverse().map((key) => svg("path", { class: key, d: trace(points, key, x, y) })),
     );
