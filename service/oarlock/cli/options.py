@@ -19,14 +19,14 @@ def finite(value: float | None) -> float | None:
     return value
 
 
-_ONE_MODEL = "model folder, a model file, or hf://OWNER/REPO[@REVISION][/FILE]."
+_ONE_MODEL = "model folder, a model file, or hf://OWNER/REPO/FILE."
 _TOLERANCE = "tolerance of the comparison. Default: that of the model's golden cases."
 
 Models = Annotated[str, typer.Argument(metavar="PATH", help=f"A repository, a {_ONE_MODEL}")]
 OneModel = Annotated[str, typer.Argument(metavar="PATH", help=f"A {_ONE_MODEL}")]
 Inputs = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[INPUT]...", help="Files of one request each (.npy, .npz, images), or folders."),
+    typer.Argument(metavar="INPUT", help="Files of one request each (.npy, .npz, images), or folders."),
 ]
 Version = Annotated[
     int | None, typer.Option("--model-version", min=0, metavar="N", help="This version of the model.")

@@ -78,9 +78,7 @@ async def bench(order: BenchOrder, progress: Progress) -> Benched:
         target = Target(url.host, port, tls if url.scheme == "https" else None, _as_bytes(trial.request))
 
         levels = []
-        for concurrency in progress.through(
-            f"Loading {name} for {order.seconds:g} s a level", order.concurrencies
-        ):
+        for concurrency in progress.through(f"Measuring {name}", order.concurrencies):
             try:
                 await generate(target, concurrency, min(order.seconds * _WARM_UP_SHARE, _LONGEST_WARM_UP))
                 before = await _rows_and_runs(http, labels)

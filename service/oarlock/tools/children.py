@@ -19,11 +19,11 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class ChildFailed(LoadError):
-    def __init__(self, status: int, printed: list[str]) -> None:
+    def __init__(self, status: int, printed: list[str], said: dict[str, Any]) -> None:
         super().__init__(
             f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
         )
-        self.printed = printed
+        self.printed, self.said = printed, said
 
 
 def require_extra(extra: str, *packages: str) -> None:
@@ -65,7 +65,7 @@ async def run_child(
     if "error" in said:
         raise error_for(said["code"], said["error"])
     if "result" not in said:
-        raise ChildFailed(child.returncode or 0, printed)
+        raise ChildFailed(child.returncode or 0, printed, said)
     return dict(said["result"])
 
 

@@ -89,7 +89,10 @@ async def _export(source: Source, target: Path, opset: int) -> str:
                 (await run_child("oarlock.tools.paddle2onnx_child", order, Path(scratch)))["converter"]
             )
         except ChildFailed as failure:
-            reason = f"paddle2onnx {failure}: {_complaint(failure.printed)}"
+            complaint, lacking = _complaint(failure.printed), failure.said.get("lacking")
+            reason = f"paddle2onnx {failure}: {complaint}"
+            if lacking and "unsupported operators" in complaint:
+                reason = f"paddle2onnx does not support these ops: {', '.join(lacking)}."
         except LoadError as error:
             reason = str(error)
     raise LoadError(f"{source.name} cannot be converted. {reason}")

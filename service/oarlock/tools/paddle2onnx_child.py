@@ -8,13 +8,16 @@ from typing import Any
 import onnx
 import paddle
 import paddle2onnx
+from paddle2onnx.paddle2onnx_cpp2py_export import get_all_supported_operators_pir
 
 from oarlock.backends.base import ModelFiles
 from oarlock.backends.paddle.config import quantization
 from oarlock.backends.paddle.model import read_program
 from oarlock.backends.paddle.weights import Weights
 from oarlock.errors import LoadError
-from oarlock.tools.children import serve_order
+from oarlock.tools.children import say, serve_order
+
+_EDGES = {"data", "feed", "fetch", "if", "while"}  # It handles these without listing them.
 
 
 def convert(kind: Any, graph: str, params: str | None, target: str, opset: int) -> dict[str, Any]:
@@ -29,12 +32,16 @@ def convert(kind: Any, graph: str, params: str | None, target: str, opset: int) 
             "run `oarlock quantize`."
         )
 
-    # paddle2onnx goes by these names, and reads only a combined weights file.
     plain = Path(tempfile.mkdtemp()) / f"model{program.suffix}"
-    content = files.graph.read_bytes()
-    plain.write_bytes(_with_float32_scales(content) if kind == "paddle-json" else content)
-    if program.graph.parameters:
+    plain.write_bytes(program.patched() or files.graph.read_bytes())
+    if program.graph.parameters:  # Some legacy models have a file for each.
         Weights(files, program.graph).write(program.graph.parameters, plain.with_suffix(".pdiparams"))
+    if kind == "paddle-legacy":
+        plain = _translate(plain)
+    kinds = _narrow_scales(plain)
+    # It aborts over an op that it lacks, and does not say which.
+    known = {name.removesuffix("_") for name in get_all_supported_operators_pir()} | _EDGES
+    say(lacking=sorted(kinds - known))
     # Its default optimiser installs packages unasked. ONNX Runtime folds constants itself.
     exported = paddle2onnx.export(
         str(plain), str(plain.with_suffix(".pdiparams")), opset_version=opset, optimize_tool=None
@@ -45,17 +52,33 @@ def convert(kind: Any, graph: str, params: str | None, target: str, opset: int) 
     return {"converter": f"paddle2onnx {paddle2onnx.__version__}"}
 
 
-def _with_float32_scales(content: bytes) -> bytes:
-    """Paddle 3.3 widened the scale of `interpolate` to float64, and paddle2onnx reads only float32."""
+def _translate(legacy: Path) -> Path:
+    """To a `.json` program. paddle2onnx would do it too, but then fail on the scales that result."""
+    target = legacy.with_name("translated.json")
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    with paddle.pir_utils.OldIrGuard():
+        old, _, _ = paddle.static.load_inference_model(str(legacy.with_suffix("")), executor)
+    program = paddle.pir.translate_to_pir(old.desc)
+    paddle2onnx.load_parameter(program)
+    paddle2onnx.save_program(program, str(target.with_suffix("")))
+    return target
+
+
+def _narrow_scales(file: Path) -> set[str]:
+    """Paddle 3.3 widened the scale of `interpolate`, and paddle2onnx reads only float32. Returns the ops."""
+    kinds = set()
 
     def narrow(node: dict[str, Any]) -> dict[str, Any]:
-        for entry in node["A"] if str(node.get("#")).endswith("_interp") else ():
-            if entry["N"] == "scale" and entry["AT"]["#"] == "0.a_array":
-                for item in entry["AT"]["D"] or ():
-                    item["#"] = "0.a_f32"
+        if "A" in node and str(node.get("#")).startswith("1."):
+            kinds.add(node["#"].removeprefix("1.").removesuffix("_"))
+            for entry in node["A"] if node["#"].endswith("_interp") else ():
+                if entry["N"] == "scale" and entry["AT"]["#"] == "0.a_array":
+                    for item in entry["AT"]["D"] or ():
+                        item["#"] = "0.a_f32"
         return node
 
-    return json.dumps(json.loads(content, object_hook=narrow)).encode()
+    file.write_text(json.dumps(json.loads(file.read_bytes(), object_hook=narrow), separators=(",", ":")))
+    return kinds
 
 
 def _name_outputs(graph: Any, names: list[str]) -> None:

@@ -36,36 +36,60 @@ class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 def quantize(graph: str, size: int, calibration: list[str], skip: list[str], target: str) -> dict[str, Any]:
     try:
-        external = size > _LARGEST_IN_ONE_FILE
-        prepared, nodes = _prepare(Path(graph), external)
-        kinds = set(nodes.values())
-        is_convolutional = "Conv" in kinds and "LayerNormalization" not in kinds
-        wanted = _WITH_WEIGHTS + (_BETWEEN_CONVOLUTIONS if is_convolutional else [])
-        layers = {name: kind for name, kind in nodes.items() if kind in _WITH_WEIGHTS}
-        skipped = _skipped(skip, nodes, layers)
-        if not layers.keys() - skipped:
-            raise SetupError(f"No layer is left to quantise; those that can be are {_WITH_WEIGHTS}.")
-        quantization.quantize_static(
-            prepared,
-            target,
-            _Reader(calibration),
-            op_types_to_quantize=wanted,
-            nodes_to_exclude=skipped,
-            per_channel=True,
-            reduce_range=True,  # With all 8 bits, sums overflow on x86 processors that lack VNNI.
-            activation_type=quantization.QuantType.QUInt8,
-            use_external_data_format=external,
-            calibration_providers=["CPUExecutionProvider"],
-        )
+        return _quantize(Path(graph), size > _LARGEST_IN_ONE_FILE, _Reader(calibration), skip, target)
     except OarlockError:
         raise
     except Exception as error:
         raise LoadError(f"ONNX Runtime's quantiser failed: {summarize(error)}") from None
-    return {"quantized": [name for name in layers if name not in skipped], "skipped": skipped}
 
 
-def _prepare(graph: Path, external: bool) -> tuple[Path, dict[str, str]]:
-    """Fold constants and BatchNorms into the weights. Returns that file, and each node's name and kind."""
+def _quantize(
+    original: Path, external: bool, reader: _Reader, skip: list[str], target: str
+) -> dict[str, Any]:
+    prepared = _prepare(original, external)
+    graph = onnx.load(prepared, load_external_data=False).graph
+    nodes = {node.name: node.op_type for node in graph.node}
+    weights = {tensor.name for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT}
+    products = [node for node in graph.node if node.op_type in _WITH_WEIGHTS]
+    layers = [node.name for node in products if node.input[1] in weights]
+    skipped = _skipped(skip, nodes, layers)
+    quantized = [name for name in layers if name not in skipped]
+    if not quantized:
+        raise SetupError("No Conv, Gemm or MatMul with float32 weights is left to quantise.")
+    attention = [node.name for node in products if node.name not in layers]
+    is_convolutional = "Conv" in nodes.values() and not attention
+    quantization.quantize_static(
+        prepared,
+        target,
+        reader,
+        op_types_to_quantize=_WITH_WEIGHTS + (_BETWEEN_CONVOLUTIONS if is_convolutional else []),
+        nodes_to_exclude=skipped + attention,
+        per_channel=True,
+        reduce_range=True,  # With all 8 bits, sums overflow on x86 processors that lack VNNI.
+        activation_type=quantization.QuantType.QUInt8,
+        use_external_data_format=external,
+        calibration_providers=["CPUExecutionProvider"],
+        extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"]},
+    )
+    if skipped:
+        _keep_in_float(target, set(skipped) & set(layers))
+    return {"quantized": quantized, "skipped": skipped}
+
+
+def _keep_in_float(file: str, layers: set[str]) -> None:
+    """At load, ONNX Runtime quantises a float layer that lies between int8 ones. A Sum of one hides it."""
+    model = onnx.load(file, load_external_data=False)
+    nodes = model.graph.node
+    dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    for at, node in reversed(list(enumerate(nodes))):
+        if node.name in layers and node.input[0] in dequantized:
+            source, node.input[0] = node.input[0], f"{node.name}/in_float"
+            nodes.insert(at, onnx.helper.make_node("Sum", [source], [node.input[0]], node.input[0]))
+    onnx.save(model, file)
+
+
+def _prepare(graph: Path, external: bool) -> Path:
+    """Fold constants and BatchNorms into the weights."""
     folder = Path(tempfile.mkdtemp())
     named, prepared = folder / "named.onnx", folder / "prepared.onnx"
     model = onnx.load(graph)
@@ -82,11 +106,10 @@ def _prepare(graph: Path, external: bool) -> tuple[Path, dict[str, str]]:
     if external:
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
     onnxruntime.InferenceSession(str(named), options, ["CPUExecutionProvider"])
-    nodes = onnx.load(prepared, load_external_data=False).graph.node
-    return prepared, {node.name: node.op_type for node in nodes}
+    return prepared
 
 
-def _skipped(patterns: list[str], nodes: dict[str, str], layers: dict[str, str]) -> list[str]:
+def _skipped(patterns: list[str], nodes: dict[str, str], layers: list[str]) -> list[str]:
     found: list[str] = []
     for pattern in patterns:
         # A fused node is named after its first part: `fc/MatMul` becomes `fc/MatMul/MatMulAddFusion`.

@@ -1,0 +1,78 @@
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+
+from support import onnx_models
+from support.server import MODELS
+
+SUPER_RESOLUTION = MODELS / "super-resolution"
+CASES = SUPER_RESOLUTION / "golden"
+
+
+def test_the_int8_folder_serves_and_a_skipped_layer_runs_in_float(oarlock, tmp_path):
+    import onnxruntime
+
+    shutil.copytree(SUPER_RESOLUTION, "net")
+    model = onnx.load("net/model.onnx")
+    own_name = model.graph.input[0].name
+    onnx.save(model, "net/model.onnx", save_as_external_data=True, location="weights")
+    (tmp_path / "net/model.yaml").write_text(f"inputs: {{{own_name!r}: {{rename: photo}}}}")
+    for file in CASES.iterdir():
+        case = np.load(file)
+        np.savez(f"net/golden/{file.name}", photo=case[own_name], output=case["output"])
+    before = sorted((tmp_path / "net").rglob("*"))
+    onnx_models.scale(tmp_path / "net-int8/old.onnx")
+
+    ran = oarlock("quantize", "net", "--calibration", "net/golden", "--skip", "/2/*", "--force", "--json")
+    report = ran.json
+    assert ran.status == 0 and sorted((tmp_path / "net").rglob("*")) == before
+    assert sorted(p.name for p in (tmp_path / "net-int8").iterdir()) == ["golden", "model.onnx", "model.yaml"]
+    assert report["skipped"] == ["/2/Conv"] and report["quantized"] == ["/0/Conv", "/4/Conv", "/6/Conv"]
+    assert report["new_bytes"] == (tmp_path / "net-int8/model.onnx").stat().st_size
+    (difference,) = report["comparison"]["outputs"]
+    assert 0 < difference["relative"] < 0.1
+    settings = yaml.safe_load((tmp_path / "net-int8/model.yaml").read_text())
+    assert settings["golden"]["atol"] == pytest.approx(2 * difference["largest"], rel=0.06)
+    assert oarlock("verify", "net-int8").status == 0
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = "as-run.onnx"
+    onnxruntime.InferenceSession("net-int8/model.onnx", options, ["CPUExecutionProvider"])
+    kinds = [node.op_type for node in onnx.load("as-run.onnx").graph.node if "Conv" in node.op_type]
+    assert [kind == "QLinearConv" for kind in kinds] == [True, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["--max-error", 1e-6], 1, "past --max-error 1e-06"),
+        (["--skip", "/2/Conv2"], 2, "matches no layer; did you mean '/2/Conv'?"),
+    ],
+)
+def test_a_refusal_leaves_nothing(oarlock, tmp_path, flags, status, message):
+    ran = oarlock("quantize", SUPER_RESOLUTION, "--calibration", CASES, *flags)
+    assert ran.status == status and message in ran.err and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-o", "other"], "exists already"),
+        (["-o", "net", "--force"], "holds the original"),
+        (["-o", ".", "--force"], "holds the original"),
+        (["-o", "notes", "--force"], "not a folder with a model in it"),
+        (["-o", "notes/plan.txt", "--force"], "not a folder with a model in it"),
+    ],
+)
+def test_the_users_files_are_not_replaced(oarlock, tmp_path, flags, message):
+    onnx_models.scale(tmp_path / "net")
+    onnx_models.scale(tmp_path / "other")
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/plan.txt").write_text("keep")
+    before = sorted(tmp_path.rglob("*"))
+    ran = oarlock("quantize", "net", "--calibration", CASES, *flags)
+    assert ran.status == 2 and message in ran.err and sorted(tmp_path.rglob("*")) == before
