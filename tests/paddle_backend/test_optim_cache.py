@@ -18,6 +18,7 @@ from paddle_backend.exports import (
     load_folder,
     plain_paddle,
 )
+from support.downloads import ppocr
 
 pytestmark = [pytest.mark.paddle, pytest.mark.filterwarnings("ignore")]
 PLAIN = {"onednn": False}
@@ -46,6 +47,18 @@ def entries(tmp_path):
 )
 def test_a_second_start_uses_the_cache(start, name, settings):
     assert [start(name, **settings) for _ in range(3)] == ["built", "hit", "hit"]
+
+
+@pytest.mark.parametrize("kind", ["det", "rec", "cls"])
+def test_real_models_answer_alike_from_the_cache_as_shapes_change(load, kind):
+    folder, rng = ppocr("paddle")[kind].parent, np.random.default_rng(0)
+    reference, backends = plain_paddle(folder), [load(folder, device="cpu") for _ in range(2)]
+    assert [backend.describe().details["optim_cache"] for backend in backends] == ["built", "hit"]
+    for rows, width in ((1, 96), (2, 64), (1, 96)):
+        x = rng.uniform(-1, 1, (rows, 3, 64 if kind == "det" else 48, width)).astype(np.float32)
+        (expected,) = reference(x=x)
+        for backend in backends:
+            np.testing.assert_allclose(*backend.run({"x": x}).values(), expected, atol=1e-4)
 
 
 def test_it_is_skipped_where_paddle_could_not_read_it_back(tmp_path, start):

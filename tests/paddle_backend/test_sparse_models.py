@@ -198,6 +198,7 @@ def test_dense_ops_before_and_after_the_sparse_ones(detector, load, rng, engine)
     description = backend.describe()
     assert [(spec.name, spec.sparse) for spec in description.inputs] == [("points", None), ("where", None)]
     assert "hides the sample index" in description.unbatchable
+    assert "runs unbatched" in description.notes[-1]
     expected = plain_paddle(detector)(**inputs)
     assert_same(backend.run(inputs), expected)
     order = rng.permutation(40)

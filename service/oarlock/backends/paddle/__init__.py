@@ -1,7 +1,8 @@
 """Paddle Inference, for `.json`, `.pdmodel` and `__model__` programs."""
 
-import paddle
+from oarlock.backends.paddle.quiet_import import paddle
 
+# isort: split
 from oarlock.backends.base import Backend, LoadSpec
 from oarlock.backends.paddle.backend import PaddleBackend
 

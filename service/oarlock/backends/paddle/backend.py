@@ -33,6 +33,11 @@ class PaddleBackend:
                 "A BatchNorm was exported on batch statistics, so each request runs alone and is normalised "
                 "by its own. To freeze it, load the weights into a fresh net, call eval() and export that."
             )
+        if self._graph.has_sparse_ops and not self._sparse:
+            notes.append(
+                "The graph computes its sparse tensor's indices or values, so it takes its inputs as plain "
+                "tensors and runs unbatched."
+            )
         hidden = {sparse.indices for sparse in self._sparse.values()}
         return Description(
             device=self._options.device,

@@ -37,17 +37,17 @@ def _indices_output(graph: Graph, trails: dict[str, Trail], points: Trail) -> st
 
 def why_unbatchable(graph: Graph, sparse_inputs: list[SparseInput], trails: dict[str, Trail]) -> str | None:
     if graph.uses_batch_statistics:
-        return "a BatchNorm was exported on batch statistics, so an answer depends on the rest of its run"
+        return "A BatchNorm was exported on batch statistics, so an answer depends on the rest of its run."
     if not sparse_inputs:
-        computes = any(op.kind == SPARSE_TENSOR for op in walk(graph.ops))
-        return "the graph builds its sparse tensor in a way that hides the sample index" if computes else None
+        builds = any(op.kind == SPARSE_TENSOR for op in walk(graph.ops))
+        return "The graph builds its sparse tensor in a way that hides the sample index." if builds else None
     if len(graph.inputs) > 2:
-        return "the model has other inputs beside a sparse one"
+        return "The model has other inputs beside a sparse one."
     for name, value in graph.outputs.items():
         trail = trails.get(value, Trail("lost"))
         if trail.mixed_by:
-            return f"the output {name!r} comes through {trail.mixed_by}, which may mix samples"
+            return f"The output {name!r} comes through {trail.mixed_by}, which may mix samples."
         if not (trail.is_row_per_sample or trail.kind == "indices" or _indices_output(graph, trails, trail)):
             lack = "indices() output to go with it" if trail.kind == "points" else "row for each sample"
-            return f"the output {name!r} has no {lack}"
+            return f"The output {name!r} has no {lack}."
     return None
