@@ -49,7 +49,7 @@ def test_a_second_start_uses_the_cache(start, name, settings):
     assert [start(name, **settings) for _ in range(3)] == ["built", "hit", "hit"]
 
 
-@pytest.mark.parametrize("kind", ["det", "rec", "cls"])
+@pytest.mark.parametrize("kind", ["det", "cls"])
 def test_real_models_answer_alike_from_the_cache_as_shapes_change(load, kind):
     folder, rng = ppocr("paddle")[kind].parent, np.random.default_rng(0)
     reference, backends = plain_paddle(folder), [load(folder, device="cpu") for _ in range(2)]

@@ -214,5 +214,7 @@ def test_a_model_that_onednn_fails_on_is_served_without_it(load, upsampling):
     assert description.details["onednn"] != is_affected
     assert any("oneDNN is off" in note for note in description.notes) == is_affected
     if is_affected:
-        with pytest.raises(LoadError, match=r"paddle\.onednn: true cannot be honoured"):
-            load(folder, paddle={"onednn": True}).run({"x": x})
+        insisting = load(folder, paddle={"onednn": True})
+        for call in (lambda: insisting.run({"x": x}), insisting.describe):
+            with pytest.raises(LoadError, match=r"paddle\.onednn: true cannot be honoured"):
+                call()

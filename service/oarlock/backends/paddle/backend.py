@@ -10,6 +10,7 @@ from oarlock.backends.paddle.engine_choice import choose_engine
 from oarlock.backends.paddle.inputs import dense_spec
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
+from oarlock.errors import LoadError
 from oarlock.signature import Description, InputSpec
 from oarlock.tensors import Coo, Outputs, Tensors
 
@@ -27,6 +28,9 @@ class PaddleBackend:
 
     def describe(self) -> Description:
         engine = self._engine
+        for predictor in engine.predictors:
+            if predictor.refusal:  # To a warm-up, a failed run may only mean that it guessed a wrong shape.
+                raise LoadError(predictor.refusal)
         notes = [*engine.notes, *(note for predictor in engine.predictors for note in predictor.notes)]
         if self._graph.uses_batch_statistics:
             notes.append(

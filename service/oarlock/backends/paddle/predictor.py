@@ -44,6 +44,8 @@ class Predictor:
     def __init__(self, create: Create, options: Options, feeds: dict[str, str], fetches: dict[str, str]):
         self.takes, self.gives = tuple(feeds), tuple(fetches)
         self.notes: list[str] = []
+        self.refusal: str | None = None
+        """Why the model must not be served, where only a run could show it."""
         self._open = partial(_Session, create, feeds, fetches)
         self._on_trial = options.onednn
         self._spare: _Session | None = None
@@ -73,9 +75,8 @@ class Predictor:
             self._spare = self._spare or self._open(replace(options, onednn=False, precision="fp32"))
             results = self._spare.run(values)  # If this raises too, the input is at fault and not oneDNN.
             if setting := options.onednn_required_by:
-                raise LoadError(
-                    f"{setting} cannot be honoured: oneDNN fails on this model: {error}"
-                ) from None
+                self.refusal = f"{setting} cannot be honoured: oneDNN fails on this model: {error}"
+                raise LoadError(self.refusal) from None
             self._fall_back(self._spare, error)
         self._on_trial, self._spare = False, None
         return results
