@@ -31,8 +31,8 @@ def measure_large(scratch, names):
         with serving(scratch / "large") as server:
             server.predict("count", {"x": [[0]] * 40_000})  # Starts the reader of large bodies.
             idle = _peak_bytes(server)
-            tenth = case(size // 10)
-            tenth_seconds = min(_send(server, name, *tenth)[0] for _ in range(2))
+            # Each is sent once: a repeat would find its memory already mapped.
+            tenth_seconds, _ = _send(server, name, *case(size // 10))
             tenth_bytes = _peak_bytes(server) - idle
             seconds, hold = _send(server, name, *case(size))
             peak = _peak_bytes(server) - idle

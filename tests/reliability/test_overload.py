@@ -22,7 +22,7 @@ from reliability.rig import (
     y_of,
     zeros,
 )
-from support.onnx_models import scale
+from support.onnx_models import identity, scale
 from support.server import wait_for
 
 DOUBLED = [[2, 4, 6]]
@@ -161,6 +161,19 @@ def test_small_requests_are_answered_while_a_large_reply_is_being_written(server
         assert y_of(server.post("m", {"x": ROW})) == DOUBLED
         assert grown() == {"runs": 1}
         assert reply.read().count(b"0.5") == 10 * MIB
+
+
+def test_many_strings_keep_their_order_and_their_callers(tmp_path):
+    """They are packed in a thread, and the requests around them are not."""
+    identity(tmp_path / "echo", "string", "N")
+    (tmp_path / "echo/model.yaml").write_text("batching: {enabled: false}")
+    requests = [[f'"{size}"\0é{at}' for at in range(size)] for size in (100_000, 1, 257, 0, 256, 90_000, 2)]
+    requests.append(["long" * 100_000])
+    with FaultyServer(tmp_path) as server:
+        futures = [server.submit("echo", {"x": strings}) for strings in requests * 2]
+        assert [y_of(future.result()) for future in futures] == requests * 2
+        assert server.metric("oarlock_batch_size_count") == len(futures)
+        assert_at_rest(server)
 
 
 def test_stalled_clients_are_cut_off(impatient):

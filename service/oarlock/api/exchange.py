@@ -18,6 +18,7 @@ Headers = list[tuple[bytes, bytes]]
 JSON = b"application/json"
 _STEP_BYTES = 256 << 10
 _SMALL_BYTES = 64 << 10
+_LONG_COPY_BYTES = 8 << 20
 
 
 class Exchange:
@@ -83,7 +84,11 @@ class Exchange:
                 on_first_bytes(piece)
             self.call.check_fair_share()
         self.phase = "working"
-        body = b"".join(pieces)
+        body = (
+            b"".join(pieces)
+            if self.received < _LONG_COPY_BYTES
+            else await asyncio.to_thread(b"".join, pieces)
+        )
         if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):
             return await self._decompressed(body, limit)
         return body

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from itertools import count, pairwise
 from math import prod
 from typing import Any
 
@@ -19,6 +20,8 @@ PREFIX = struct.Struct("<QQ")
 """The length of the header, and of the header and the arrays together."""
 _ALIGNMENT = 16
 _COPY_BYTES = 64 << 10  # Below this, copying is cheaper than one more piece to write.
+_STRINGS_A_STEP = 256  # Strings go as JSON, whose library holds the GIL for all that it is given.
+_MANY_STRINGS_BYTES = 1 << 20
 
 
 def pack(header: Header, tensors: Tensors) -> Pieces:
@@ -45,7 +48,12 @@ class _Payload:
     def add_array(self, array: Array) -> list[Any]:
         name = DTYPE_NAMES[array.dtype]
         if name == "string":
-            return [name, array.shape, array.ravel().tolist()]
+            flat, edges = array.ravel(), [self.size]
+            for at in range(0, len(flat), _STRINGS_A_STEP):
+                self.pieces.append(orjson.dumps(flat[at : at + _STRINGS_A_STEP].tolist()))
+                edges.append(edges[-1] + len(self.pieces[-1]))
+            self.size = edges[-1]
+            return [name, array.shape, edges]
         if padding := -self.size % _ALIGNMENT:
             self.pieces.append(bytes(padding))
         offset = self.size + padding
@@ -65,8 +73,23 @@ def _tensor(payload: memoryview, kind: str, shape: list[int], where: Any) -> Any
     if kind == "coo":
         return Coo(_tensor(payload, *where[0]), _tensor(payload, *where[1]), tuple(shape))
     if kind == "string":
-        return np.array(where, object).reshape(shape)
+        strings = np.empty(prod(shape), object)
+        for at, (start, end) in zip(count(0, _STRINGS_A_STEP), pairwise(where)):
+            strings[at : at + _STRINGS_A_STEP] = orjson.loads(payload[start:end])
+        return strings.reshape(shape)
     return np.frombuffer(payload, DTYPES[kind], prod(shape), where).reshape(shape)
+
+
+def is_slow_to_pack(tensors: Tensors) -> bool:
+    for tensor in tensors.values():
+        array = tensor.values if isinstance(tensor, Coo) else tensor
+        if array.size > _STRINGS_A_STEP and array.dtype.hasobject:
+            return True
+    return False
+
+
+def is_slow_to_unpack(body: memoryview, header_size: int) -> bool:
+    return len(body) > _MANY_STRINGS_BYTES and b'["string",' in bytes(body[:header_size])
 
 
 def new_buffer(size: int) -> memoryview:
@@ -83,10 +106,10 @@ def read_frame(connection: socket.socket) -> Frame:
 def _read(connection: socket.socket, buffer: memoryview) -> memoryview:
     filled = 0
     while filled < len(buffer):
-        count = connection.recv_into(buffer[filled:], 0, socket.MSG_WAITALL)
-        if not count:
+        received = connection.recv_into(buffer[filled:], 0, socket.MSG_WAITALL)
+        if not received:
             raise EOFError
-        filled += count
+        filled += received
     return buffer
 
 

@@ -13,18 +13,19 @@ from oarlock.workers.child_side import connect
 from oarlock.workers.frames import read_frame, write_frame
 
 _NARROW_INTEGERS = (np.int8, np.int16, np.int32)
+_LONG_TEXT = 1000  # Such as base64. As bytes, it spares the front parsing it a second time.
+
+Found = list[tuple[Path, Array | InvalidInput | str]]
 
 
 def _read_next(connection: socket.socket) -> None:
     header, tensors = read_frame(connection)
-    found: list[tuple[Path, Array | InvalidInput]] = []
+    found: Found = []
     try:
         document = _without_tensors(
             JsonReader().read(tensors["body"].tobytes(), JsonRules(**header["rules"])), (), found
         )
-        arrays = {
-            str(at): _narrowed(item) for at, (_, item) in enumerate(found) if isinstance(item, np.ndarray)
-        }
+        arrays = {str(at): _as_array(item) for at, (_, item) in enumerate(found)}
         # Strings would have to be built in the front, one by one, before it could refuse them.
         strings = sum(stored_bytes(array) for array in arrays.values() if array.dtype.hasobject)
         Limit(**header["limit"]).check(strings, "The request's tensors")
@@ -36,12 +37,14 @@ def _read_next(connection: socket.socket) -> None:
         )
         write_frame(connection, {"code": error.code, "error": str(error)}, {})
         return
-    places = [(path, str(item) if isinstance(item, InvalidInput) else None) for path, item in found]
+    places = [(path, type(item).__name__) for path, item in found]
     write_frame(connection, {"document": document, "places": places}, arrays)
 
 
-def _without_tensors(node: Any, path: Path, found: list[tuple[Path, Array | InvalidInput]]) -> Any:
-    if isinstance(node, np.ndarray | InvalidInput):
+def _without_tensors(node: Any, path: Path, found: Found) -> Any:
+    if isinstance(node, np.ndarray | InvalidInput) or (
+        path and isinstance(node, str) and len(node) > _LONG_TEXT
+    ):
         found.append((path, node))
         return None
     if isinstance(node, dict):
@@ -49,6 +52,10 @@ def _without_tensors(node: Any, path: Path, found: list[tuple[Path, Array | Inva
     if isinstance(node, list):
         return [_without_tensors(value, (*path, at), found) for at, value in enumerate(node)]
     return node
+
+
+def _as_array(item: Array | InvalidInput | str) -> Array:
+    return _narrowed(item) if isinstance(item, np.ndarray) else np.frombuffer(str(item).encode(), np.uint8)
 
 
 def _narrowed(array: Array) -> Array:

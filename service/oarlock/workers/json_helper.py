@@ -11,10 +11,18 @@ import numpy as np
 from oarlock.codecs.json_reader import JsonReader, JsonRules, NotQuick
 from oarlock.errors import InvalidInput, WorkerCrashed, error_for
 from oarlock.limits import Limit
+from oarlock.tensors import Array
 from oarlock.workers.frames import Frame
 from oarlock.workers.process import Child, ChildDied
 
 _IDLE_SECONDS = 20
+
+
+def _rebuilt(kind: str, array: Array) -> Array | InvalidInput | str:
+    if kind == "ndarray":
+        return array
+    text = str(array.data, "utf-8")
+    return text if kind == "str" else InvalidInput(text)
 
 
 class JsonHelper:
@@ -36,10 +44,8 @@ class JsonHelper:
             header, arrays = await self._ask(body, rules)
         if "error" in header:
             raise error_for(header["code"], header["error"])
-        for at, ((*path, last), problem) in enumerate(header["places"]):
-            reduce(getitem, path, header["document"])[last] = (
-                InvalidInput(problem) if problem else arrays[str(at)]
-            )
+        for at, ((*path, last), kind) in enumerate(header["places"]):
+            reduce(getitem, path, header["document"])[last] = _rebuilt(kind, arrays[str(at)])
         return header["document"]
 
     async def close(self) -> None:

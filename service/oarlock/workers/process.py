@@ -8,14 +8,24 @@ import socket
 import subprocess
 import sys
 from asyncio import FIRST_COMPLETED
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import IO, cast
 
 from oarlock.tensors import Tensors
-from oarlock.workers.frames import PREFIX, Frame, Header, new_buffer, pack, unpack
+from oarlock.workers.frames import (
+    PREFIX,
+    Frame,
+    Header,
+    Pieces,
+    is_slow_to_pack,
+    is_slow_to_unpack,
+    new_buffer,
+    pack,
+    unpack,
+)
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +52,8 @@ class Child(asyncio.BufferedProtocol):
         self._killed_because: str | None = None
         self._scratch = self._buffer = new_buffer(_SCRATCH_BYTES)
         self._filled = 0
+        self._packing: asyncio.Task[None] | None = None
+        self._unpacking: asyncio.Task[None] | None = None
 
     @classmethod
     async def start(cls, module: str, label: str, threads: int = 1) -> "Child":
@@ -79,8 +91,37 @@ class Child(asyncio.BufferedProtocol):
 
     def send(self, header: Header, tensors: Tensors) -> None:
         """A child that has died drops it, and `ended` tells."""
+        if self._packing is None and not is_slow_to_pack(tensors):
+            self._write(pack(header, tensors))
+        else:
+            self._packing = asyncio.create_task(self._send_slowly(header, tensors, after=self._packing))
+
+    async def _send_slowly(self, header: Header, tensors: Tensors, after: asyncio.Task[None] | None) -> None:
+        if after is not None:
+            await after
+        with self._killed_on_error():
+            self._write(await asyncio.to_thread(pack, header, tensors))
+        if self._packing is asyncio.current_task():
+            self._packing = None
+
+    async def _receive_slowly(self, body: memoryview, header_size: int) -> None:
+        with self._killed_on_error():
+            frame = await asyncio.to_thread(unpack, body, header_size)
+            if self._transport is not None and not self._transport.is_closing():
+                self._transport.resume_reading()
+                self.on_frame(frame)
+
+    @contextmanager
+    def _killed_on_error(self) -> Iterator[None]:
+        """With a frame missing, each later answer would go to the wrong caller."""
+        try:
+            yield
+        except Exception as error:
+            self.kill(f"was killed because its strings could not be passed ({type(error).__name__})")
+
+    def _write(self, pieces: Pieces) -> None:
         if self._transport is not None and not self._transport.is_closing():
-            self._transport.writelines(pack(header, tensors))
+            self._transport.writelines(pieces)
 
     async def ask(self, header: Header, tensors: Tensors) -> Frame:
         """Send one frame and wait for one."""
@@ -162,9 +203,13 @@ class Child(asyncio.BufferedProtocol):
                     self._move_to(new_buffer(end - start), start)
                 return
             body = self._buffer[start + PREFIX.size : end]
-            self.on_frame(
-                unpack(memoryview(bytearray(body)) if self._buffer is self._scratch else body, header_size)
-            )
+            if self._buffer is self._scratch:
+                self.on_frame(unpack(memoryview(bytearray(body)), header_size))
+            elif self._transport is not None and is_slow_to_unpack(body, header_size):
+                self._transport.pause_reading()  # Or the next frame would overtake this one.
+                self._unpacking = asyncio.create_task(self._receive_slowly(body, header_size))
+            else:
+                self.on_frame(unpack(body, header_size))
             start = end
         self._move_to(self._scratch, start)
 
