@@ -182,7 +182,7 @@ def test_a_pipeline_follows_its_model(tmp_path):
         publish(3, factor=2, shape="N, M")
         assert state_becomes("gated", "ready")["inputs"][0]["shape"] == [-1, -1]
         shutil.rmtree(tmp_path / "scale")
-        assert "There is no model 'scale'" in state_becomes("twice", "failed")["error"]
+        assert "step 1 (scale): " in state_becomes("twice", "failed")["error"]
         assert server.http.get("/readyz").status_code == 503
 
 

@@ -44,8 +44,8 @@ class Backend(Protocol):
         """Run checked inputs and return every output, in arrays that no later run overwrites.
 
         A dense input arrives as an array, which may be read-only. A sparse input arrives as a `Coo` with
-        sorted, unique, in-range int64 indices, and `shape[0]` samples. `InvalidInput` reaches the caller as
-        a 400, and any other exception as a 422.
+        sorted, unique, in-range int64 indices, and `shape[0]` samples. `InvalidInput` and `TooLarge` reach
+        the caller as they are, and any other exception as a `ModelError`.
         """
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from oarlock.backends.base import Backend, LoadSpec
 from oarlock.backends.overrides import apply_overrides, public_name
-from oarlock.errors import InvalidInput, ModelError
+from oarlock.errors import InvalidInput, ModelError, TooLarge
 from oarlock.signature import Description
 from oarlock.tensors import Coo, Outputs, Tensor, Tensors
 
@@ -38,7 +38,7 @@ class Model:
                     tensor.to_dense() if isinstance(tensor, Coo) and not spec.sparse else tensor
                 )
             outputs = self._backend.run(inputs)
-        except InvalidInput:
+        except (InvalidInput, TooLarge):
             raise
         except Exception as error:
             raise ModelError(f"The model failed on this input: {summarize(error)}") from None
