@@ -56,8 +56,6 @@ class Predict:
             if "outputs" in query:
                 request.outputs = split_outputs(query["outputs"], signature)
             nodes = _input_nodes(request, signature)
-            # Parsed lists can be many times the size of the tensors, and must not wait in the queue.
-            request.inputs = request.input = None
         else:
             request, signature, nodes, files = await self._read_file_body(exchange, body, query)
         del body
@@ -68,7 +66,8 @@ class Predict:
             given, images = await asyncio.to_thread(_read_inputs, nodes, signature)
         else:
             given, images = _read_inputs(nodes, signature)
-        del nodes
+        # Parsed lists can be many times the size of the tensors, and must not wait in the queue with them.
+        nodes.clear()
         if files or images:
             await self._files.tensors(call, {**(files or {}), **images}, given, signature, request.timeout_ms)
             del files, images
@@ -111,13 +110,15 @@ def _is_json(content_type: bytes | None) -> bool:
 
 
 def _input_nodes(request: PredictRequest, signature: Signature) -> dict[str, Any]:
+    """The result is the tensors' only holder."""
     if request.input is None:
         if request.inputs is None:
             raise InvalidInput(f"The body needs `inputs`; the model takes {list(signature.inputs)}.")
         return request.inputs
     if request.inputs is not None:
         raise InvalidInput("The body has both `input` and `inputs`; send one.")
-    return {signature.only_input(): request.input}
+    nodes, request.input = {signature.only_input(): request.input}, None
+    return nodes
 
 
 def _read_inputs(nodes: dict[str, Any], signature: Signature) -> tuple[dict[str, Tensor], Files]:

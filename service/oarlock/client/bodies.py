@@ -15,8 +15,6 @@ from oarlock.errors import InvalidInput
 from oarlock.inputs.binding import about_input
 from oarlock.tensors import Array, Coo
 
-_FILE = bytes | bytearray | PathLike
-
 
 class Prediction(dict[str, Array]):
     """The outputs by name, with the `model` and the `version` that gave them."""
@@ -54,7 +52,7 @@ def _files(value: Any) -> list[bytes]:
         members = {"indices": value.indices, "values": value.values, **shape}
         return [write_npz({key: _array(member) for key, member in members.items()})]
     items = value if isinstance(value, list | tuple) and value else [value]
-    if all(isinstance(item, _FILE) for item in items):
+    if all(isinstance(item, bytes | bytearray | PathLike) for item in items):
         return [Path(item).read_bytes() if isinstance(item, PathLike) else bytes(item) for item in items]
     return [write_npy(_array(value))]
 

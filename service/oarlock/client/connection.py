@@ -39,7 +39,7 @@ class Client:
         self._timeout, self._retries = timeout, retries
         self._http = httpx.Client(
             base_url=url if "://" in url else f"http://{url}",
-            headers={"authorization": f"Bearer {api_key.strip()}".encode()} if api_key else None,
+            headers={b"authorization": f"Bearer {api_key.strip()}".encode()} if api_key else None,
             timeout=timeout,
             verify=verify,
             mounts=dict.fromkeys(_NEVER_PROXIED),

@@ -1,6 +1,6 @@
 """JPEG, PNG and WebP files as a tensor. Importing this takes a while, so do it on first use, in a thread."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from zlib import crc32
@@ -16,7 +16,7 @@ from oarlock.limits import Limit
 from oarlock.tensors import Array, dense_bytes
 
 # Called directly, because `Image.open` would look among all of Pillow's decoders.
-_DECODERS = {
+_DECODERS: dict[str | None, Callable[[BytesIO], Image.Image]] = {
     "JPEG": JpegImagePlugin.JpegImageFile,
     "PNG": PngImagePlugin.PngImageFile,
     "WebP": WebPImagePlugin.WebPImageFile,

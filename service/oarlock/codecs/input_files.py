@@ -24,7 +24,7 @@ def has_images(files: Files) -> bool:
 
 
 def open_files(files: Files, signature: Signature, limit: Limit) -> dict[str, Packed]:
-    packed = {}
+    packed: dict[str, Packed] = {}
     for name, group in files.items():
         if name is None and file_type(group[0]) == "npz":
             packed |= _open_named_arrays(group[0], signature)

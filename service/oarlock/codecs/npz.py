@@ -62,13 +62,14 @@ class Archive:
 
     def read(self, name: str) -> Array:
         header = self.headers[name]
-        data = np.empty(header.data_bytes, np.uint8).data
+        data = np.empty(header.data_bytes, np.uint8)
         with _reading(name), self._zip.open(self._members[name]) as file:
             file.read(header.length)
             for at in range(0, len(data), _STEP_BYTES):
-                # A short read does not fit its slice, and raises.
-                data[at : at + _STEP_BYTES] = file.read(_STEP_BYTES)
-            return read_array(header, data)
+                # NumPy copies without the GIL, and raises if the read is short.
+                step = data[at : at + _STEP_BYTES]
+                step[:] = np.frombuffer(file.read(_STEP_BYTES), np.uint8, len(step))
+            return read_array(header, data.data)
 
 
 @contextmanager
