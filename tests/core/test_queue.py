@@ -1,0 +1,133 @@
+import asyncio
+from collections import Counter, deque
+from time import monotonic
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oarlock.batching.batcher import Batcher
+from oarlock.batching.queue import BatchLimits, Queue, Queued
+from oarlock.errors import ModelError, Overloaded, Timeout, WorkerCrashed
+from oarlock.metrics import Stats
+from oarlock.signature import Description, InputSpec, OutputSpec
+from oarlock.ticket import Ticket
+
+
+def filled(limits, *items):
+    queue = Queue(limits)
+    made = [
+        Queued(**{"key": "a", "rows": 1, "size": 1, "points": 0, "priority": 0, "now": at} | item)
+        for at, item in enumerate(items)
+    ]
+    for item in made:
+        queue.add(item)
+    return queue, made
+
+
+def batches(limits, *items):
+    queue, made = filled(limits, *items)
+    return [[made.index(item) for item in batch] for batch in iter(lambda: queue.take(now=100), [])]
+
+
+def test_alternating_shapes_batch_and_the_oldest_head_goes_first():
+    keys = "abababa"
+    assert batches(BatchLimits(rows=3), *({"key": key} for key in keys)) == [[0, 2, 4], [1, 3, 5], [6]]
+
+
+def test_a_batch_is_bounded_and_what_does_not_fit_runs_alone():
+    assert batches(BatchLimits(rows=4), {"rows": 3}, {"rows": 9}, {}, {}) == [[0], [1], [2, 3]]
+    assert batches(BatchLimits(rows=9, size=10), {"size": 6}, {"size": 4}, {}) == [[0, 1], [2]]
+    assert batches(BatchLimits(rows=9, points=5), {"points": 3}, {"points": 3}) == [[0], [1]]
+    assert batches(BatchLimits(rows=9), {"key": None}, {"key": None}) == [[0], [1]]
+
+
+def test_priority_1_is_first_and_0_last():
+    assert batches(BatchLimits(rows=9), {}, {"priority": 2}, {"priority": 1}) == [[2], [1], [0]]
+
+
+def test_a_wait_ends_when_its_time_is_up_or_a_batch_is_full():
+    queue, made = filled(BatchLimits(rows=2, wait_seconds=10), {}, {"key": "b"}, {"key": "b"})
+    assert queue.take(now=3) == made[1:]
+    assert (queue.take(now=9), queue.next_due()) == ([], 10)
+    assert queue.take(now=10) == made[:1]
+
+
+class SteppedWorker:
+    """Doubles its input when it is told to. It raises on a negative number, and dies on NaN."""
+
+    busy_since, last_run_seconds = float("inf"), 0.0
+
+    def __init__(self):
+        self.sent, self.inputs, self.is_ready = deque(), deque(), True
+
+    def send(self, batch, tensors, lone):
+        self.sent.append(batch)
+        self.inputs.append(tensors["x"])
+
+    def step(self, batcher):
+        if not self.is_ready:
+            self.is_ready = True
+            batcher.worker_ready()
+        elif self.sent and np.isnan(self.inputs[0]).any():
+            self.die(batcher)
+        elif self.sent:
+            x = self.inputs.popleft()
+            batcher.batch_done(
+                self.sent.popleft(), ModelError("negative") if (x < 0).any() else {"y": x * 2}, 0
+            )
+
+    def die(self, batcher):
+        lost, self.sent, self.inputs, self.is_ready = list(self.sent), deque(), deque(), False
+        batcher.batches_lost(lost, "died")
+
+
+arrivals = st.tuples(
+    st.sampled_from(["good", "good", "good", "raises", "kills", "late"]), st.integers(1, 5), st.integers(1, 2)
+)
+events = st.lists(arrivals | st.tuples(st.sampled_from(["step", "cancel"]), st.integers(0, 40)), max_size=40)
+ENDINGS = {"raises": ModelError, "kills": WorkerCrashed, "late": Timeout}
+
+
+@settings(max_examples=300)
+@given(events, st.integers(1, 2))
+def test_every_request_ends_exactly_once_and_with_its_own_result(events, instances):
+    asyncio.run(play(events, instances))
+
+
+async def play(events, instances):
+    workers = [SteppedWorker() for _ in range(instances)]
+    description = Description(
+        "cpu", (InputSpec("x", "float32", (-1, -1)),), (OutputSpec("y", "float32", None),)
+    )
+    batcher = Batcher(workers, description, BatchLimits(rows=4), max_queue=6, stats=Stats())
+    requests, cancelled = [], set()
+    for kind, *numbers in events:
+        if kind == "step":
+            workers[numbers[0] % instances].step(batcher)
+        elif kind == "cancel":
+            cancelled.update(task for task, *_ in requests[numbers[0] :][:1] if task.cancel())
+        else:
+            x = np.full(numbers, {"raises": -1, "kills": np.nan}.get(kind, len(requests)), np.float32)
+            ticket = Ticket()
+            ticket.deadline = monotonic() + (-1 if kind == "late" else 1000)
+            requests.append((asyncio.create_task(batcher.run({"x": x}, ticket)), kind, x))
+        await asyncio.sleep(0)
+        in_hand = Counter([*batcher.queue, *(job for w in workers for batch in w.sent for job in batch)])
+        assert set(in_hand.values()) <= {1}
+        assert batcher.queue.depth == len(list(batcher.queue))
+
+    for _ in range(6 * len(requests) + 2):
+        for worker in workers:
+            worker.step(batcher)
+        await asyncio.sleep(0)
+    assert batcher.queue.depth == 0
+    for task, kind, x in requests:
+        assert task.done()
+        if task in cancelled:
+            assert task.cancelled()
+        elif kind == "good" and task.exception() is None:
+            assert task.result()["y"].tolist() == (x * 2).tolist()
+        else:
+            assert type(task.exception()) in (Overloaded, ENDINGS.get(kind))
+    batcher.close()
