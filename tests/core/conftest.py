@@ -1,11 +1,10 @@
 import pytest
 
+from oarlock.tensors import DTYPES
 from support import onnx_models
 from support.server import Server
 
-ONNX_ELEMENTS = {"float32": "float", "float64": "double"} | {
-    name: name for name in ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "string"]
-}
+ONNX_ELEMENTS = {name: name for name in DTYPES} | {"float32": "float", "float64": "double"}
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,8 @@ import pytest
 
 from support.server import arrays
 
-DTYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64", "string"]
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES = ["bool", *INTEGERS, "float16", "float32", "float64", "string"]
 MATRIX = np.array([[0, 1.5, 0], [2, 0, 0]], np.float32)
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image, ImageDraw
 
 from support import downloads
 from support.server import Server
@@ -39,11 +40,13 @@ def link(root, name, *files):
         (root / name / file.name).symlink_to(file)
 
 
-def strokes(rng, shape):
-    """Dark marks on a light ground, which a text detector responds to."""
+def printed(rng, shape):
+    """Random digits in black on white. On noise, a detector answers zero everywhere."""
     rows, channels, height, width = shape
-    marks = rng.uniform(size=(rows, 1, height // 8, width // 2)) < 0.4
-    return np.where(marks.repeat(8, 2).repeat(2, 3).repeat(channels, 1), -0.9, 0.9).astype(np.float32)
+    pages = [Image.new("L", (width, height), 255) for _ in range(rows)]
+    for page in pages:
+        ImageDraw.Draw(page).text((4, 10), str(rng.integers(10**8)), font_size=24)
+    return (np.array(pages, np.float32)[:, None] / 127.5 - 1).repeat(channels, 1)
 
 
 def assert_same_under_load(server, model, requests, alone, batches):
@@ -73,7 +76,7 @@ def onnx_alone(file, requests):
 def test_ppocr(backend, tmp_path):
     rng, graphs, root = np.random.default_rng(0), downloads.ppocr(backend), tmp_path / "models"
     root.mkdir()
-    requests = {kind: [{"x": strokes(rng, shape)} for shape in shapes * 5] for kind, shapes in SHAPES.items()}
+    requests = {kind: [{"x": printed(rng, shape)} for shape in shapes * 5] for kind, shapes in SHAPES.items()}
     for kind, graph in graphs.items():
         link(root, kind, *([graph] if backend == "onnx" else graph.parent.iterdir()))
     if backend == "onnx":
