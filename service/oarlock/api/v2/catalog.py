@@ -54,7 +54,7 @@ class Catalog:
         """A key that does not apply is left out: even a null changes what perf_analyzer does."""
         entry, served = self._loaded(name, version)
         rows = max_batch_size(served)
-        config = {
+        config: Document = {
             "name": entry.name,
             "platform": _platform(entry),
             "backend": entry.source.backend,

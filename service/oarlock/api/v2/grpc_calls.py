@@ -9,7 +9,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 from grpc import StatusCode
@@ -84,8 +84,7 @@ class Calls:
                 failure = internal_error()
             finally:
                 self.in_hand -= 1
-            _fail(context, failure)
-            return b""
+            return await _fail(context, failure)
 
         return grpc.stream_unary_rpc_method_handler(handle)
 
@@ -148,14 +147,12 @@ class Calls:
         return data
 
     def _hold_until_sent(self, size: int) -> None:
-        """gRPC sends the reply after the handler has returned, in the same task."""
+        """gRPC sends the reply later in the handler's task, and cannot be made to drop it."""
         task, budget = asyncio.current_task(), self._engine.budget
         assert task is not None
-        stall = asyncio.get_running_loop().call_later(self._stall_seconds, task.cancel)
         budget.used += size
 
         def give_back(_: object) -> None:
-            stall.cancel()
             budget.used -= size
 
         task.add_done_callback(give_back)
@@ -165,11 +162,12 @@ async def _refuse(feature: str, *_: object) -> bytes:
     raise Unsupported(feature)
 
 
-def _fail(context: Context, error: OarlockError) -> None:
+async def _fail(context: Context, error: OarlockError) -> NoReturn:
+    """After `set_code`, gRPC would still send an empty message, which a stream takes for a reply."""
     status = StatusCode.UNIMPLEMENTED if isinstance(error, Unsupported) else _STATUSES.get(error.code)
-    context.set_code(status or StatusCode.INTERNAL)
-    context.set_details(str(error).encode(errors="replace")[:_MAX_DETAILS_BYTES].decode(errors="ignore"))
+    details = str(error).encode(errors="replace")[:_MAX_DETAILS_BYTES].decode(errors="ignore")
     _add_trailer(context, "oarlock-code", error.code)
+    await context.abort(status or StatusCode.INTERNAL, details)
 
 
 def _add_trailer(context: Context, key: str, value: str) -> None:

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _EXPLAINED_EXCESS = 16 * MIB
 _LARGEST_OPTION = (1 << 31) - 1
 _UNBOUNDED_SECONDS = 7 * 24 * 3600
+_PING_MS = 60_000  # So that a client that has vanished gives back its unsent replies.
 _LOOK_SECONDS = 0.02
 
 
@@ -31,6 +32,7 @@ async def serving(gateway: Gateway, host: str) -> AsyncIterator[None]:
         options=[
             ("grpc.so_reuseport", 0),  # Or two servers would share one port without a word.
             ("grpc.max_receive_message_length", largest),
+            ("grpc.keepalive_time_ms", _PING_MS),
         ]
     )
     for service, handlers in calls.handlers().items():
