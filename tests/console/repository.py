@@ -24,4 +24,9 @@ def build(root):
             grown = Expand(most, size)
         }""",
     )
+    (root / "ranked").mkdir()
+    (root / "ranked" / "labels.txt").write_text(f"cat\n{HOSTILE_SETTING}\ndog\n")
+    (root / "ranked" / "pipeline.yaml").write_text(
+        "steps: [{model: scale}, {op: top_k, k: 2, labels: labels.txt}]"
+    )
     return root

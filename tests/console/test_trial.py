@@ -13,7 +13,7 @@ from PIL import Image
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
-from console.repository import HOSTILE, KEY
+from console.repository import HOSTILE, HOSTILE_SETTING, KEY
 from support.programs import require
 from support.server import ROOT, arrays
 
@@ -44,6 +44,14 @@ def test_a_dropped_digit_gives_the_top_classes(shipped, examples):
     assert view(shipped) == "Top classes"
     assert shipped.texts(".classes tbody th") == [str(index) for index in np.argsort(-scores)[:5]]
     assert shipped.texts(".classes td:last-child")[0] == f"{scores.max():.2%}"
+
+
+def test_a_pipeline_s_labels_name_the_classes(page):
+    page.show("ranked")
+    page.sees(".title", "Pipeline")
+    page.write_request({"model": "ranked", "input": [[1, 2, 3]]})
+    page.run()
+    assert page.texts(".classes tbody tr") == ["dog9", f"{HOSTILE_SETTING}6"]
 
 
 def test_a_dropped_npy_gives_before_and_after(shipped, examples, tmp_path):

@@ -70,8 +70,8 @@ async function refresh() {
       await askForKey();
       return refresh();
     }
-    const stale = versions ? " This is what was last seen." : "";
-    showConnection("failed", "Disconnected", `${error.message}${stale} Trying again every second.`);
+    const stale = versions ? " The page shows what it last saw." : "";
+    showConnection("failed", "Disconnected", `Cannot list the models. ${error.message}${stale} Retrying…`);
   }
   byId("key-prompt").hidden = true;
   byId("forget-key").hidden = !hasKey();

@@ -22,6 +22,7 @@ export function copyButtons(request, place) {
       const status = h("p", { class: "hint", role: "status" });
       fill(place, block, status);
       status.textContent = (await toClipboard(block)) ? "Copied." : "Selected; press Ctrl+C to copy it.";
+      place.scrollIntoView({ block: "nearest" });
     });
   return [copyAs("curl", asCurl), copyAs("Python", asPython)];
 }

@@ -77,7 +77,7 @@ export class Plot {
     fill(
       this.#legend,
       series.map((key) =>
-        h("span", { class: key }, h("strong", {}, read?.[key] == null ? "–" : rough(read[key])), ` ${key}`),
+        h("span", { class: key }, h("strong", {}, read?.[key] != null && rough(read[key])), ` ${key}`),
       ),
     );
     fill(
