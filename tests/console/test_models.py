@@ -11,7 +11,10 @@ from support import onnx_models
 
 pytestmark = pytest.mark.system
 
-HEIGHT_OF_LINE = "return document.querySelector('.plot path.ok').getBBox().height"
+PEAK_ABOVE_AXIS = """
+const [axis, line] = [".plot line", ".plot path.ok"].map((s) => document.querySelector(s));
+return line.getTotalLength() && axis.getBBox().y - line.getBBox().y;
+"""
 
 
 def test_every_version_is_listed_with_its_facts(page, keyed):
@@ -106,7 +109,7 @@ def test_the_plots_follow_traffic(page, keyed):
         sender.join()
     assert min(ok, failed, mean, p99) > 0
     assert waiting in (0, 1)
-    assert page.script(HEIGHT_OF_LINE) > 30
+    assert page.script(PEAK_ABOVE_AXIS) > 30
 
 
 def test_readings_become_rates_means_and_quantiles(page):
