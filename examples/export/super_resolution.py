@@ -18,6 +18,8 @@ steps:
   - {op: sigmoid}
   - {model: super-resolution}
   - {op: sigmoid}
+"""
+PIPELINE_MANIFEST = """\
 golden: {atol: 0.0005, rtol: 0}  # The expected values are stored as float16.
 """
 
@@ -123,7 +125,7 @@ def main():
     net.eval().requires_grad_(False)
     compare_with_bicubic(net)
     export(net, rng, fresh_folder(models / "super-resolution"))
-    export_pipeline(net, rng, fresh_folder(models / "super-resolution-sigmoid"))
+    export_pipeline(net, rng, fresh_folder(models / "super-resolution-sigmoid", PIPELINE_MANIFEST))
 
 
 if __name__ == "__main__":

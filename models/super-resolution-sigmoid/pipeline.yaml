@@ -1,0 +1,4 @@
+steps:
+  - {op: sigmoid}
+  - {model: super-resolution}
+  - {op: sigmoid}
