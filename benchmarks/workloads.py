@@ -60,7 +60,7 @@ STARTUP, SPARSE = "startup", "sparse"
 STARTUP_WORKLOAD = Workload("tiny", "json", 1, ("predict", *PEERS))
 SPARSE_SERVERS = ("predict", "kernels", "spconv", "paddle")
 SPARSE_VOXELS = (2_000, 4_000, 10_000, 16_000, 40_000, 100_000)
-PADDLE_VOXELS = (2_000, 4_000, 16_000)  # Its cost is quadratic: the last takes half a minute.
+PADDLE_VOXELS = (2_000, 4_000, 16_000)  # Its cost is quadratic: the last takes 10 to 30 s.
 
 
 def sparse_workload(voxels):
