@@ -1,4 +1,4 @@
-"""Schemathesis sends what /openapi.json describes, and what it rules out. Each reply must be as documented."""
+"""Schemathesis sends what /openapi.json describes and what it rules out. Replies must be as documented."""
 
 import pytest
 import schemathesis
