@@ -67,7 +67,7 @@ class Engine:
             call.deadline, call.started + (timeout_ms or entry.source.manifest.timeout_ms) / 1000
         )
 
-        if sum(map(stored_bytes, given.values())) > THREAD_BYTES:
+        if call.held > THREAD_BYTES or sum(map(stored_bytes, given.values())) > THREAD_BYTES:
             tensors = await asyncio.to_thread(served.signature.bind, given, self.tensor_limit)
         else:
             tensors = served.signature.bind(given, self.tensor_limit)

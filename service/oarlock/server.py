@@ -49,12 +49,12 @@ class Server(uvicorn.Server):
 
     async def _announce(self, url: str) -> None:
         await self._core.loaded()
-        if self._stop_at is None:
-            self._on_loaded(self._core, url)
-            log.info("The models found at start have loaded or failed.")
         # What start-up made never becomes garbage, so collections need not walk it again.
         gc.collect()
         gc.freeze()
+        if self._stop_at is None:
+            self._on_loaded(self._core, url)
+            log.info("The models found at start have loaded or failed.")
         # At the default of 700, every few requests would pay for a walk over all that are in flight.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 

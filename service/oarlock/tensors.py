@@ -68,7 +68,10 @@ def stored_bytes(tensor: Tensor) -> int:
     if isinstance(tensor, Coo):
         return tensor.indices.nbytes + stored_bytes(tensor.values)
     if tensor.dtype.hasobject:
-        return sum(map(len, tensor.flat)) + tensor.size * _BYTES_PER_STRING
+        # In steps, between which other threads get the GIL.
+        flat = tensor.ravel()
+        steps = (flat[at : at + 4096].tolist() for at in range(0, len(flat), 4096))
+        return sum(sum(map(len, step)) for step in steps) + tensor.size * _BYTES_PER_STRING
     return tensor.nbytes
 
 

@@ -1,8 +1,10 @@
 """Full queues, deadlines, and clients that leave or stall."""
 
+import base64
 import socket
 from contextlib import ExitStack
 
+import numpy as np
 import psutil
 import pytest
 
@@ -149,6 +151,7 @@ def test_small_requests_are_answered_while_a_large_body_is_being_read(server):
     grown = counts(server, "m")
     with bare_request(server, body) as connection:
         wait_for(lambda: reader.memory_info().rss > idle + len(body), "the reader to have the body")
+        reader.suspend()  # So that it cannot finish first on a machine that starves this test.
         assert server.http.get("/healthz").status_code == 200 and other_model_answers(server)
         assert grown() == {}
         assert reply_on(connection)[1]["outputs"]["y"]["indices"] == [[3 * MIB], [0]]
@@ -161,6 +164,13 @@ def test_small_requests_are_answered_while_a_large_reply_is_being_written(server
         assert y_of(server.post("m", {"x": ROW})) == DOUBLED
         assert grown() == {"runs": 1}
         assert reply.read().count(b"0.5") == 10 * MIB
+
+
+def test_long_base64_in_lines_is_decoded_in_steps_to_the_same_bytes(server):
+    x = np.arange(MIB, dtype=np.float32)
+    text = base64.encodebytes(x.tobytes()).decode().replace("\n", "\r\n")
+    reply = server.post("m", {"x": {"shape": [1, MIB], "b64": text}}, output_format="b64")
+    assert base64.b64decode(reply.json()["outputs"]["y"]["b64"]) == (2 * x).tobytes()
 
 
 def test_many_strings_keep_their_order_and_their_callers(tmp_path):

@@ -68,7 +68,7 @@ def test_ready_any_waits_until_each_model_has_loaded_or_failed(tmp_path):
 
 def test_sigterm_turns_unready_serves_on_then_finishes_what_it_admitted(tmp_path):
     scale(tmp_path / "m")
-    with FaultyServer(tmp_path, "--shutdown-delay-seconds", 2) as server:
+    with FaultyServer(tmp_path, "--shutdown-delay-seconds", 3) as server:
         pid = worker_pid(server, "m")
         with server.busy("m") as running:
             server.process.send_signal(signal.SIGTERM)

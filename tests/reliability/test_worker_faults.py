@@ -16,6 +16,7 @@ from reliability.rig import (
     counts,
     error_of,
     has_ended,
+    publishing,
     wait_for_metric,
     wait_for_states,
     worker_pid,
@@ -153,6 +154,20 @@ def test_an_error_in_the_runtime_is_its_own_requests_and_costs_no_worker(server,
     assert error_of(futures.pop(2).result()) == (422, "model_error")
     assert [y_of(future.result()) for future in futures] == [[10], [20], [40]]
     assert grown() == {"ok": 3, "model_error": 1, "runs": 5}
+
+
+def test_another_instance_takes_over_from_one_that_cannot_restart(server, repository):
+    with publishing(repository / "pair") as staging:
+        scale(staging)
+        (staging / "model.yaml").write_text("instances: 2")
+    wait_for_states(server, "pair", ("1", "ready"))
+    with server.switched_on("die-at-start"):
+        with server.busy("pair") as running:
+            os.kill(server.model("pair")["workers"][0]["pid"], signal.SIGKILL)
+            wait_for(lambda: server.metric("oarlock_worker_restarts_total", model="pair") >= 3)
+        assert y_of(running.result())[0][0] == 2 * GATE
+        assert y_of(server.post("pair", {"x": ROW})) == DOUBLED
+        assert server.metric("oarlock_model_ready", model="pair") == 1
 
 
 def test_a_new_model_that_dies_at_start_fails_with_the_reason(server, repository):

@@ -49,9 +49,14 @@ def from_base64(text: object) -> bytes:
     if not isinstance(text, str):
         raise InvalidInput("expected a string of base64.")
     try:
-        if "\n" in text or " " in text:
-            text = text.translate(_WHITESPACE)
-        steps = range(0, len(text), _BASE64_STEP)
-        return b"".join([a2b_base64(text[at : at + _BASE64_STEP], strict_mode=True) for at in steps])
+        decoded, rest = [], ""
+        for at in range(0, len(text), _BASE64_STEP):
+            step = rest + text[at : at + _BASE64_STEP]
+            if "\n" in step or " " in step or "\r" in step:
+                step = step.translate(_WHITESPACE)
+            whole = len(step) if at + _BASE64_STEP >= len(text) else len(step) // 4 * 4
+            decoded.append(a2b_base64(step[:whole], strict_mode=True))
+            rest = step[whole:]
+        return b"".join(decoded)
     except (Error, ValueError) as error:
         raise InvalidInput(f"it is not valid base64 ({str(error).lower()}).") from None

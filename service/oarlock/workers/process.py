@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _SOCKET_BYTES = 8 << 20  # The kernel caps this at net.core.wmem_max.
 _SCRATCH_BYTES = 128 << 10
+_READ_BYTES = 512 << 10  # uvloop reads up to 32 times in a row, while every other request waits.
 _EXIT_SECONDS = 2
 LOOK_SECONDS = 0.5
 _SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY")
@@ -189,7 +190,7 @@ class Child(asyncio.BufferedProtocol):
         self._disconnected.set()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer[self._filled :]
+        return self._buffer[self._filled : self._filled + _READ_BYTES]
 
     def buffer_updated(self, nbytes: int) -> None:
         self._filled += nbytes
