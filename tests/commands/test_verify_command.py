@@ -96,3 +96,15 @@ def test_nan_against_a_number_is_a_difference(oarlock, tmp_path):
     onnx_models.save(tmp_path / "b", "g (float[N, 3] x) => (float[N, 3] y) { y = Log(x) }")
     ran = oarlock("verify", "a", "--against", "b", "--atol", 1e30, "--json")
     assert ran.status == 1 and ran.json["comparison"]["outputs"][0]["largest"] == "Infinity"
+
+
+def test_a_pipelines_folder_is_checked_with_the_models_beside_it(oarlock, tmp_path):
+    onnx_models.scale(tmp_path / "double")
+    (tmp_path / "unrelated-and-broken").mkdir()
+    (tmp_path / "chain").mkdir()
+    (tmp_path / "chain/pipeline.yaml").write_text("steps: [{model: double}, {op: argmax}]")
+    np.save("x.npy", X)
+    ran = oarlock("verify", "chain", "--record", "x.npy", "--json")
+    (model,) = ran.json["models"]
+    assert ran.status == 0 and [case["case"] for case in model["golden"]] == ["x"]
+    assert np.load("chain/golden/x.npz")[model["golden"][0]["output"]].tolist() == [2]

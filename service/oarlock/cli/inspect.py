@@ -42,7 +42,7 @@ def inspect(
         written = place if models[0].outputs else None
         if written:
             write_manifest(written, selection.only(), models[0])
-            lines += ["", f"Wrote {written}."]
+            lines += ["", f"Wrote {written}, which applies when a folder is served, not a lone file."]
         return Result(not any(facts.error for facts in models), {"models": models, "written": written}, lines)
 
     run(work, as_json)

@@ -1,5 +1,6 @@
 """Two models on the same inputs: how far apart their answers are, and how fast each is."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import inf, sqrt
@@ -17,7 +18,8 @@ from oarlock.tools.progress import Progress
 from oarlock.tools.samples import Sample, gather_samples
 from oarlock.tools.selection import Selection, without_golden
 
-_TIMING_ROUNDS, _SECONDS_A_ROUND, _MOST_RUNS_A_ROUND = 5, 0.1, 50
+_TIMING_ROUNDS, _SECONDS_A_ROUND, _MOST_RUNS_A_ROUND = 3, 0.25, 100
+_PADDLE_SPIN_SECONDS = 0.25  # Its threads spin for 0.2 s after a run, and would slow the other model.
 
 
 @dataclass(slots=True)
@@ -36,7 +38,10 @@ class Comparison:
     rtol: float
     atol: float
     outputs: list[Difference]
-    ok: bool
+
+    @property
+    def ok(self) -> bool:
+        return all(found.within_tolerance for found in self.outputs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,8 +112,7 @@ async def compare(
         compared.append(sample.name)
     if not compared:
         raise LoadError(f"No made-up input runs on {reference.source.name}; give input files.")
-    found = [tally.difference for tally in tallies.values()]
-    return Comparison(compared, rules.rtol, rules.atol, found, all(d.within_tolerance for d in found))
+    return Comparison(compared, rules.rtol, rules.atol, [tally.difference for tally in tallies.values()])
 
 
 def _pair(side: str, ours: Collection[str], theirs: Collection[str]) -> dict[str, str]:
@@ -128,5 +132,7 @@ async def race(original: Loaded, new: Loaded, tensors: Tensors, progress: Progre
             while sum(turn) < _SECONDS_A_ROUND and len(turn) < _MOST_RUNS_A_ROUND:
                 turn.append(await model.time(tensors))
             taken += turn
+            if model.source.backend == "paddle":
+                await asyncio.sleep(_PADDLE_SPIN_SECONDS)
     before, after = (median(taken) * 1000 for taken in times.values())
     return Speed({name: tensor.shape for name, tensor in tensors.items()}, before, after, before / after)

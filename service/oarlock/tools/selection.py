@@ -1,14 +1,18 @@
 """The models that a command was pointed at, as one scan found them."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oarlock.backends.files import EXPECTED
 from oarlock.errors import LoadError, SetupError
+from oarlock.pipelines.schema import PipelineFile
 from oarlock.registry.locations import scanner_for
 from oarlock.registry.scan import Found, Scanner
 from oarlock.settings import Settings
 from oarlock.source import Member, Source
+from oarlock.yaml_files import read_yaml
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +44,15 @@ class Selection:
 
 def select(settings: Settings, version: int | None = None) -> Selection:
     try:
-        models = scanner_for(settings).scan()
+        scanner = scanner_for(settings)
+        models = scanner.scan()
         if not models:
             raise SetupError(f"{settings.path} holds no model; expected {EXPECTED}.")
         # A pipeline's folder is one of a repository, and its models lie beside it.
         sources = [source for found in models.values() for source in found.sources.values()]
         beside = {}
-        if len(models) == 1 and any(source.pipeline for source in sources):
-            beside = Scanner(Path(settings.path).expanduser().absolute().parent).scan()
+        if scanner.names_one_model and any(source.pipeline for source in sources):
+            beside = Scanner(Path(settings.path, os.pardir).expanduser()).scan()
     except OSError as error:
         raise SetupError(f"{error.filename or settings.path} cannot be read: {error.strerror}.") from None
     selection = Selection(settings, models, _steps_of(models, beside))
@@ -72,23 +77,10 @@ def without_golden(source: Source) -> Source:
 
 
 def _steps_of(models: dict[str, Found], repository: dict[str, Found]) -> dict[str, Found]:
-    steps: dict[str, Found] = {}
-    waiting = list(models.values())
-    while waiting:
-        for source in waiting.pop().sources.values():
-            for name in _models_named_by(source) & repository.keys() - models.keys() - steps.keys():
-                steps[name] = repository[name]
-                waiting.append(repository[name])
-    return steps
-
-
-def _models_named_by(source: Source) -> set[str]:
-    if source.pipeline is None:
-        return set()
-    import yaml
-
-    try:
-        steps = yaml.safe_load((source.folder / source.pipeline).read_bytes())["steps"]
-        return {str(step["model"]) for step in steps if "model" in step}
-    except (OSError, LookupError, TypeError, yaml.YAMLError):
-        return set()  # Loading it gives the reason.
+    named: set[str | None] = set()
+    for source in (source for found in models.values() for source in found.sources.values()):
+        if source.pipeline:
+            with suppress(LoadError):  # Loading it gives the reason.
+                file = read_yaml(source.folder / source.pipeline, PipelineFile, source.pipeline)
+                named |= {step.model for step in file.steps}
+    return {name: found for name, found in repository.items() if name in named and name not in models}
