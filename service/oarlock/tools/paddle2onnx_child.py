@@ -48,6 +48,8 @@ def convert(kind: Any, graph: str, params: str | None, target: str, opset: int) 
     )
     model = onnx.load_model_from_string(exported)
     _name_outputs(model.graph, list(program.graph.outputs))
+    while _lift_joined_scalars(model):  # Each repair lets shape inference see further.
+        pass
     onnx.save(model, target)
     return {"converter": f"paddle2onnx {paddle2onnx.__version__}"}
 
@@ -79,6 +81,22 @@ def _narrow_scales(file: Path) -> set[str]:
 
     file.write_text(json.dumps(json.loads(file.read_bytes(), object_hook=narrow), separators=(",", ":")))
     return kinds
+
+
+def _lift_joined_scalars(model: Any) -> bool:
+    """Before Paddle 2.5 a size had shape [1]. paddle2onnx makes it a scalar, which Concat refuses."""
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    types = {value.name: value.type.tensor_type for value in inferred}
+    scalars = {name for name, kind in types.items() if kind.HasField("shape") and not kind.shape.dim}
+    nodes, count = model.graph.node, len(model.graph.node)
+    for at, node in reversed(list(enumerate(nodes))):
+        for position, name in enumerate(node.input if node.op_type == "Concat" else ()):
+            if name in scalars:
+                lifted = node.input[position] = f"{node.output[0]}.{position}.lifted"
+                nodes.insert(at, onnx.helper.make_node("Reshape", [name, f"{lifted}.shape"], [lifted]))
+                one = onnx.helper.make_tensor("", onnx.TensorProto.INT64, [1], [1])
+                nodes.insert(at, onnx.helper.make_node("Constant", [], [f"{lifted}.shape"], value=one))
+    return len(nodes) > count
 
 
 def _name_outputs(graph: Any, names: list[str]) -> None:
