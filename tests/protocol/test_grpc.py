@@ -35,6 +35,9 @@ def typed(model, datatype, shape, **contents):
         ("FP64", "fp64_contents", [0.5, float("inf")]),
         ("FP32", "fp32_contents", []),
         ("FP32", "fp32_contents", range(100_000)),
+        ("FP64", "fp64_contents", range(20_001)),
+        ("INT32", "int_contents", range(-30_000, 30_000)),
+        ("INT64", "int64_contents", range(0, 1 << 24, 97)),
     ],
 )
 def test_typed_contents(rpc, datatype, field, values):
@@ -45,6 +48,26 @@ def test_typed_contents(rpc, datatype, field, values):
 def test_typed_strings(rpc):
     reply = rpc.call("ModelInfer", typed("text", "BYTES", [2], bytes_contents=[b"ab", b""]))
     assert reply.raw_output_contents == [b"\2\0\0\0ab\0\0\0\0"]
+
+
+def test_typed_strings_in_a_large_message(rpc):
+    words = [b"%d" % number for number in range(20_000)] + [b"long" * 20_000]
+    reply = rpc.call("ModelInfer", typed("text", "BYTES", [len(words)], bytes_contents=words) | {"id": "abc"})
+    assert reply.id == "abc"
+    assert reply.raw_output_contents == [b"".join(len(w).to_bytes(4, "little") + w for w in words)]
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (fields_for("echo", outputs=[{}] * 50_000), "too many fields"),
+        (fields_for("echo", inputs=[{"shape": [1] * 300_000}]), "beside its tensors"),
+        (typed("echo", "FP32", [1, 1 << 60], fp32_contents=[1]), "--max-tensor-mb"),
+    ],
+    ids=["fields", "envelope", "shape"],
+)
+def test_a_message_that_would_swell_is_refused_before_it_does(rpc, message, words):
+    rpc.assert_refused("RESOURCE_EXHAUSTED", words, "ModelInfer", message)
 
 
 def test_a_message_past_grpcs_default_limit_comes_back_whole(server, rpc):
@@ -61,7 +84,14 @@ def test_a_message_past_grpcs_default_limit_comes_back_whole(server, rpc):
         (typed("echo", "FP32", [1, 1], fp64_contents=[1]), "belong in `fp32_contents`"),
         (typed("echo", "FP32", [1, 1], fp32_contents=[1], int_contents=[1]), "belong in `fp32_contents`"),
         (typed("echo", "FP16", [1, 1], fp32_contents=[1]), "belong in `raw_input_contents`"),
-        (typed("echo", "FP32", [1, 1 << 60], fp32_contents=[1]), "values, not 1"),
+        (typed("echo", "FP32", [1, 2], fp32_contents=[1]), "values, not 1"),
+        (typed("echo", "FP32", [1, 1], fp32_contents=[1] * 50_000), "it has more"),
+        (b"\x3a\xff\xff\x7f" + bytes(50_000), "not a valid"),
+        (b"\xff" * 50_000, "not a valid"),
+        (
+            typed("echo", "FP32", [1, 1], fp32_contents=[1] * 50_000) | {"raw_input_contents": [bytes(4)]},
+            "both",
+        ),
         (typed("echo", "FP32", [-1, 1], fp32_contents=[1]), "`shape` must be"),
         (typed("text", "BYTES", [1], bytes_contents=[b"\xff"]), "not UTF-8"),
         (typed("echo", "FP32", [1, 1], fp32_contents=[1]) | {"raw_input_contents": [bytes(4)]}, "both"),
@@ -71,10 +101,9 @@ def test_a_message_past_grpcs_default_limit_comes_back_whole(server, rpc):
             {key: value if key == "model_name" else value * 2 for key, value in fields_for("echo").items()},
             "twice",
         ),
-        (fields_for("echo", outputs=[{}] * 5000), "5000 outputs"),
         (fields_for("echo", parameters={"timeout": {"double_param": 0.5}}), "`timeout`"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "message",
 )
 def test_bad_messages_are_refused(rpc, message, words):
     error = rpc.assert_refused("INVALID_ARGUMENT", words, "ModelInfer", message)

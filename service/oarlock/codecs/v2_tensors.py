@@ -48,13 +48,14 @@ def _elements(data: bytes | memoryview, count: int) -> Iterator[bytes | memoryvi
         raise InvalidInput(f"{len(data) - end} bytes are left after its {count} BYTES elements.")
 
 
-def read_strings(elements: Iterable[bytes | memoryview], count: int) -> Array:
+def read_strings(elements: Iterable[bytes | memoryview], count: int, first: int = 0) -> Array:
+    """`first` is the first element's place in its tensor."""
     strings = np.empty(count, object)
     for index, element in enumerate(elements):
         try:
             strings[index] = str(element, "utf-8")
         except UnicodeDecodeError:
-            raise InvalidInput(f"BYTES element {index} is not UTF-8, and a model takes only text.") from None
+            raise InvalidInput(f"BYTES element {first + index} is not UTF-8, as a model needs.") from None
     return strings
 
 
