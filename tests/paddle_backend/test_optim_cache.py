@@ -59,6 +59,7 @@ def test_real_models_answer_alike_from_the_cache_as_shapes_change(load, kind):
         (expected,) = reference(x=x)
         for backend in backends:
             np.testing.assert_allclose(*backend.run({"x": x}).values(), expected, atol=1e-4)
+            assert backend.describe().details["onednn"]
 
 
 def test_it_is_skipped_where_paddle_could_not_read_it_back(tmp_path, start):

@@ -218,3 +218,23 @@ def test_a_model_that_onednn_fails_on_is_served_without_it(load, upsampling):
         for call in (lambda: insisting.run({"x": x}), insisting.describe):
             with pytest.raises(LoadError, match=r"paddle\.onednn: true cannot be honoured"):
                 call()
+
+
+@cpu_build
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_a_model_that_onednn_gets_wrong_in_silence_is_served_without_it(tmp_path, load, layout):
+    """Channels first, it is wrong after a run without oneDNN, and channels last from the start."""
+
+    def forward(x):
+        if layout == "NCHW":
+            return nn.functional.max_pool2d(x, 3, 1, 1)
+        return nn.functional.avg_pool2d(nn.functional.softmax(x, 3), 3, 1, 1, data_format=layout)
+
+    export(tmp_path, forward, x=[-1, 4, 4, 4])
+    batches = np.random.default_rng(0).normal(size=(3, 2, 4, 4, 4)).astype(np.float32)
+    reference, backend = plain_paddle(tmp_path), load(tmp_path)
+    for x in batches:
+        assert_same(backend.run({"x": x}), reference(x=x))
+    assert "oneDNN is off" in backend.describe().notes[0]
+    with pytest.raises(LoadError, match="its answer differs"):
+        load(tmp_path, paddle={"onednn": True}).run({"x": x})

@@ -115,7 +115,7 @@ def test_a_cloud_too_slow_for_paddle_is_refused_and_the_worker_lives(server):
     limit = int(model["notes"][0].split(" points")[0].split()[-1])
     for points in (limit + 1, limit):  # Refused by the count, then by the worker for being scattered.
         reply = post(server, "voxel-backbone", random_coo(rng, shape, points), "voxels")
-        assert reply.is_client_error and "max_run_ms" in reply.json()["error"]
+        assert reply.status_code == 413 and "max_run_ms" in reply.json()["error"]
     assert post(server, "voxel-backbone", random_coo(rng, shape, 20), "voxels").status_code == 200
     assert server.model("voxel-backbone")["workers"] == model["workers"]
 

@@ -31,7 +31,8 @@ class PaddleBackend:
         for predictor in engine.predictors:
             if predictor.refusal:  # To a warm-up, a failed run may only mean that it guessed a wrong shape.
                 raise LoadError(predictor.refusal)
-        notes = [*engine.notes, *(note for predictor in engine.predictors for note in predictor.notes)]
+        notes = [*engine.notes, *self._options.notes]
+        notes += [note for predictor in engine.predictors for note in predictor.notes]
         if self._graph.uses_batch_statistics:
             notes.append(
                 "A BatchNorm was exported on batch statistics, so each request runs alone and is normalised "

@@ -36,6 +36,9 @@ class Options:
     deterministic: bool
     threads: int
     conv_buffer: ConvBuffer | None
+    notes: tuple[str, ...]
+    cached: bool = True
+    """Whether the optim cache may be used."""
 
     @property
     def device(self) -> str:
@@ -53,10 +56,14 @@ def choose_options(spec: LoadSpec, graph: Graph) -> Options:
         required_by = "paddle.onednn: true"
     elif gpu is None and manifest.precision != "fp32":
         required_by = f"precision: {manifest.precision}"
+    onednn = gpu is None and manifest.paddle.onednn is not False and _has_onednn()
+    # oneDNN mixes up the axes of many such programs, and not always with an error.
+    distrusted = onednn and graph.has_channels_last_ops and not required_by
     options = Options(
         legacy=spec.files.format == "paddle-legacy",
         gpu=gpu,
-        onednn=gpu is None and manifest.paddle.onednn is not False and _has_onednn(),
+        onednn=onednn and not distrusted,
+        notes=("oneDNN is off, because it is unreliable on channels-last ops.",) if distrusted else (),
         onednn_required_by=required_by,
         precision=manifest.precision,
         tensorrt=manifest.gpu.tensorrt,

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from oarlock.backends.paddle.agreement import agree
 from oarlock.backends.paddle.engine import Engine, Unsupported
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.oarlock_engine import OarlockEngine
@@ -11,7 +10,6 @@ from oarlock.backends.paddle.paddle_engine import PaddleEngine
 from oarlock.backends.paddle.sparse_steps import Step
 from oarlock.backends.paddle.trunk import Trunk, clusters
 from oarlock.errors import LoadError, OarlockError
-from oarlock.tensors import Array
 
 _TOLERANCE = 1e-4  # Of the largest element.
 
@@ -47,13 +45,5 @@ def _compare(trunk: Trunk, steps: list[Step]) -> None:
         if step.output not in clouds:
             ours |= step.run(ours)
     for value, kind in trunk.exits.items():
-        if not _agree(ours.pop(value), theirs.pop(value)):
+        if not agree(ours.pop(value), theirs.pop(value), _TOLERANCE):
             raise Unsupported(f"on a sample, its result at {kind} differs from Paddle's")
-
-
-def _agree(ours: Array, theirs: Array) -> bool:
-    if ours.shape != theirs.shape or ours.dtype.kind != "f":
-        return np.array_equal(ours, theirs)
-    filled = np.flatnonzero(np.logical_or(ours, theirs))  # A dense grid is large, and mostly zeros.
-    ours, theirs = ours.take(filled), theirs.take(filled)
-    return np.allclose(ours, theirs, rtol=0, atol=_TOLERANCE * np.abs(theirs).max(initial=0))

@@ -74,6 +74,12 @@ class Graph:
     def uses_batch_statistics(self) -> bool:
         return any(op.uses_batch_statistics for op in walk(self.ops))
 
+    @cached_property
+    def has_channels_last_ops(self) -> bool:
+        dense = [op for op in walk(self.ops) if not self.is_sparse(op)]
+        layouts = {op.attrs.get(name) for op in dense for name in ("data_format", "data_layout")}
+        return not layouts.isdisjoint({"NHWC", "NDHWC"})
+
     def is_read(self, value: str) -> bool:
         return bool(self.consumers[value]) or value in self.outputs.values()
 

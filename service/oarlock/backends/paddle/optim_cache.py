@@ -95,6 +95,8 @@ class OptimCache:
 
 
 def _why_useless(options: Options) -> str | None:
+    if not options.cached:
+        return "the predictor was made for a comparison with oneDNN"
     if options.onednn and not options.legacy:
         return "Paddle cannot read back a .json program that it optimised for oneDNN"
     if options.tensorrt:

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backends.paddle.agreement import agree
 from oarlock.backends.paddle.config import Options
 from oarlock.backends.paddle.messages import summarize
 from oarlock.errors import LoadError, ModelError
 from oarlock.tensors import Array
 
 Create = Callable[[Options], tuple[Any, str]]
+
+_TOLERANCE = 1e-3  # Of the largest element: above rounding, and far below a mistaken layout.
 
 
 class _Session:
@@ -54,7 +57,7 @@ class Predictor:
         except LoadError as error:
             if not options.onednn or options.onednn_required_by:
                 raise
-            self._fall_back(self._open(replace(options, onednn=False)), error)
+            self._fall_back(self._open(replace(options, onednn=False)), str(error))
 
     @property
     def onednn(self) -> bool:
@@ -65,22 +68,45 @@ class Predictor:
         return self._session.optim_cache
 
     def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
-        if not self._on_trial:
-            return self._session.run(values)
-        # Some programs load with oneDNN and then cannot run: on 3.3.1, `interpolate(scale_factor=)`.
-        try:
-            results = self._session.run(values)
-        except ModelError as error:
-            options = self._session.options
-            self._spare = self._spare or self._open(replace(options, onednn=False, precision="fp32"))
-            results = self._spare.run(values)  # If this raises too, the input is at fault and not oneDNN.
-            if setting := options.onednn_required_by:
-                self.refusal = f"{setting} cannot be honoured: oneDNN fails on this model: {error}"
-                raise LoadError(self.refusal) from None
-            self._fall_back(self._spare, error)
-        self._on_trial, self._spare = False, None
-        return results
+        return self._try_onednn(values) if self._on_trial else self._session.run(values)
 
-    def _fall_back(self, session: _Session, error: Exception) -> None:
+    def _try_onednn(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """Some programs load with oneDNN and then raise (on 3.3.1, `interpolate`), or answer wrongly."""
+        options, attempts, fault = self._session.options, [], None
+        try:
+            attempts.append(self._session.run(values))
+        except ModelError as error:
+            fault = str(error)
+        try:
+            plain = replace(options, onednn=False, precision="fp32", cached=False)
+            self._spare = self._spare or self._open(plain)
+            expected = self._spare.run(values)
+        except (LoadError, ModelError):
+            if fault:  # The input is to blame, and not oneDNN.
+                raise
+            self._on_trial, self._spare = False, None
+            return attempts[0]
+        try:
+            # A max pool ahead of any conv goes wrong once a predictor without oneDNN has run in the process.
+            attempts += [] if fault else [self._session.run(values)]
+        except ModelError as error:
+            fault = str(error)
+        if not all(_is_right(attempt, expected, options) for attempt in attempts):
+            fault = "its answer differs."
+        if fault and (setting := options.onednn_required_by):
+            self.refusal = f"{setting} cannot be honoured: oneDNN fails on this model: {fault}"
+            raise LoadError(self.refusal)
+        if fault:
+            self._fall_back(self._spare, fault)
+        self._on_trial, self._spare = False, None
+        return expected if fault else attempts[0]
+
+    def _fall_back(self, session: _Session, fault: str) -> None:
         self._session, self._on_trial = session, False
-        self.notes.append(f"oneDNN is off, because the model fails with it and works without: {error}")
+        self.notes.append(f"oneDNN is off, because the model fails with it and works without: {fault}")
+
+
+def _is_right(results: dict[str, Array], expected: dict[str, Array], options: Options) -> bool:
+    if options.precision != "fp32":  # Golden cases are the judge of how much may be lost.
+        return all(results[value].shape[1:] == array.shape[1:] for value, array in expected.items())
+    return all(agree(results[value], array, _TOLERANCE) for value, array in expected.items())
