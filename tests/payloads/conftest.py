@@ -45,6 +45,8 @@ def server(tmp_path_factory):
     (root / "odd" / "model.yaml").write_text(
         f"inputs: {{x: {{rename: '{ODD_INPUT}'}}}}\noutputs: {{y: {{rename: '{ODD_OUTPUT}'}}}}"
     )
+    (root / "chain").mkdir()
+    (root / "chain" / "pipeline.yaml").write_text("steps: [{model: caffe}, {model: rgb}]")
     onnx_models.lookup(root / "lookup")
     with Server(root, "--max-tensor-mb", 16, "--max-body-mb", 8, "--max-pending-mb", 28) as running:
         yield running

@@ -56,10 +56,14 @@ def test_a_large_image_in_json(server):
     np.testing.assert_array_equal(np.load(io.BytesIO(reply.content))[0], noise)
 
 
-def test_settings_apply_and_a_png_reply_undoes_them(server):
+LOSES_SETTINGS = pytest.mark.xfail(strict=True, reason="a pipeline drops its first model's image settings")
+
+
+@pytest.mark.parametrize("model", ["caffe", pytest.param("chain", marks=LOSES_SETTINGS)])
+def test_settings_apply_and_a_png_reply_undoes_them(server, model):
     expected = (PIXELS[:, :, ::-1] - np.array([104, 117, 123])) / [1, 2, 4]
-    np.testing.assert_array_equal(arrays(upload(server, "caffe", FILE))["y"][0], expected.transpose(2, 0, 1))
-    reply = upload(server, "caffe", FILE, headers=AS_PNG)
+    np.testing.assert_array_equal(arrays(upload(server, model, FILE))["y"][0], expected.transpose(2, 0, 1))
+    reply = upload(server, model, FILE, headers=AS_PNG)
     assert reply.headers["content-type"] == "image/png"
     np.testing.assert_array_equal(Image.open(io.BytesIO(reply.content)), PIXELS)
 
@@ -94,17 +98,14 @@ def test_refusals_name_the_input_and_the_cause(server, model, node, words):
     assert words in reply.json()["error"]
 
 
-@pytest.mark.parametrize(
-    ("model", "side", "flag"),
-    [("thumbnail", 2100, "--max-tensor-mb"), ("rgb", 1300, "--max-tensor-mb")],
-)
-def test_source_and_result_are_both_limited(server, model, side, flag):
+@pytest.mark.parametrize(("model", "side"), [("thumbnail", 2100), ("rgb", 1300)])
+def test_source_and_result_are_both_limited(server, model, side):
     reply = upload(server, model, saved(Image.new("1", (side, side))))
-    assert (reply.status_code, flag in reply.json()["error"]) == (413, True)
+    assert (reply.status_code, "--max-tensor-mb" in reply.json()["error"]) == (413, True)
 
 
 def test_pixels_are_held_against_the_budget(server):
-    """15 MiB of pixels and 15 MiB of tensor each fit their limit, and together pass the budget."""
+    """15 MiB of pixels and 11 MiB of tensor each fit their limit, and with the body pass the budget."""
     wide = saved(Image.new("1", (2000, 1990)))
     reply = upload(server, "rgb bytes é", wide + bytes(1 << 20))
     assert (reply.status_code, "--max-pending-mb" in reply.json()["error"]) == (413, True)
