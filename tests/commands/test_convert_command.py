@@ -84,6 +84,23 @@ def test_the_kinds_that_paddle2onnx_lacks_are_explained(tmp_path, name, reason):
         paddle2onnx_child.convert(files.format, files.graph, files.params, tmp_path / "model.onnx", 17)
 
 
+@needs_paddle2onnx
+def test_scalars_that_paddle2onnx_joins_become_lists(tmp_path):
+    import onnx
+    import onnxruntime
+
+    from oarlock.tools.paddle2onnx_child import _lift_joined_scalars
+
+    graph = """g (float[N, 2, 2] x) => (float[N, 4] y) {
+        sizes = Shape(x) first = Constant<value = int64 {0}>() rows = Gather(sizes, first)
+        rest = Constant<value = int64[1] {4}>() shape = Concat<axis = 0>(rows, rest)
+        y = Reshape(x, shape) }"""
+    model = onnx.load(onnx_models.save(tmp_path, graph))
+    assert _lift_joined_scalars(model) and not _lift_joined_scalars(model)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    assert session.run(None, {"x": np.ones((3, 2, 2), np.float32)})[0].shape == (3, 4)
+
+
 def test_a_missing_extra_says_how_to_get_it(oarlock, monkeypatch):
     monkeypatch.setitem(sys.modules, "paddle2onnx", None)
     ran = oarlock("convert", MODELS / "face-embedding")
