@@ -11,7 +11,7 @@ import paddle2onnx
 from paddle2onnx.paddle2onnx_cpp2py_export import get_all_supported_operators_pir
 
 from oarlock.backends.base import ModelFiles
-from oarlock.backends.paddle.config import quantization
+from oarlock.backends.paddle.graph import walk
 from oarlock.backends.paddle.model import read_program
 from oarlock.backends.paddle.weights import Weights
 from oarlock.errors import LoadError
@@ -26,9 +26,9 @@ def convert(kind: Any, graph: str, params: str | None, target: str, opset: int) 
     program = read_program(files)
     if program.graph.has_sparse_ops:
         raise LoadError("It has sparse ops, and ONNX has none. Oarlock serves it as it is.")
-    if quantization(program.graph):
+    if any(op.kind.startswith("fake_") for op in walk(program.graph.ops)):
         raise LoadError(
-            "It is quantised, and paddle2onnx aborts on such a model. Convert the float model, and then "
+            "It is quantised with fake ops, on which paddle2onnx aborts. Convert the float model, and then "
             "run `oarlock quantize`."
         )
 
