@@ -36,6 +36,8 @@ def server(tmp_path_factory):
     (models / "spin" / "model.yaml").write_text("batching: {enabled: false}")
     held_model(models / "held", 60_000)
     shutil.copytree(MODELS / "sparse-conv", models / "sparse-conv")
+    (models / "chain").mkdir()
+    (models / "chain" / "pipeline.yaml").write_text("steps: [{model: scale}, {model: scale}]")
     (models / "broken").mkdir()
     (models / "broken" / "model.yaml").write_text("no_such_key: 1")
     flags = ["--grpc-port", 0, "--ready", "any", "--poll-seconds", 0]

@@ -163,6 +163,13 @@ def test_model_routes_say_why_a_model_cannot_answer(server, suffix):
     assert_refused(server.http.get(f"/v2/models/scale/versions/7{suffix}"), 404, "no version '7'")
 
 
+def test_a_pipeline_is_a_model_like_any_other(server):
+    assert infer(server, "chain", tensor()).json()["outputs"][0]["data"] == [9, 18, 27]
+    assert server.http.get("/v2/models/chain/config").json()["platform"] == "pipeline"
+    (stats,) = server.http.get("/v2/models/chain/stats").json()["model_stats"]
+    assert (stats["execution_count"], stats["inference_stats"]["queue"]["count"]) == (1, 1)
+
+
 def test_the_index_gives_reasons_and_can_leave_out_what_is_not_ready(server):
     everything = server.http.post("/v2/repository/index").json()
     (broken,) = (model for model in everything if model["state"] != "READY")

@@ -192,6 +192,7 @@ def test_unsupported_features_say_so(client):
         (lambda: client.register_system_shared_memory("region", "/key", 12), "shared memory"),
         (client.get_cuda_shared_memory_status, "shared memory"),
         (client.get_trace_settings, "trace settings"),
+        (lambda: client.unload_model("chain", headers=ADMIN, unload_dependents=True), "unloading"),
         (client.get_log_settings, "log settings"),
         (lambda: client.load_model("scale", headers=ADMIN, config="{}"), "uploaded"),
         (lambda: client.load_model("scale", headers=ADMIN, files={"file:1/m.onnx": b"m"}), "uploaded"),

@@ -6,7 +6,6 @@ from typing import Any
 from oarlock.api.v2.terms import Parameters, Unsupported
 from oarlock.codecs.v2_tensors import DATATYPES
 from oarlock.errors import Unavailable
-from oarlock.metrics import Stats
 from oarlock.registry.entry import Entry
 from oarlock.registry.manager import Registry
 from oarlock.served import Served
@@ -76,8 +75,7 @@ class Catalog:
             entries = [self._loaded(name, version)[0]]
         return {
             "model_stats": [
-                {"name": entry.name, "version": entry.version, **_statistics(entry.stats)}
-                for entry in entries
+                {"name": entry.name, "version": entry.version, **_statistics(entry)} for entry in entries
             ]
         }
 
@@ -147,14 +145,17 @@ def _config(spec: InputSpec | OutputSpec, rows: int) -> Document:
     return {"name": spec.name, "data_type": f"TYPE_{data_type}", "dims": _shape(spec)[1 if rows else 0 :]}
 
 
-def _statistics(stats: Stats) -> Document:
+def _statistics(entry: Entry) -> Document:
     def duration(count: int, seconds: float = 0) -> Document:
         return {"count": count, "ns": max(round(seconds * 1e9), 0)}
 
-    succeeded, ran = stats.outcomes["ok"], stats.queue_seconds.count
+    stats, succeeded = entry.stats, entry.stats.outcomes["ok"]
+    ran, runs, rows = stats.queue_seconds.count, stats.batch_size.count, int(stats.batch_size.total)
+    if entry.source.pipeline:
+        ran = runs = rows = succeeded  # It has no queue of its own, and perf_analyzer divides by these.
     return {
-        "inference_count": int(stats.batch_size.total),
-        "execution_count": stats.batch_size.count,
+        "inference_count": rows,
+        "execution_count": runs,
         "inference_stats": {
             "success": duration(succeeded, stats.request_seconds.total - stats.failed_seconds),
             "fail": duration(stats.request_seconds.count - succeeded, stats.failed_seconds),
