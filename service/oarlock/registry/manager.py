@@ -60,7 +60,7 @@ class Registry:
             entry for entry in entries if version is None or entry.version == (version.lstrip("0") or "0")
         ]
         if not matching:
-            listed = ", ".join(dict.fromkeys(entry.version for entry in entries))
+            listed = ", ".join(sorted({entry.version for entry in entries}, key=int))
             raise NotFound(f"Model {name!r} has no version {quote(version)} loaded; it has {listed}.")
         return max(matching, key=lambda entry: (_PREFERENCE[entry.phase], entry.number))
 
