@@ -56,10 +56,7 @@ def test_a_large_image_in_json(server):
     np.testing.assert_array_equal(np.load(io.BytesIO(reply.content))[0], noise)
 
 
-LOSES_SETTINGS = pytest.mark.xfail(strict=True, reason="a pipeline drops its first model's image settings")
-
-
-@pytest.mark.parametrize("model", ["caffe", pytest.param("chain", marks=LOSES_SETTINGS)])
+@pytest.mark.parametrize("model", ["caffe", "chain"])
 def test_settings_apply_and_a_png_reply_undoes_them(server, model):
     expected = (PIXELS[:, :, ::-1] - np.array([104, 117, 123])) / [1, 2, 4]
     np.testing.assert_array_equal(arrays(upload(server, model, FILE))["y"][0], expected.transpose(2, 0, 1))

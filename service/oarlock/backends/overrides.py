@@ -74,8 +74,8 @@ def _input(spec: InputSpec, all_options: Mapping[str, InputOptions]) -> InputSpe
         name=public_name(spec.name, all_options),
         shape=shape,
         range=bounds,
-        image=options.image,
-        warmup_shape=options.warmup_shape,
+        image=options.image or spec.image,
+        warmup_shape=options.warmup_shape or spec.warmup_shape,
         sparse=spec.sparse and replace(spec.sparse, indices=public_name(spec.sparse.indices, all_options)),
     )
     return check_image_settings(spec, key)
