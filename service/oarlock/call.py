@@ -41,9 +41,10 @@ class Call(Ticket):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self.release()
-        self._charge(-self.held)
-        stats = self.entry.stats if self.entry else self._unrouted
+        if self._leased:
+            self.release()
+        self.hold(0)
+        stats = self._unrouted if self.entry is None else self.entry.stats
         seconds = monotonic() - self.started
         stats.request_seconds.observe(seconds)
         if error is not None:
@@ -54,7 +55,10 @@ class Call(Ticket):
 
     def attach(self, entry: Entry) -> Served:
         """Lease a version, or refuse at once if it cannot take the request."""
-        self.count_under(entry)
+        if self.entry is not None:
+            self.entry.pending_bytes -= self.held
+        entry.pending_bytes += self.held
+        self.entry = entry
         served = entry.served
         if served is None or entry.phase != "ready" or served.trouble():
             raise Unavailable(entry.why_unavailable())
@@ -62,12 +66,6 @@ class Call(Ticket):
         entry.lease()
         self._leased = True
         return served
-
-    def count_under(self, entry: Entry) -> None:
-        if self.entry is not None:
-            self.entry.pending_bytes -= self.held
-        entry.pending_bytes += self.held
-        self.entry = entry
 
     def release(self) -> None:
         """The version is free to close, even while a slow client reads its reply."""
@@ -77,9 +75,13 @@ class Call(Ticket):
 
     def hold(self, size: int, what: str = "The request") -> None:
         """From now on, this request takes `size` bytes of the server's memory."""
-        if size > self.held:
+        more, budget = size - self.held, self._budget
+        if more > 0 and budget.used + more > budget.limit.size:
             self.check_budget(size, what)
-        self._charge(size - self.held)
+        self.held = size
+        budget.used += more
+        if self.entry is not None:
+            self.entry.pending_bytes += more
 
     def check_budget(self, size: int, what: str = "The request") -> None:
         budget = self._budget
@@ -92,9 +94,3 @@ class Call(Ticket):
         entry, budget = self.entry, self._budget
         if entry and self.held < entry.pending_bytes > budget.limit.size - budget.used:
             raise budget.exhausted("This model's requests hold their share")
-
-    def _charge(self, size: int) -> None:
-        self.held += size
-        self._budget.used += size
-        if self.entry is not None:
-            self.entry.pending_bytes += size

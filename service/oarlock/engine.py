@@ -18,9 +18,9 @@ from oarlock.metrics import Metrics
 from oarlock.registry.manager import Registry
 from oarlock.served import Served
 from oarlock.settings import Settings
-from oarlock.tensors import Outputs, Tensor, stored_bytes
+from oarlock.tensors import Outputs, Tensor, total_bytes
 
-THREAD_BYTES = 2 * MIB
+THREAD_BYTES = 4 * MIB
 """Work on more than this goes to a thread, so that it holds up no other request."""
 
 
@@ -63,16 +63,20 @@ class Engine:
         served = entry.served
         if wanted:
             served.signature.check_outputs(wanted)
-        call.deadline = min(
-            call.deadline, call.started + (timeout_ms or entry.source.manifest.timeout_ms) / 1000
-        )
+        deadline = call.started + (timeout_ms or entry.source.manifest.timeout_ms) / 1000
+        if deadline < call.deadline:
+            call.deadline = deadline
 
-        if call.held > THREAD_BYTES or sum(map(stored_bytes, given.values())) > THREAD_BYTES:
-            tensors = await asyncio.to_thread(served.signature.bind, given, self.tensor_limit)
+        if size := served.signature.size_if_ready(given, self.tensor_limit):
+            tensors = given.copy()
         else:
-            tensors = served.signature.bind(given, self.tensor_limit)
+            if call.held > THREAD_BYTES or total_bytes(given) > THREAD_BYTES:
+                tensors = await asyncio.to_thread(served.signature.bind, given, self.tensor_limit)
+            else:
+                tensors = served.signature.bind(given, self.tensor_limit)
+            size = total_bytes(tensors)
         given.clear()
-        call.hold(sum(map(stored_bytes, tensors.values())))
+        call.hold(size)
         call.check_fair_share()
 
         call.submitted = monotonic()
@@ -80,5 +84,5 @@ class Engine:
         call.release()
         if wanted:
             outputs = {name: outputs[name] for name in wanted}
-        call.hold(sum(map(stored_bytes, outputs.values())), "The reply")
+        call.hold(total_bytes(outputs), "The reply")
         return outputs

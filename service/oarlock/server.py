@@ -14,7 +14,6 @@ from typing import Any
 
 import uvicorn
 
-from oarlock.api.connection import Connection
 from oarlock.app import app_for
 from oarlock.core import Core
 from oarlock.errors import SetupError
@@ -100,7 +99,7 @@ def _config(core: Core) -> uvicorn.Config:
     config = uvicorn.Config(
         app_for(core),
         loop="uvloop",
-        http=Connection,
+        http="httptools",
         ws="none",
         interface="asgi3",
         lifespan="on",

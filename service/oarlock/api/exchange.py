@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from starlette.types import Receive, Scope, Send
 
+from oarlock.api.short_reply import send_at_once
 from oarlock.api.tracing import server_timing
 from oarlock.call import Call
 from oarlock.codecs.compression import GZIP_MAGIC, decompress
@@ -42,6 +43,7 @@ class Exchange:
         send: Send,
         headers: dict[bytes, bytes],
         request_id: bytes,
+        reply_headers: Headers,
         call: Call,
     ) -> None:
         self.scope = scope
@@ -50,7 +52,7 @@ class Exchange:
         self.headers = headers
         self.call = call
         self.request_id = request_id
-        self.reply_headers: Headers = []
+        self.reply_headers = reply_headers
         self.phase: Literal["receiving", "working", "replying", "done"] = "receiving"
         self.moved_at = call.started
         """When a byte last came or went."""
@@ -62,7 +64,7 @@ class Exchange:
         For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
         """
         declared = int(self.headers.get(b"content-length", 0))
-        if declared > min(limit.size, _SMALL_BYTES):
+        if declared > _SMALL_BYTES or declared > limit.size:
             limit.check(declared, "The body")
             self.call.check_budget(declared)
         pieces: list[bytes] = []
@@ -106,15 +108,14 @@ class Exchange:
             await self.stream([body], content_type, len(body))
             return
         self.phase = "done"
-        headers = [
-            (b"content-type", content_type),
-            (b"content-length", b"%d" % len(body)),
-            *self.reply_headers,
-        ]
         if timing := server_timing(self.headers, self.call):
-            headers.append((b"server-timing", timing))
-        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
-        await self.send({"type": "http.response.body", "body": body})
+            self.reply_headers.append((b"server-timing", timing))
+        if not send_at_once(self.send, content_type, self.reply_headers, body):
+            headers = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
+            await self.send(
+                {"type": "http.response.start", "status": 200, "headers": headers + self.reply_headers}
+            )
+            await self.send({"type": "http.response.body", "body": body})
 
     async def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> None:
         """A large document is written as it is sent, so its text is never all in memory."""

@@ -6,6 +6,7 @@ As an ordinary FastAPI route, the same handler loses up to half of its throughpu
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI
@@ -15,6 +16,7 @@ from oarlock.api.errors import OnlyPost, StalledUpload, error_response, internal
 from oarlock.api.exchange import Exchange, Headers
 from oarlock.api.keys import Keys
 from oarlock.api.request_log import RequestLog
+from oarlock.api.short_reply import CLOSE
 from oarlock.api.tracing import tracer_from_environment
 from oarlock.api.watchdog import Watchdog
 from oarlock.call import Call
@@ -28,6 +30,7 @@ Handler = Callable[[Exchange], Awaitable[None]]
 HotRoute = Callable[[str], Handler | None]
 """Gives the handler for a path that is its own."""
 
+_PATHS_REMEMBERED = 256
 _OPEN_PATHS = {"/", "/docs", "/openapi.json", "/favicon.ico", "/metrics", "/healthz", "/readyz"}
 _OPEN_PREFIXES = ("/static/", "/v2/health/")
 
@@ -46,7 +49,9 @@ class Gateway(FastAPI):
         self.reports_every_request = self.request_log.every_request
         """Whether `ended` wants to hear of those that succeed."""
         self._tracer: Tracer | None = None
-        self._hot_routes = hot_routes
+        self._hot_handler = lru_cache(_PATHS_REMEMBERED)(
+            lambda path: next(filter(None, (route(path) for route in hot_routes)), None)
+        )
         self._watchdog = Watchdog(core.settings.stall_timeout_seconds)
 
     @asynccontextmanager
@@ -82,16 +87,16 @@ class Gateway(FastAPI):
         reply_headers = [(b"x-request-id", request_id)]
         if self.core.readiness.stopping:
             # So that a client's next request goes to another replica.
-            reply_headers.append((b"connection", b"close"))
+            reply_headers.append(CLOSE)
         path = scope["path"]
         if scope.get("root_path"):
             path = path.removeprefix(scope["root_path"])
 
-        for route in self._hot_routes:
-            if handler := route(path):
-                exchange = Exchange(scope, receive, send, headers, request_id, self.core.engine.admit())
-                exchange.reply_headers = reply_headers
-                return await self._infer(handler, exchange)
+        if handler := self._hot_handler(path):
+            call = self.core.engine.admit()
+            return await self._infer(
+                handler, Exchange(scope, receive, send, headers, request_id, reply_headers, call)
+            )
 
         send = _adding(reply_headers, send)
         try:
@@ -105,7 +110,8 @@ class Gateway(FastAPI):
         scope, call, request_id = exchange.scope, exchange.call, exchange.request_id
         try:
             with call:
-                self.keys.check(exchange.headers.get(b"authorization"))
+                if self.keys.are_required:
+                    self.keys.check(exchange.headers.get(b"authorization"))
                 if scope["method"] != "POST":
                     raise OnlyPost(f"This route takes POST, not {scope['method']}.")
                 self._watchdog.watch(exchange)

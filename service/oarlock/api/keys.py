@@ -19,10 +19,11 @@ class Keys:
     def __init__(self, settings: Settings) -> None:
         self._api = _digest(settings.api_key)
         self._admin = _digest(settings.admin_key)
+        self.are_required = self._api is not None
 
     def check(self, authorization: bytes | None) -> None:
         """The admin key is good for everything."""
-        if self._api is not None and not any(self._matches(authorization)):
+        if self.are_required and not any(self._matches(authorization)):
             raise _refusal(authorization, "key")
 
     def check_admin(self, authorization: bytes | None) -> None:

@@ -22,10 +22,11 @@ class Watchdog:
         self._looking: asyncio.Task[None] | None = None
 
     def watch(self, exchange: Exchange) -> None:
-        self._handlers[exchange] = asyncio.current_task()
         if self._looking is None:
             # A task and not a timer, so that it also ends with its event loop, and the next gets another.
             self._looking = asyncio.create_task(self._keep_looking())
+        # Finding the running loop costs a system call.
+        self._handlers[exchange] = asyncio.current_task(self._looking.get_loop())
 
     def forget(self, exchange: Exchange) -> bool:
         """Returns whether the watchdog had cancelled its handler."""

@@ -3,35 +3,46 @@
 `np.array` alone would turn null into NaN, true into 1 and "2" into 2.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain
+from struct import Struct
 from typing import Any
 
 import numpy as np
 
 from oarlock.errors import InvalidInput, quote
-from oarlock.tensors import MAX_RANK, Array
+from oarlock.tensors import DTYPES, MAX_RANK, Array
 
 NON_FINITE = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
+_FLOAT32 = DTYPES["float32"]
 _FLOATS = {float}
 _NUMBERS = {float, int}
 
 
-def list_to_array(nested: Any, null_is_nan: bool = False) -> Array:
+def list_to_array(nested: Any, null_is_nan: bool = False, wanted: np.dtype[Any] | None = None) -> Array:
+    """Floats may come out as `wanted` already."""
     shape: list[int] = []
     level = [nested]
-    kinds = {type(nested)}
-    while list in kinds:
-        if len(level) == 1:
-            level = level[0]
-            shape.append(len(level))
-        else:
-            shape.append(_common_length(level, kinds, len(shape)))
-            level = list(chain.from_iterable(level))
-        kinds = set(map(type, level))
+    while len(level) == 1 and type(level[0]) is list:
+        level = level[0]
+        shape.append(len(level))
+    while list in (kinds := set(map(type, level))):
+        shape.append(_common_length(level, kinds, len(shape)))
+        level = list(chain.from_iterable(level))
     if len(shape) > MAX_RANK:
         raise InvalidInput(f"it has {len(shape)} dimensions, and a tensor has at most {MAX_RANK}.")
-    flat = np.array(level, np.float64) if kinds == _FLOATS else _elements(level, kinds, null_is_nan)
-    return flat.reshape(shape)
+    if wanted is _FLOAT32 and kinds == _FLOATS:
+        try:  # For a short list, a third of the cost of making float64 and casting it.
+            return np.ndarray(shape, _FLOAT32, _float32_packer(len(level))(*level))
+        except OverflowError:
+            pass  # The cast says which value it is.
+    return _elements(level, kinds, null_is_nan).reshape(shape)
+
+
+@lru_cache(maxsize=256)
+def _float32_packer(count: int) -> Callable[..., bytes]:
+    return Struct(f"<{count}f").pack
 
 
 def _common_length(level: list[Any], kinds: set[type], axis: int) -> int:

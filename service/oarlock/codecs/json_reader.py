@@ -20,13 +20,17 @@ from oarlock.tensors import MAX_RANK, Array
 
 Path = tuple[str | int, ...]
 
-_SMALL_BYTES = 4000  # Below this, orjson's lists cost less than simdjson's set-up.
+_SMALL_BYTES = 2500  # Below this, orjson's lists cost less than simdjson's set-up.
 _ANY_WAY_BYTES = 128 << 10
 _QUICK_BYTES = 4 << 20
 _QUICK_LISTS = 30_000
 _COUNT_STEP = 256 << 10
+_BRACKET = np.array(ord("["), np.uint8)
 _ENVELOPE_NODES = 20_000
 _LONGEST_COUNTED = 0xFFFFFF  # simdjson reports no longer length.
+_TENSOR_DEPTHS: dict[str | int, int] = {"input": 1, "inputs": 2}
+_PROXIES = (simdjson.Object, simdjson.Array)
+_TENSOR_FIELDS = ("data", "values", "indices", "points")
 _FILE_TYPES = {b"\x93NUMPY": "application/x-npy", b"PK\x03\x04": "application/x-npz"}
 _FILE_TYPES |= {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"RIFF": "image/webp"}
 
@@ -87,19 +91,16 @@ class JsonReader:
 def _count_lists(body: bytes) -> int:
     """NumPy counts eight times as fast as `bytes.count`, and in steps its work stays in the cache."""
     octets = np.frombuffer(body, np.uint8)
-    return sum(
-        int(np.count_nonzero(octets[at : at + _COUNT_STEP] == 0x5B))
-        for at in range(0, len(body), _COUNT_STEP)
-    )
+    count = 0
+    for at in range(0, len(body), _COUNT_STEP):
+        count += int(np.count_nonzero(octets[at : at + _COUNT_STEP] == _BRACKET))
+    return count
 
 
 def _holds_tensor(path: Path) -> bool:
-    match path:
-        case ("input",) | ("inputs", str()):
-            return True
-        case ("input", field) | ("inputs", _, field):
-            return field in ("data", "values", "indices", "points")
-    return False
+    """`input`, `inputs.NAME`, or a field of either that holds elements. In /v2, `inputs` is a list."""
+    beyond = len(path) - _TENSOR_DEPTHS.get(path[0], 99) if path else -1
+    return path[-1] in _TENSOR_FIELDS if beyond == 1 else beyond == 0 and type(path[-1]) is str
 
 
 class _Walk:
@@ -129,7 +130,10 @@ class _Walk:
             # Each look-up is a search, finds the first of two equal keys, and stops at a NUL.
             if len(node) > 500:
                 raise _Irregular
-            members = {key: self.proxies(node[key], (*path, key)) for key in node}
+            members = {}
+            for key in node:
+                value = node[key]
+                members[key] = self.proxies(value, (*path, key)) if type(value) in _PROXIES else value
             if len(members) != len(node):
                 raise _Irregular
             return members
@@ -139,7 +143,7 @@ class _Walk:
             return self._numbers(node, len(path))
         self._enter(node, path)
         self.lists_seen += 1
-        return [self.proxies(value, (*path, index)) for index, value in enumerate(node)]
+        return [self.proxies(v, (*path, at)) if type(v) in _PROXIES else v for at, v in enumerate(node)]
 
     def _numbers(self, node: simdjson.Array, depth: int) -> Array:
         shape, first = _leading_shape(node, simdjson.Array)
@@ -147,13 +151,17 @@ class _Walk:
         self._check_depth(depth + len(shape))
         if shape[-1] == _LONGEST_COUNTED and prod(shape[:-1]) == 1:
             shape[-1] = flat.size
-        elif len(shape) > MAX_RANK or prod(shape) != flat.size or not _is_even([node], shape):
+        lists, size = 0, 1
+        for length in shape:
+            lists, size = lists + size, size * length
+        if len(shape) > MAX_RANK or size != flat.size or (lists > len(shape) and not _is_even([node], shape)):
             raise _Irregular
-        self.lists_seen += sum(prod(shape[:axis]) for axis in range(len(shape)))
+        self.lists_seen += lists
         return flat.reshape(shape)
 
     def _enter(self, container: Any, path: Path) -> None:
-        self._check_depth(len(path) + 1)
+        if len(path) >= self._rules.max_depth:
+            raise _too_deep(self._rules)
         self._nodes += len(container)
         if self._nodes > _ENVELOPE_NODES:
             where = quote(".".join(map(str, path))) if path else "its top level"

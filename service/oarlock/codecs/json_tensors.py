@@ -23,9 +23,14 @@ _ADDRESS = re.compile(r"\w{1,10}://")
 
 def array_of(node: Any, dtype: Dtype, null_is_nan: bool = False) -> Array:
     """The elements at a node of `JsonReader`'s document, not yet cast to `dtype`."""
-    if isinstance(node, InvalidInput):
+    if type(node) is np.ndarray:
+        array = node
+    elif isinstance(node, InvalidInput):
         raise node
-    array = node if isinstance(node, np.ndarray) else list_to_array(node, null_is_nan)
+    else:
+        array = list_to_array(node, null_is_nan, dtype)
+    if array.dtype is dtype:
+        return array
     kind = array.dtype.kind
     if kind == "O" and dtype.kind == "f":
         return as_floats(array.ravel().tolist()).reshape(array.shape)

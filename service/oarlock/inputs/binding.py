@@ -1,6 +1,6 @@
 """A model's signature, and a whole request checked against it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,15 @@ from oarlock.inputs.sparse import bind_sparse, from_raw_pair, raw_pair
 from oarlock.limits import Limit
 from oarlock.signature import InputSpec, OutputSpec
 from oarlock.tensors import DTYPES, Coo, Tensor, Tensors, dense_bytes, stored_bytes
+
+_MOST_LAYOUTS = 1024
+
+
+def _layout(tensors: Tensors) -> Hashable:
+    layout: tuple[Hashable, ...] = ()
+    for name, tensor in tensors.items():
+        layout += (name, type(tensor), tensor.dtype, tensor.shape)
+    return layout
 
 
 def about_input(name: str, error: InvalidInput | TooLarge) -> InvalidInput | TooLarge:
@@ -27,6 +36,7 @@ class Signature:
             for raw in (raw_pair(spec, spec.sparse) if spec.sparse else [spec])
         }
         """The inputs for a protocol with no sparse type: each sparse one is its two raw tensors."""
+        self._ready_layouts: dict[Hashable, int] = {}
 
     def input(self, name: str) -> InputSpec:
         spec = self.inputs.get(name) or self.raw_inputs.get(name)
@@ -46,6 +56,14 @@ class Signature:
         for name in wanted:
             if name not in self.outputs:
                 raise InvalidInput(f"The model has no output {quote(name)}; {suggest(name, self.outputs)}")
+
+    def size_if_ready(self, given: Tensors, limit: Limit) -> int:
+        """Their bytes, where `bind` is known to take them as they are, and otherwise 0.
+
+        That is so where it has done so for the same names, dtypes and shapes without looking at a value.
+        """
+        size = self._ready_layouts.get(_layout(given), 0) if len(given) == len(self.inputs) else 0
+        return size if size <= limit.size else 0
 
     def bind(self, given: Tensors, limit: Limit) -> dict[str, Tensor]:
         """The checked tensors, in the model's order. COO stays sparse, also for a dense input."""
@@ -68,7 +86,15 @@ class Signature:
                 bound[name] = bind_sparse(tensor, spec, source, limit)
             except (InvalidInput, TooLarge) as error:
                 raise about_input(name, error) from None
+        if all(self._is_plain(name, given[name], tensor) for name, tensor in bound.items()):
+            if len(self._ready_layouts) >= _MOST_LAYOUTS:
+                self._ready_layouts.clear()
+            self._ready_layouts[_layout(bound)] = size
         return bound
+
+    def _is_plain(self, name: str, given: Tensor, bound: Tensor) -> bool:
+        spec = self.inputs[name]
+        return bound is given and isinstance(bound, np.ndarray) and not spec.range and spec.dtype != "string"
 
     def _check_names(self, given: Tensors) -> None:
         for name in given:

@@ -32,7 +32,7 @@ def dtype_named(name: object) -> np.dtype[Any]:
 
 
 def cast(array: Array, dtype: np.dtype[Any]) -> Array:
-    if array.dtype == dtype:
+    if array.dtype is dtype or array.dtype == dtype:
         return array
     if not array.size:
         return np.empty(array.shape, dtype)

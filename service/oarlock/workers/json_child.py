@@ -18,12 +18,12 @@ _LONG_TEXT = 1000  # Such as base64. As bytes, it spares the front parsing it a 
 Found = list[tuple[Path, Array | InvalidInput | str]]
 
 
-def _read_next(connection: socket.socket) -> None:
+def _read_next(connection: socket.socket, reader: JsonReader) -> None:
     header, tensors = read_frame(connection)
     found: Found = []
     try:
         document = _without_tensors(
-            JsonReader().read(tensors["body"].tobytes(), JsonRules(**header["rules"])), (), found
+            reader.read(tensors["body"].tobytes(), JsonRules(**header["rules"])), (), found
         )
         arrays = {str(at): _as_array(item) for at, (_, item) in enumerate(found)}
         # Strings would have to be built in the front, one by one, before it could refuse them.
@@ -71,5 +71,6 @@ def _narrowed(array: Array) -> Array:
 
 if __name__ == "__main__":
     with connect() as front:
+        json_reader = JsonReader()
         while True:
-            _read_next(front)
+            _read_next(front, json_reader)

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import asdict
 from functools import reduce
 from operator import getitem
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from oarlock.workers.frames import Frame
 from oarlock.workers.process import Child, ChildDied
 
 _IDLE_SECONDS = 20
+_WORTH_SENDING_BYTES = 1 << 20
 
 
 def _rebuilt(kind: str, array: Array) -> Array | InvalidInput | str:
@@ -32,12 +34,19 @@ class JsonHelper:
         self._reader = JsonReader()
         self._limit = tensor_limit
         self._turn = asyncio.Lock()
+        self._busy_until = 0.0
         self._child: Child | None = None
         self._retirement: asyncio.Task[None] | None = None
 
     async def read(self, body: bytes, rules: JsonRules) -> Any:
         try:
-            return self._reader.read(body, rules, quick=True)
+            if len(body) < _WORTH_SENDING_BYTES:
+                return self._reader.read(body, rules, quick=True)
+            # Where such bodies come faster than one core parses them, the child takes a share.
+            if (started := monotonic()) > self._busy_until or self._turn.locked():
+                document = self._reader.read(body, rules, quick=True)
+                self._busy_until = 2 * monotonic() - started
+                return document
         except NotQuick:
             pass
         async with self._turn:

@@ -1,0 +1,32 @@
+"""A small reply under uvicorn, in one write.
+
+Through ASGI, head and body are two system calls and two TCP segments, and each header is matched against
+two patterns. Together that is a fifth of a small request's cost. Any other server, a middleware, or a
+connection in an unusual state takes the ASGI way.
+"""
+
+from starlette.types import Send
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
+
+CLOSE = (b"connection", b"close")
+_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n\r\n%b"
+
+
+def send_at_once(send: Send, content_type: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+    """Returns whether it could. `headers` is not empty, and holds nothing that a caller wrote unchecked."""
+    cycle = getattr(send, "__self__", None)
+    if (
+        type(cycle) is not RequestResponseCycle
+        or not cycle.keep_alive
+        or cycle.disconnected
+        or cycle.flow.write_paused
+        or cycle.access_log
+        or cycle.default_headers
+        or CLOSE in headers
+    ):
+        return False
+    cycle.transport.write(_HEAD % (content_type, len(body), b"\r\n".join(map(b": ".join, headers)), body))
+    cycle.response_started = cycle.response_complete = True
+    cycle.message_event.set()
+    cycle.on_response()
+    return True
