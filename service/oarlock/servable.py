@@ -129,5 +129,6 @@ def _batch_limits(report: Report, options: Batching) -> BatchLimits:
         rows=min([options.max_size, *(source.max_samples for source in sources)]),
         size=options.max_mb * MIB,
         points=min((limit for limit in point_limits if limit is not None), default=inf),
+        row_step=description.row_step,
         wait_seconds=options.max_wait_ms / 1000,
     )

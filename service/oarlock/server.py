@@ -14,6 +14,8 @@ from typing import Any
 
 import uvicorn
 
+from oarlock.allocator import reuse_freed_memory
+from oarlock.api.listening import host_of, listen
 from oarlock.app import app_for
 from oarlock.core import Core
 from oarlock.errors import SetupError
@@ -34,15 +36,17 @@ class Server(uvicorn.Server):
         self._stop_at: float | None = None
         self._unattended: dict[Any, tuple[Any, float]] = {}
         super().__init__(_config(self._core))
-        self._socket = _listen(settings)
+        # Bound before any model loads, so that a taken port is the first thing said.
+        self._socket = listen(settings.host, settings.port, "--port")
 
     def serve_until_stopped(self) -> None:
+        reuse_freed_memory()
         self.run([self._socket])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        host, port = self._socket.getsockname()[:2]
-        url = f"{'https' if self.config.ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        scheme, port = "https" if self.config.ssl else "http", self._socket.getsockname()[1]
+        url = f"{scheme}://{host_of(self._socket)}:{port}"
         log.info("Listening on %s", url)
         self._announcing = asyncio.create_task(self._announce(url))
 
@@ -119,16 +123,3 @@ def _config(core: Core) -> uvicorn.Config:
             f"--tls-cert and --tls-key must be a PEM certificate and its key: {error}."
         ) from None
     return config
-
-
-def _listen(settings: Settings) -> socket.socket:
-    """Bound before any model loads, so that a taken port is the first thing said."""
-    try:
-        addresses = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
-        family, *_, address = min(addresses, key=lambda found: found[0] != socket.AF_INET)
-        return socket.create_server(address[:2], family=family, dualstack_ipv6=address[0] == "::")
-    except (OSError, UnicodeError) as error:
-        reason = os.strerror(number) if (number := getattr(error, "errno", None) or 0) > 0 else error
-        raise SetupError(
-            f"Cannot listen on {settings.host} port {settings.port} ({reason}); set --host or --port."
-        ) from None

@@ -63,5 +63,7 @@ class Description:
     """Why the graph alone shows that requests must not be merged. No setting overrides it."""
     max_batch_points: int | None = None
     """Sparse entries past which merging requests is slower than running them in turn."""
+    row_step: int = 1
+    """Where each new shape costs the runtime a set-up, larger batches keep to multiples of this many rows."""
     details: dict[str, Any] = field(default_factory=dict)
     """JSON-ready facts for `oarlock inspect`: `runtime`, `quantization`, `sparse_conv_buffer`, ..."""

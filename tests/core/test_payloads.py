@@ -1,6 +1,7 @@
 import base64
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -151,6 +152,23 @@ def test_a_large_tensor_comes_back_with_the_same_bits(plain):
     bits = np.random.default_rng(0).integers(0, 2**32, (3, 100_000), np.uint32)
     x = np.nan_to_num(bits.view(np.float32))
     assert plain.predict("float32", {"x": x})["y"].tobytes() == x.tobytes()
+
+
+def test_a_layout_that_has_passed_is_still_checked_for_its_values(plain):
+    good = {"dtype": "int64", "data": [[1, 2]]}
+    assert [plain.post("ranged", {"ids": good}).status_code for _ in range(2)] == [200, 200]
+    assert plain.post("ranged", {"ids": good | {"data": [[1, 99]]}}).status_code == 400
+    sparse = {"points": [[0, 0]], "values": [1.5], "shape": [1, 3]}
+    assert plain.post("double", {"x": [[1.5, 0.5, 0.5]]}).status_code == 200
+    assert plain.post("double", {"x": sparse | {"points": [[0, 3]]}}).status_code == 400
+
+
+def test_large_bodies_that_arrive_together_each_get_their_own_answer(plain):
+    def echo(value):
+        return arrays(send(plain, "float32", f"[[{value}.5]]", padding=3 << 20))["y"].item()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(echo, range(32))) == [value + 0.5 for value in range(32)]
 
 
 def test_the_envelope(plain):

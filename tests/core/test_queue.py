@@ -42,6 +42,13 @@ def test_a_batch_is_bounded_and_what_does_not_fit_runs_alone():
     assert batches(BatchLimits(rows=9), {"key": None}, {"key": None}) == [[0], [1]]
 
 
+def test_a_batch_that_is_not_full_keeps_to_whole_steps_of_rows():
+    def sizes(limit, count):
+        return [len(batch) for batch in batches(BatchLimits(rows=limit, row_step=4), *[{}] * count)]
+
+    assert (sizes(64, 3), sizes(64, 11), sizes(6, 6)) == ([3], [8, 3], [6])
+
+
 def test_priority_1_is_first_and_0_last():
     assert batches(BatchLimits(rows=9), {}, {"priority": 2}, {"priority": 1}) == [[2], [1], [0]]
 

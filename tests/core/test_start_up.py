@@ -76,10 +76,20 @@ def test_metrics_count_a_request(plain):
     assert plain.metric("oarlock_pending_bytes") == plain.metric("oarlock_queue_depth") == 0
 
 
-def test_a_head_request_is_answered(examples):
-    page = examples.http.get("/").text
-    script = re.search(r'src="([^"]+\.js)"', page)[1]
-    assert examples.http.head(f"/{script}").status_code == 200
+def test_pipelined_requests_are_answered_in_order_and_a_close_is_honoured(plain):
+    def request(value, connection):
+        body = json.dumps({"model": "scalar", "input": value})
+        head = f"POST /predict HTTP/1.1\r\nconnection: {connection}\r\ncontent-length: {len(body)}"
+        return f"{head}\r\n\r\n{body}".encode()
+
+    with socket.create_connection(("127.0.0.1", plain.port), timeout=60) as client:
+        client.sendall(request(1, "keep-alive") + request(2, "keep-alive") + request(3, "close"))
+        replies = client.makefile("rb").read().split(b"HTTP/1.1 200 OK\r\n")[1:]
+    assert [json.loads(reply.partition(b"\r\n\r\n")[2])["outputs"]["y"]["data"] for reply in replies] == [
+        1,
+        2,
+        3,
+    ]
 
 
 def test_misuse_is_one_line_and_status_2(tmp_path):

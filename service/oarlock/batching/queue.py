@@ -34,6 +34,7 @@ class BatchLimits:
     rows: int
     size: float = inf
     points: float = inf
+    row_step: int = 1
     wait_seconds: float = 0
 
 
@@ -110,7 +111,7 @@ class Queue(Generic[Item]):
         if lane[0].key is None:
             return 1, True
         limits = self.limits
-        count = rows = size = points = 0
+        count = whole_steps = rows = size = points = 0
         for item in lane:
             rows += item.rows
             size += item.size
@@ -118,4 +119,7 @@ class Queue(Generic[Item]):
             if rows > limits.rows or size > limits.size or points > limits.points:
                 return max(count, 1), True
             count += 1
-        return count, rows == limits.rows
+            if not rows % limits.row_step:
+                whole_steps = count
+        # What is left over goes first in the next batch.
+        return (count, True) if rows == limits.rows else (whole_steps or count, False)

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from oarlock.allocator import reuse_freed_memory
+
 _PR_SET_PDEATHSIG = 1
 
 
@@ -25,6 +27,7 @@ def connect() -> Iterator[socket.socket]:
             Path("/proc/self/oom_score_adj").write_text("1000")
     if os.getppid() != front:
         sys.exit()
+    reuse_freed_memory()
     # A crash loop must not fill the disk.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with socket.socket(fileno=descriptor) as connection, suppress(ConnectionError, EOFError):

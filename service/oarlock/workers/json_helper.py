@@ -17,6 +17,7 @@ from oarlock.workers.frames import Frame
 from oarlock.workers.process import Child, ChildDied
 
 _IDLE_SECONDS = 20
+_LONGEST_LINE = 3
 _WORTH_SENDING_BYTES = 1 << 20
 
 
@@ -34,6 +35,7 @@ class JsonHelper:
         self._reader = JsonReader()
         self._limit = tensor_limit
         self._turn = asyncio.Lock()
+        self._in_line = 0
         self._busy_until = 0.0
         self._child: Child | None = None
         self._retirement: asyncio.Task[None] | None = None
@@ -43,14 +45,19 @@ class JsonHelper:
             if len(body) < _WORTH_SENDING_BYTES:
                 return self._reader.read(body, rules, quick=True)
             # Where such bodies come faster than one core parses them, the child takes a share.
-            if (started := monotonic()) > self._busy_until or self._turn.locked():
+            started = monotonic()
+            if self._in_line >= _LONGEST_LINE or (not self._in_line and started > self._busy_until):
                 document = self._reader.read(body, rules, quick=True)
                 self._busy_until = 2 * monotonic() - started
                 return document
         except NotQuick:
             pass
-        async with self._turn:
-            header, arrays = await self._ask(body, rules)
+        self._in_line += 1
+        try:
+            async with self._turn:
+                header, arrays = await self._ask(body, rules)
+        finally:
+            self._in_line -= 1
         if "error" in header:
             raise error_for(header["code"], header["error"])
         for at, ((*path, last), kind) in enumerate(header["places"]):

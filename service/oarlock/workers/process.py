@@ -34,8 +34,6 @@ _SCRATCH_BYTES = 128 << 10
 _READ_BYTES = 512 << 10  # uvloop reads up to 32 times in a row, while every other request waits.
 _EXIT_SECONDS = 2
 LOOK_SECONDS = 0.5
-# By default glibc hands each run's large arrays back to the kernel, and the next run faults them in again.
-_MALLOC_BYTES = {"MALLOC_MMAP_THRESHOLD_": 32 << 20, "MALLOC_TRIM_THRESHOLD_": 128 << 20}
 _SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY")
 
 
@@ -238,7 +236,6 @@ def _environment(threads: int) -> dict[str, str]:
     return inherited | {
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "ORT_DISABLE_TELEMETRY": "1",
-        **{name: inherited.get(name, str(size)) for name, size in _MALLOC_BYTES.items()},
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": str(threads),
     }

@@ -1,12 +1,12 @@
 """gRPC as the app sees it. Without --grpc-port, the library is never imported."""
 
 import os
-import socket
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
 from oarlock.api.gateway import Gateway
+from oarlock.api.listening import host_of, listen
 from oarlock.errors import SetupError
 from oarlock.settings import Settings
 
@@ -28,13 +28,5 @@ def _usable_host(host: str, port: int, http_port: int) -> str:
     """The one address that HTTP listens on. Given a name, gRPC would settle for any that is free."""
     if port and port == http_port:
         raise SetupError(f"--port and --grpc-port are both {port}; HTTP and gRPC need a port each.")
-    try:
-        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, *_, address = min(addresses, key=lambda found: found[0] != socket.AF_INET)
-        socket.create_server(address[:2], family=family).close()
-    except (OSError, UnicodeError) as error:
-        reason = os.strerror(number) if (number := getattr(error, "errno", None) or 0) > 0 else error
-        raise SetupError(
-            f"Cannot listen on {host} port {port} ({reason}); set --host or --grpc-port."
-        ) from None
-    return f"[{address[0]}]" if family == socket.AF_INET6 else str(address[0])
+    with listen(host, port, "--grpc-port") as trial:
+        return host_of(trial)

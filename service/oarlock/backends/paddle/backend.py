@@ -14,6 +14,9 @@ from oarlock.errors import LoadError
 from oarlock.signature import Description, InputSpec
 from oarlock.tensors import Coo, Outputs, Tensors
 
+# oneDNN builds kernels for each shape. With any batch size allowed, that took a sixth of PP-OCR's time.
+_ONEDNN_ROW_STEP = 8
+
 
 class PaddleBackend:
     def __init__(self, spec: LoadSpec) -> None:
@@ -51,6 +54,7 @@ class PaddleBackend:
             notes=tuple(dict.fromkeys(notes)),
             unbatchable=self._unbatchable,
             max_batch_points=engine.max_batch_points,
+            row_step=_ONEDNN_ROW_STEP if any(p.onednn for p in engine.predictors) else 1,
             details=self._details(),
         )
 
