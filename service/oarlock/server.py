@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _TICKS_A_SECOND = 10
+_TICKS_BETWEEN_COLLECTIONS = 100
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
@@ -72,6 +73,9 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_A_SECOND == 0:
             self._drop_stalled_connections()
+        if counter % _TICKS_BETWEEN_COLLECTIONS == 0 and self._announcing.done():
+            # Unloaded versions leave cycles, and under steady load no collection would come by itself.
+            gc.collect()
         return await super().on_tick(counter) or (self._stop_at is not None and monotonic() >= self._stop_at)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -1,13 +1,17 @@
 """Readiness at start, shutdown, and what is left after `kill -9`."""
 
+import gc
 import signal
 import socket
+import weakref
 
 import psutil
 import pytest
+import uvloop
 from fastapi.testclient import TestClient
 
 from oarlock import Settings, create_app
+from oarlock.workers.process import Child
 from reliability.faults.sitecustomize import GATE
 from reliability.rig import (
     QUICK_POLL,
@@ -135,6 +139,20 @@ def test_the_app_runs_in_another_host_and_can_be_started_again(tmp_path):
             assert y_of(client.post("/predict", json={"input": ROW * rows})) == DOUBLED * rows
             [worker] = client.get("/models/m").json()["workers"]
         assert not psutil.pid_exists(worker["pid"]) and not copies(tmp_path / "cache")
+
+
+def test_an_ended_child_is_freed_without_a_collection():
+    async def start_and_end():
+        child = await Child.start("oarlock.workers.json_child", "a child")
+        child.kill()
+        await child.ended()
+        return weakref.ref(child)
+
+    gc.disable()
+    try:
+        assert uvloop.run(start_and_end())() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("taken", ["port", "cache"])

@@ -188,6 +188,7 @@ class Child(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._disconnected.set()
+        self._transport = None  # The two form a cycle, and the front seldom collects those.
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer[self._filled : self._filled + _READ_BYTES]
