@@ -10,11 +10,11 @@ import ssl
 from collections.abc import Callable
 from time import monotonic
 from types import FrameType
-from typing import Any
 
 import uvicorn
 
 from oarlock.allocator import reuse_freed_memory
+from oarlock.api.connections import Connection, StalledConnections
 from oarlock.api.listening import host_of, listen
 from oarlock.app import app_for
 from oarlock.core import Core
@@ -35,7 +35,7 @@ class Server(uvicorn.Server):
         self._core = Core(settings)
         self._on_loaded = on_loaded
         self._stop_at: float | None = None
-        self._unattended: dict[Any, tuple[Any, float]] = {}
+        self._stalled = StalledConnections(settings.stall_timeout_seconds)
         super().__init__(_config(self._core))
         # Bound before any model loads, so that a taken port is the first thing said.
         self._socket = listen(settings.host, settings.port, "--port")
@@ -72,7 +72,7 @@ class Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_A_SECOND == 0:
-            self._drop_stalled_connections()
+            self._stalled.drop_among(self.server_state.connections)
         if counter % _TICKS_BETWEEN_COLLECTIONS == 0 and self._announcing.done():
             # Unloaded versions leave cycles, and under steady load no collection would come by itself.
             gc.collect()
@@ -82,24 +82,8 @@ class Server(uvicorn.Server):
         log.info("Stopping, once the requests in hand have been answered.")
         stopping = asyncio.create_task(super().shutdown(sockets))
         while not (await asyncio.wait([stopping], timeout=1))[0]:
-            self._drop_stalled_connections()
+            self._stalled.drop_among(self.server_state.connections)
         stopping.result()
-
-    def _drop_stalled_connections(self) -> None:
-        """Those that no handler or timer attends: headers that never end, or a reply that is never read."""
-        now, unattended = monotonic(), {}
-        for connection in list(self.server_state.connections):
-            peer: Any = connection
-            is_handled = peer.cycle is not None and not peer.cycle.response_complete
-            unsent = peer.transport.get_write_buffer_size()
-            if not unsent and (is_handled or peer.timeout_keep_alive_task is not None):
-                continue
-            state = (peer.cycle, unsent)
-            last, since = self._unattended.get(peer, (state, now))
-            unattended[peer] = (state, since if last == state else now)
-            if now - unattended[peer][1] > self._core.settings.stall_timeout_seconds:
-                peer.transport.abort()
-        self._unattended = unattended
 
 
 def _config(core: Core) -> uvicorn.Config:
@@ -107,7 +91,7 @@ def _config(core: Core) -> uvicorn.Config:
     config = uvicorn.Config(
         app_for(core),
         loop="uvloop",
-        http="httptools",
+        http=Connection,
         ws="none",
         interface="asgi3",
         lifespan="on",

@@ -186,6 +186,15 @@ def test_many_strings_keep_their_order_and_their_callers(tmp_path):
         assert_at_rest(server)
 
 
+def test_a_header_without_end_is_cut_off(server):
+    with socket.create_connection(("127.0.0.1", server.port), 30) as client:
+        client.sendall(b"GET /healthz HTTP/1.1\r\nX-Long: ")
+        with pytest.raises(ConnectionError):
+            for _ in range(32):
+                client.sendall(b"a" * MIB)
+    assert server.http.get("/healthz", headers={"x-long": "a" * 60_000}).status_code == 200
+
+
 def test_stalled_clients_are_cut_off(impatient):
     grown = counts(impatient, "fill")
     with ExitStack() as stack:

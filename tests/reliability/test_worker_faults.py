@@ -170,6 +170,20 @@ def test_another_instance_takes_over_from_one_that_cannot_restart(server, reposi
         assert server.metric("oarlock_model_ready", model="pair") == 1
 
 
+def test_with_no_version_named_a_request_reaches_the_highest_that_can_answer(server, repository):
+    with publishing(repository / "both") as staging:
+        scale(staging / "1", factor=2)
+        scale(staging / "2", factor=3)
+        (staging / "model.yaml").write_text("versions: all")
+    wait_for_states(server, "both", ("1", "ready"), ("2", "ready"))
+    with server.switched_on("die-at-start"):
+        os.kill(worker_pid(server, "both"), signal.SIGKILL)
+        wait_for_states(server, "both", ("1", "ready"), ("2", "failed"))
+        assert y_of(server.post("both", {"x": ROW})) == DOUBLED
+    wait_for_states(server, "both", ("1", "ready"), ("2", "ready"))
+    assert y_of(server.post("both", {"x": ROW})) == [[3, 6, 9]]
+
+
 def test_a_new_model_that_dies_at_start_fails_with_the_reason(server, repository):
     with server.switched_on("die-at-start"):
         save(repository / "dying", "dying (float[N] x) => (float[N] y) { y = Neg(x) }")

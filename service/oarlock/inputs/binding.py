@@ -16,7 +16,7 @@ _MOST_LAYOUTS = 1024
 
 
 def _layout(tensors: Tensors) -> Hashable:
-    layout: tuple[Hashable, ...] = ()
+    layout: tuple[object, ...] = ()
     for name, tensor in tensors.items():
         layout += (name, type(tensor), tensor.dtype, tensor.shape)
     return layout

@@ -62,7 +62,7 @@ class Registry:
         if not matching:
             listed = ", ".join(sorted({entry.version for entry in entries}, key=int))
             raise NotFound(f"Model {name!r} has no version {quote(version)} loaded; it has {listed}.")
-        return max(matching, key=lambda entry: (_PREFERENCE[entry.phase], entry.number))
+        return max(matching, key=lambda entry: (_PREFERENCE[entry.phase], not entry.error, entry.number))
 
     async def until(self, condition: Callable[[], bool]) -> None:
         changed = asyncio.Event()
@@ -188,8 +188,10 @@ class Registry:
 
     def _publish(self, name: str) -> None:
         entries = self._entries[name]
-        ready = sorted((entry for entry in entries if entry.phase == "ready"), key=lambda entry: entry.number)
-        self._routes[name] = {version: entry for entry in ready for version in (entry.version, None)}
+        ready = [entry for entry in entries if entry.phase == "ready"]
+        self._routes[name] = {entry.version: entry for entry in ready}
+        if len(ready) == 1:  # Among several, `find` must see which can answer at the time.
+            self._routes[name][None] = ready[0]
         self._metrics.forget_old_versions(name, (entry.version for entry in entries))
         if not entries:
             del self._entries[name], self._routes[name]
