@@ -23,7 +23,6 @@ from oarlock.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _TICKS_A_SECOND = 10
 _TICKS_BETWEEN_COLLECTIONS = 100
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
@@ -72,7 +71,7 @@ class Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_A_SECOND == 0:
-            self._stalled.drop_among(self.server_state.connections)
+            self._stalled.drop_among(self.server_state.connections, monotonic())
         if counter % _TICKS_BETWEEN_COLLECTIONS == 0 and self._announcing.done():
             # Unloaded versions leave cycles, and under steady load no collection would come by itself.
             gc.collect()
@@ -82,7 +81,7 @@ class Server(uvicorn.Server):
         log.info("Stopping, once the requests in hand have been answered.")
         stopping = asyncio.create_task(super().shutdown(sockets))
         while not (await asyncio.wait([stopping], timeout=1))[0]:
-            self._stalled.drop_among(self.server_state.connections)
+            self._stalled.drop_among(self.server_state.connections, monotonic())
         stopping.result()
 
 
@@ -100,7 +99,6 @@ def _config(core: Core) -> uvicorn.Config:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
     )
