@@ -74,7 +74,9 @@ def read_yaml(path: Path, schema: type[Schema], label: str) -> Schema:
         data = yaml.load(raw, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
-        raise LoadError(f"{label}{line} is not valid YAML: {error.problem}.") from None
+        raise LoadError(
+            f"{label}{line} is not valid YAML: {error.problem}.{_blank_hint(error, raw)}"
+        ) from None
     except yaml.YAMLError:
         raise LoadError(f"{label} is not text; save it as UTF-8.") from None
     except (RecursionError, ValueError) as error:
@@ -83,6 +85,15 @@ def read_yaml(path: Path, schema: type[Schema], label: str) -> Schema:
         return schema.model_validate(data)
     except ValidationError as error:
         raise LoadError(f"{label}: {explain(error)}") from None
+
+
+def _blank_hint(error: yaml.MarkedYAMLError, raw: bytes) -> str:
+    """Tabs and the no-break spaces of pasted text look like spaces, and PyYAML may blame another line."""
+    if "'\\t'" in (error.problem or ""):
+        return " Use spaces, not tabs."
+    before, found, _ = raw.partition("\N{NO-BREAK SPACE}".encode())
+    line = before.count(b"\n") + 1
+    return f" Line {line} has a no-break space; replace it with a plain one." if found else ""
 
 
 def explain(error: ValidationError) -> str:

@@ -47,6 +47,23 @@ def test_path_is_a_repository_a_model_folder_or_a_file(tmp_path):
     assert list(scanned(tmp_path / "a" / "net.onnx")) == ["net"]
 
 
+def test_a_version_in_a_misnamed_folder_is_ignored_with_one_warning(tmp_path, caplog):
+    touch(tmp_path, "m/net.onnx", "m/v2/net.onnx", "m/notes/x.txt", "m/.3/net.onnx")
+    scanner = Scanner(tmp_path)
+    for _ in range(2):
+        assert list(scanner.scan()["m"].sources) == [1]
+    assert [message.partition(":")[0] for message in caplog.messages] == ["Ignoring the model in m/v2/"]
+
+
+def test_golden_cases_tell_a_model_with_a_spare_copy_from_a_repository_with_a_stray_file(tmp_path):
+    touch(tmp_path / "m", "net.onnx", "old/net.onnx")
+    assert list(scanned(tmp_path / "m")) == ["old"]
+    touch(tmp_path / "m", "golden/case.npz")
+    assert list(scanned(tmp_path / "m")) == ["m"]
+    touch(tmp_path / "m", "golden/net.onnx")
+    assert list(scanned(tmp_path / "m")) == ["golden", "old"]
+
+
 def test_a_versions_yaml_replaces_the_models_except_for_versions(tmp_path):
     touch(tmp_path, "m/1/a.onnx", "m/2/a.onnx")
     (tmp_path / "m/model.yaml").write_text("versions: all\ninstances: 3\n")
@@ -73,12 +90,14 @@ def test_a_versions_yaml_replaces_the_models_except_for_versions(tmp_path):
         ("instances: yes", "'instances' cannot be true"),
         ("threads: 1\nthreads: 2", "model.yaml, line 2, is not valid YAML: 'threads' is set twice."),
         ("a: [", "model.yaml, line 1, is not valid YAML"),
+        ("batching:\n\tmax_size: 2", "Use spaces, not tabs."),
+        ("# Pasted\nthreads:\N{NO-BREAK SPACE}1\ninstances: 2", "Line 2 has a no-break space"),
         ("- 1", "expected a mapping"),
     ],
 )
 def test_an_error_names_file_key_and_fix(tmp_path, text, message):
     touch(tmp_path, "m/a.onnx", "m/b.onnx")
-    (tmp_path / "m/model.yaml").write_text(text)
+    (tmp_path / "m/model.yaml").write_text(text, "utf-8")
     assert message in scanned(tmp_path)["m"][1].error
 
 

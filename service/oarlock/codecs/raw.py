@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.errors import InvalidInput
+from oarlock.errors import InvalidInput, quote
 from oarlock.tensors import MAX_RANK, Array
 
 _BASE64_STEP = 1 << 20  # The decoder holds the GIL, so a long text goes in steps.
@@ -14,8 +14,12 @@ _WHITESPACE = dict.fromkeys(b" \t\r\n")
 
 
 def read_shape(shape: object) -> tuple[int, ...]:
-    if not isinstance(shape, list | tuple) or any(type(size) is not int or size < 0 for size in shape):
-        raise InvalidInput("`shape` must be a list of sizes, each a whole number from 0 up.")
+    if not isinstance(shape, list | tuple):
+        raise InvalidInput("`shape` must be a list of sizes, such as [2, 3].")
+    for size in shape:
+        if type(size) is not int or size < 0:
+            found = "a list or an object" if isinstance(size, list | dict) else quote(size)
+            raise InvalidInput(f"`shape` must be a list of integers from 0 up, but it holds {found}.")
     if len(shape) > MAX_RANK:
         raise InvalidInput(f"`shape` has {len(shape)} dimensions, and a tensor has at most {MAX_RANK}.")
     return tuple(shape)

@@ -34,15 +34,25 @@ def holds_a_version(folder: Path) -> bool:
     return bool(models_in(folder)) or any((folder / f"pipeline.{ext}").exists() for ext in ("yaml", "yml"))
 
 
+def unnumbered_folders(folder: Path) -> list[Path]:
+    """Those that hold a model: a repository's models, or in one model, versions under a wrong name."""
+    found = []
+    for inner in model_folders(folder):
+        with suppress(OSError):
+            if not _is_number(inner.name) and (holds_a_version(inner) or version_folders(inner)):
+                found.append(inner)
+    return found
+
+
 def is_repository(path: Path) -> bool:
     """Otherwise the folder is one model."""
     if any((path / f"{stem}.{ext}").exists() for stem in ("model", "pipeline") for ext in ("yaml", "yml")):
         return False
-    for folder in model_folders(path):
-        with suppress(OSError):
-            if not _is_number(folder.name) and (holds_a_version(folder) or version_folders(folder)):
-                return True
-    return not (models_in(path) or version_folders(path))
+    if not (models_in(path) or version_folders(path)):
+        return True
+    # It has files of its own. They are strays in a repository, unless golden cases lie beside them.
+    models, golden = unnumbered_folders(path), path / "golden"
+    return bool(models) and (golden in models or not golden.is_dir())
 
 
 def _is_number(name: str) -> bool:

@@ -1,5 +1,6 @@
 """One look at PATH: the versions that lie there, and the state of their files. It blocks."""
 
+import logging
 import os
 import stat
 from collections.abc import Hashable
@@ -23,6 +24,8 @@ from oarlock.registry import layout
 from oarlock.source import Member, Source, Stamp, stamp_of
 from oarlock.yaml_files import read_yaml
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, slots=True)
 class Found:
@@ -44,6 +47,7 @@ class Scanner:
         self._name = name
         self._is_repository: bool | None = None
         self._external_data: dict[Path, tuple[Stamp, set[str]]] = {}
+        self._misnamed: set[Path] = set()
 
     @property
     def names_one_model(self) -> bool:
@@ -89,6 +93,8 @@ class Scanner:
             if not numbered or layout.holds_a_version(folder):
                 numbered.append((1, folder))
             manifest = _read_manifest(folder, "") or Manifest()
+            if manifest.file is None:  # `file:` may lead into such a folder.
+                self._warn_of_misnamed_versions(name, folder)
         except (LoadError, OSError) as error:
             version = max((number for number, _ in numbered), default=1)
             return Found({version: Source(name, version, folder, error=_reason(error))}, versions=None)
@@ -110,6 +116,16 @@ class Scanner:
             missing = f"model.yaml: versions: there is no folder {number}/."
             sources.setdefault(number, Source(name, number, folder, error=missing))
         return Found(sources, manifest.versions)
+
+    def _warn_of_misnamed_versions(self, name: str, folder: Path) -> None:
+        """Otherwise a release that is put in `v2/` never goes live, and nothing says why."""
+        for inner in set(layout.unnumbered_folders(folder)) - self._misnamed:
+            self._misnamed.add(inner)
+            log.warning(
+                "Ignoring the model in %s/%s/: a version's folder is named by a whole number, such as 2/.",
+                name,
+                layout.name_of(inner.name),
+            )
 
     def _version(self, source: Source, model_folder: Path) -> Source:
         folder, golden = source.folder, source.folder / "golden"
