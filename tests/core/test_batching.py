@@ -23,6 +23,14 @@ FILTER = """g (float[N, 1] x) => (float[M, 1] y) {
     keep = Reshape(small, flat) y = Compress<axis = 0>(x, keep) }"""
 
 
+# Rows this long all hold both a 0 and a 1, where they are made up at random.
+EXTREMES = {
+    "by-min": "g (int64[N, 32] x) => (int64[N, 32] y) { m = ReduceMin(x) y = Sub(x, m) }",
+    "by-max-of-one": """g (int64[N, 32] x, float[N, 32] w) => (float[N, 32] y) {
+        m = ReduceMax(x) k = Cast<to = 1>(m) y = Mul(w, k) }""",
+}
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     root = tmp_path_factory.mktemp("batching")
@@ -34,6 +42,8 @@ def server(tmp_path_factory):
     for name in ("double", "lookup", "add", "filter"):
         (root / name / "model.yaml").write_text(WHEN_FULL)
     for name, (graph, _) in DEPENDENT.items():
+        onnx_models.save(root / name, graph)
+    for name, graph in EXTREMES.items():
         onnx_models.save(root / name, graph)
     onnx_models.save(root / "forced", CENTRED)
     onnx_models.save(root / "impossible", DEPENDENT["fixed"][0])
@@ -101,6 +111,13 @@ def test_a_model_that_fails_the_check_is_served_unbatched_with_the_reason(server
     assert DEPENDENT[name][1] in batching["reason"]
     replies, runs = at_once(server, name, [{"x": [[at, 1]]} for at in range(8)])
     assert ([reply.status_code for reply in replies], runs) == ([200] * 8, 8)
+
+
+@pytest.mark.parametrize("name", EXTREMES)
+def test_the_check_sees_a_dependence_on_the_extremes_of_integers(server, name):
+    batching = server.model(name)["batching"]
+    assert not batching["enabled"]
+    assert "depends on a request's batch mates" in batching["reason"]
 
 
 def test_forced_batching_warns_and_impossible_batching_fails(server):

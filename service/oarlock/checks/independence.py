@@ -72,12 +72,23 @@ def _unlike_samples(inputs: Sequence[InputSpec], real: Sequence[Tensors]) -> lis
         rows = 2 if variant == VARIANTS - 1 else 1
         shapes = {name: (rows, *tensor.shape[1:]) if tensor.shape else () for name, tensor in real[0].items()}
         samples.append(make_sample(inputs, shapes, variant))
-    if len(inputs) == 1 and inputs[0].range is None and samples[0][inputs[0].name].dtype.kind in "biu":
-        # Every sample of 0s and 1s has the same maximum.
-        (name, bits), *_ = samples[0].items()
-        samples.append({name: np.zeros(bits.shape, bits.dtype)})
+    samples += _without_mixed_bits(inputs, samples[0])
     samples += [sample for sample in real if merge_key(sample)[1] == key][:_MOST_REAL_SAMPLES]
     return [sample for sample in samples if merge_key(sample)[1] == key]
+
+
+def _without_mixed_bits(inputs: Sequence[InputSpec], sample: Tensors) -> list[Tensors]:
+    """Random 0s and 1s all have one minimum and one maximum, so here are only 0s, and only 1s."""
+    bits = {
+        spec.name: sample[spec.name]
+        for spec in inputs
+        if spec.range is None and not spec.sparse and sample[spec.name].dtype.kind in "biu"
+    }
+    # Attention with every token masked magnifies rounding, which would pass for dependence.
+    masks = [name for name in bits if "mask" in name.lower()]
+    zeros = {name: np.full(like.shape, name in masks, like.dtype) for name, like in bits.items()}
+    ones = {name: np.ones(like.shape, like.dtype) for name, like in bits.items()}
+    return [{**sample, **zeros}, {**sample, **ones}] if bits else []
 
 
 def _same(left: Outputs, right: Outputs) -> bool:
