@@ -1,8 +1,11 @@
+import base64
+import io
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import special
 
 from support import downloads, onnx_models
@@ -20,6 +23,7 @@ steps:
 outputs: {price: lookup, doubled: first}
 """,
     "turned": "steps: [{op: transpose, perm: [1, 0]}, {model: double}]",
+    "turned-pixels": "steps: [{op: transpose, perm: [0, 3, 1, 2]}, {model: pixels}]",
     "slow": "steps: [{model: spin}, {op: sigmoid}]",
     "unsafe": "steps: [{model: lookup}, {op: sigmoid}]",
     "embed": """
@@ -59,6 +63,10 @@ def server(tmp_path_factory):
     onnx_models.scale(root / "double")
     onnx_models.lookup(root / "lookup")
     onnx_models.spin(root / "spin")
+    onnx_models.identity(root / "pixels", shape="N, 3, H, W")
+    (root / "pixels" / "model.yaml").write_text(
+        "inputs: {x: {image: {layout: NCHW, color: BGR, scale: 1, mean: [1, 2, 3]}}}"
+    )
     (root / "broken").mkdir()
     (root / "minilm").mkdir()
     (root / "minilm" / "model.onnx").symlink_to(downloads.minilm())
@@ -191,3 +199,28 @@ def test_the_shipped_pipeline_matches_pytorch_to_three_decimals(examples):
     assert case["image"].shape == (1, 1, 224, 224)
     answer = examples.predict("super-resolution-sigmoid", {"image": case["image"]})["output"]
     np.testing.assert_almost_equal(answer, case["output"], decimal=3)
+
+
+def test_a_request_that_was_read_for_another_signature_is_not_run_on_the_new_one(tmp_path):
+    onnx_models.scale(tmp_path / "gate")
+    (tmp_path / "gate" / "model.yaml").write_text("batching: {max_size: 2, max_wait_ms: 60000}")
+    onnx_models.scale(tmp_path / "tail" / "1")
+    write_pipeline(tmp_path / "both", "steps: [{model: gate}, {model: tail}]")
+    with Server(tmp_path, "--poll-seconds", 0.05) as server, ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(server.post, "both", {"x": np.ones((1, 3))}, outputs=["y"], timeout_ms=20000)
+        wait_for(lambda: server.metric("oarlock_queue_depth", model="gate"))
+        onnx_models.save(tmp_path / "tail" / ".2", "g (float[N, 3] x) => (float[N, 3] z) { z = Neg(x) }")
+        (tmp_path / "tail" / ".2").rename(tmp_path / "tail" / "2")
+        wait_for(lambda: server.model("both")["outputs"][0]["name"] == "z")
+        while not waiting.done():
+            server.post("gate", {"x": X}, timeout_ms=200)
+        assert (waiting.result().status_code, waiting.result().json()["code"]) == (503, "unavailable")
+        assert server.predict("both", {"x": np.ones((2, 3))})["z"].tolist() == [[-2] * 3] * 2
+
+
+@pytest.mark.parametrize("name", ["pixels", "turned-pixels"])
+def test_an_image_keeps_its_models_settings_through_a_transpose(server, name):
+    file = io.BytesIO()
+    Image.new("RGB", (5, 2), (10, 20, 30)).save(file, "PNG")
+    answer = server.predict(name, {"x": {"image": base64.b64encode(file.getvalue()).decode()}})["y"]
+    assert (answer.shape, answer[0, :, 0, 0].tolist()) == ((1, 3, 2, 5), [29, 18, 7])

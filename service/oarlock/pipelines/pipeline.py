@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from time import monotonic
 
@@ -60,6 +61,7 @@ class Pipeline:
         steps = self._file.steps
         self._ops = {at: Op(step, self._labels(at)) for at, step in enumerate(steps) if step.op}
         self._plan: Plan
+        self._signature_changed_at = -inf
         self._checked: list[tuple[Entry, str] | None] = []
         self._problem: str | None = None
         self._check_ended = asyncio.Event()
@@ -88,6 +90,8 @@ class Pipeline:
                     raise ticket.expired() from None
             if self._problem:
                 raise Unavailable(f"Pipeline {self._source.name!r} has failed. {self._problem}")
+            if ticket.started < self._signature_changed_at:
+                raise Unavailable("The pipeline's signature changed under this request; send it again.")
             with suppress(Outdated):
                 return await self._plan.run(tensors, ticket, self._engine)
 
@@ -127,6 +131,9 @@ class Pipeline:
                 examples.append(golden.inputs_of(case, plan.signature))
                 outputs = await self._run_unhurried(plan, examples[-1])
             matches += await asyncio.to_thread(golden.compare, case, outputs, self._source.manifest.golden)
+        # Nothing has been checked before the first plan.
+        if self._checked and not plan.serves_requests_for(self._plan):
+            self._signature_changed_at = monotonic()
         self._plan, self.signature = plan, plan.signature
         self.report = Report(plan.description, _BATCHING, tuple(matches), warmed_up=bool(examples))
         self.example = examples[0] if examples else _made_up(plan)

@@ -7,7 +7,7 @@ from time import monotonic
 
 from oarlock.backends.overrides import apply_overrides, public_name
 from oarlock.engine import THREAD_BYTES, Engine
-from oarlock.errors import OarlockError, Timeout, Unavailable
+from oarlock.errors import OarlockError, Timeout
 from oarlock.inputs.binding import Signature
 from oarlock.manifest import Manifest
 from oarlock.pipelines.links import REQUEST, Actor
@@ -41,10 +41,16 @@ class Plan:
         self.signature = Signature(self.description.inputs, self.description.outputs)
         self._steps, self._ops, self._entries, self._manifest = file.steps, ops, entries, manifest
 
+    def serves_requests_for(self, earlier: "Plan") -> bool:
+        """Whether it reads a request to the same tensors, and still has every output."""
+        reads, read = (
+            {spec.name: (spec.dtype, spec.shape, spec.image) for spec in plan.description.inputs}
+            for plan in (self, earlier)
+        )
+        return reads == read and self.signature.outputs.keys() >= earlier.signature.outputs.keys()
+
     async def run(self, tensors: Tensors, ticket: Ticket, engine: Engine) -> Outputs:
         names = {spec.name: public_name(spec.name, self._manifest.inputs) for spec in self.wiring.inputs}
-        if not tensors.keys() >= set(names.values()):
-            raise Unavailable("The pipeline's inputs changed while this request was waiting; send it again.")
         values: dict[int, Tensors] = {REQUEST: {own: tensors[public] for own, public in names.items()}}
         for at, reads in self.wiring.reads.items():
             inputs = {port: values[step][name] for port, (step, name) in reads.items()}

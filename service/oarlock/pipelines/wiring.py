@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
+from oarlock.codecs.image_plan import plan_for
 from oarlock.errors import InvalidInput, LoadError, quote, suggest
 from oarlock.inputs.binding import Signature
 from oarlock.inputs.shapes import agree
@@ -74,11 +73,7 @@ class _Wirer:
         spec = next(filter(None, (self._taken_by(*reader) for reader in self._readers_of(at))), None)
         if spec is None or step.op != "transpose":
             return spec and replace(spec, range=None, sparse=None)
-        if len(spec.shape or ()) != len(step.perm):
-            return InputSpec(spec.name, spec.dtype, None)
-        return InputSpec(
-            spec.name, spec.dtype, tuple(np.take(spec.shape or (), np.argsort(step.perm)).tolist())
-        )
+        return _before_transpose(spec, step.perm)
 
     def _readers_of(self, at: int) -> Iterator[tuple[int, str]]:
         for reader, links in enumerate(self._links):
@@ -139,6 +134,30 @@ class _Wirer:
             except LoadError as error:
                 raise LoadError(f"pipeline.yaml: outputs.{name}: {error}") from None
         return returns
+
+
+def _before_transpose(spec: InputSpec, perm: Sequence[int]) -> InputSpec:
+    """The input that `perm` turns into `spec`. An image keeps its settings, in the other layout."""
+    shape = (-1,) * len(perm) if spec.shape is None else spec.shape
+    if len(shape) != len(perm):
+        return InputSpec(spec.name, spec.dtype, None)
+    order = [perm.index(axis) for axis in range(len(perm))]
+    before = InputSpec(spec.name, spec.dtype, tuple(shape[axis] for axis in order))
+    if spec.image is None:
+        return before
+    try:
+        after = plan_for(replace(spec, shape=shape)).axes
+        axes = "".join(after[axis] for axis in order)
+        size = spec.image.size
+        changes = {
+            "layout": "NHWC" if axes.endswith("C") else "NCHW",
+            "size": size[::-1] if size and axes.index("W") < axes.index("H") else size,
+        }
+        with_image = replace(before, image=spec.image.model_copy(update=changes))
+        plan_for(with_image)
+    except InvalidInput:
+        return before  # In that order, its dimensions are no image's.
+    return with_image
 
 
 def _converts(given: str, taken: str) -> bool:
