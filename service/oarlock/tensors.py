@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from math import prod
 from typing import Any
 
@@ -18,6 +19,7 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 MAX_RANK = 32
 _BYTES_PER_STRING = 64
+_BYTES_PER_EMPTY_ROW = len("[],")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,15 +66,15 @@ def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def stored_bytes(tensor: Tensor) -> int:
-    """About how much memory the tensor holds now."""
+    """About how much memory the tensor holds now. An empty one counts its rows, which cost time to write."""
     if isinstance(tensor, Coo):
         return tensor.indices.nbytes + stored_bytes(tensor.values)
-    if tensor.dtype.hasobject:
+    if tensor.dtype.hasobject and tensor.size:
         # In steps, between which other threads get the GIL.
         flat = tensor.ravel()
         steps = (flat[at : at + 4096].tolist() for at in range(0, len(flat), 4096))
         return sum(sum(map(len, step)) for step in steps) + tensor.size * _BYTES_PER_STRING
-    return tensor.nbytes
+    return tensor.nbytes or prod(takewhile(bool, tensor.shape)) * _BYTES_PER_EMPTY_ROW
 
 
 def total_bytes(tensors: Tensors) -> int:

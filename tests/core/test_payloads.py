@@ -283,3 +283,17 @@ def test_each_models_example_is_a_valid_request(plain):
     for model in plain.models():
         example = plain.http.get(f"/models/{model['name']}/example")
         assert plain.http.post("/predict", content=example.content).status_code == 200, model["name"]
+
+
+@pytest.mark.parametrize("model", ["float32", "string"])
+def test_a_reply_of_many_empty_rows_is_written_in_steps(plain, model):
+    reply = send(plain, model, '{"shape": [200000, 0], "data": []}')
+    assert reply.json()["outputs"]["y"]["data"] == [[]] * 200_000
+    assert reply.headers["transfer-encoding"] == "chunked"
+
+
+@every_parser
+def test_a_null_input_is_no_input(plain, padding):
+    reply = send(plain, "string", 'null, "inputs": {"x": [["a"]]}', padding)
+    assert arrays(reply)["y"].tolist() == [["a"]]
+    assert "null" in refusal(send(plain, "string", '{"data": null}', padding))

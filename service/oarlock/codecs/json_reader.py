@@ -110,7 +110,7 @@ class _Walk:
         self._nodes = 0
 
     def lists(self, node: Any, path: Path) -> Any:
-        if not isinstance(node, dict) and _holds_tensor(path):
+        if node is not None and not isinstance(node, dict) and _holds_tensor(path):
             self._check_depth(len(path) + len(_leading_shape(node, list)[0]))
             try:
                 return list_to_array(node, self._rules.null_is_nan)
