@@ -15,6 +15,12 @@ DEPENDENT = {
     "summed": ("g (float[N, 2] x) => (float[1, 1] y) { y = ReduceMean(x) }", "one row for each input row"),
     "fixed": ("g (float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }", "fixed at 1"),
     "by-max": ("g (int64[N, 2] x) => (int64[N, 2] y) { m = ReduceMax(x) y = Add(x, m) }", "batch mates"),
+    # Exact on paper, but a batch mate with a large value makes every other row 0 / 0.
+    "softmax-by-hand": (
+        """g (float[N, 2] x) => (float[N, 2] y) {
+            m = ReduceMax(x) d = Sub(x, m) e = Exp(d) s = ReduceMean<axes = [1]>(e) y = Div(e, s) }""",
+        "batch mates",
+    ),
     "blind": ("g (float[N, 2] x) => (float[N, 2] y) { y = Sub(x, x) }", "could not be checked"),
 }
 # Rows whose first value is 100 or more are dropped, which no made-up sample shows.

@@ -17,6 +17,7 @@ Run = Callable[[Tensors], Outputs]
 # Relative to the largest output. The first separates rounding from dependence on real fp32 models.
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-4, 1e-2
 _MOST_REAL_SAMPLES = 2
+_MAGNIFICATION = 1000
 
 
 def why_never(description: Description) -> str | None:
@@ -58,10 +59,32 @@ def why_not(run: Run, description: Description, real: Sequence[Tensors], precisi
         together = run(merge(samples))
     except OarlockError:
         return "Samples that run alone fail when they run together."
-    shares = split(together, description.outputs, [merge_key(sample)[0] for sample in samples])
+    counts = [merge_key(sample)[0] for sample in samples]
+    shares = split(together, description.outputs, counts)
     if shares is None:
         return "An output does not have one row for each input row."
-    return _dependence(alone, shares, precision)
+    if reason := _dependence(alone, shares, precision):
+        return reason
+    # A batch-wide term can cancel for tame values, as the maximum in a hand-written softmax does.
+    if outlier := _magnified(description.inputs, samples[0]):
+        with suppress(OarlockError):  # A batch that raises or loses rows is taken apart at run time.
+            if shares := split(run(merge([outlier, *samples[1:]])), description.outputs, counts):
+                return _dependence(alone, [alone[0], *shares[1:]], precision)
+    return None
+
+
+def _magnified(inputs: Sequence[InputSpec], sample: Tensors) -> Tensors | None:
+    """Only the largest float input grows: a small one beside it is often a size or a scale factor."""
+    floats = {
+        spec.name: array
+        for spec in inputs
+        if isinstance(array := sample[spec.name], np.ndarray) and array.dtype.kind == "f"
+    }
+    name = max(floats, key=lambda name: floats[name].size, default=None)
+    if name is None or any(spec.name == name and spec.range for spec in inputs):
+        return None
+    with np.errstate(over="ignore"):
+        return {**sample, name: floats[name] * _MAGNIFICATION}
 
 
 def _unlike_samples(inputs: Sequence[InputSpec], real: Sequence[Tensors]) -> list[Tensors]:
