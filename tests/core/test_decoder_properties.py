@@ -114,6 +114,15 @@ def test_coo_in_any_order_equals_a_scatter_add(data, spec, dims):
     assert decode(text, spec).tolist() == expected.tolist()
 
 
+def test_dense_data_for_a_sparse_input_is_limited_at_the_size_of_its_indices():
+    source = SparseSource("i", "int64", False, dims=3, max_samples=1)
+    signature = Signature([InputSpec("x", "float32", (-1, 300, 300), sparse=source)], [])
+    limit = Limit(1 << 20, "--flag")
+    assert signature.bind({"x": np.eye(300, dtype=np.float32)[None]}, limit)["x"].nnz == 300
+    with pytest.raises(TooLarge, match="its indices"):
+        signature.bind({"x": np.ones((1, 300, 300), np.float32)}, limit)
+
+
 def test_a_grid_past_int64_is_still_sorted_and_merged():
     side = 1 << 40
     source = SparseSource("i", "int64", False, dims=3, max_samples=1)

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 
 from oarlock.registry.scan import Scanner
@@ -150,3 +151,13 @@ def test_the_shipped_models_are_all_ready_and_small(examples):
     }
     assert all(any((path / "golden").iterdir()) for path in MODELS.iterdir())
     assert sum(path.stat().st_size for path in MODELS.rglob("*") if path.is_file()) < 5_000_000
+
+
+def test_a_version_that_drops_its_golden_cases_is_logged(tmp_path):
+    onnx_models.scale(tmp_path / "m")
+    (tmp_path / "m/golden").mkdir()
+    np.savez(tmp_path / "m/golden/known.npz", x=[[1, 2, 3]], y=[[2, 4, 6]])
+    with Server(tmp_path, "--poll-seconds", 0.05) as server:
+        assert "no golden cases" not in server.log
+        onnx_models.scale(tmp_path / "m/2", factor=3)
+        server.wait_for_log("m version 2 went live with no golden cases")

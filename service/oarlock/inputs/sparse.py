@@ -1,5 +1,9 @@
 """Checks for a sparse input, which takes COO, dense data, or the graph's two raw tensors."""
 
+from math import prod
+
+import numpy as np
+
 from oarlock.errors import InvalidInput, TooLarge
 from oarlock.inputs.casting import cast
 from oarlock.inputs.coo import canonical, read_indices, with_sparse_dims
@@ -47,7 +51,10 @@ def bind_sparse(tensor: Tensor, spec: InputSpec, source: SparseSource, limit: Li
                 f"or the raw tensor {source.indices!r} beside these values."
             )
         _check_samples(tensor.shape, spec, source)
-        coo = Coo.from_dense(cast(tensor, dtype), source.dims)
+        dense = cast(tensor, dtype)
+        most_sites = min(int(np.count_nonzero(dense)), prod(dense.shape[: source.dims]))
+        limit.check(most_sites * source.dims * 8, "its indices")
+        coo = Coo.from_dense(dense, source.dims)
     if spec.range:
         check_range(coo.values, spec.range)
     if source.max_points is not None and coo.nnz > source.max_points:

@@ -17,6 +17,10 @@ _PREFERENCE = {"ready": 4, "loading": 3, "failed": 2, "draining": 1, "stopped": 
 _NOT_STARTED = "The server has not looked for its models yet; it does so when the app's lifespan starts."
 
 
+def _is_gated(entry: Entry) -> bool:
+    return entry.served is not None and bool(entry.served.report.golden)
+
+
 class Registry:
     def __init__(self, scanner: Scanner, opener: Opener, metrics: Metrics) -> None:
         self.watchers: set[Callable[[], None]] = set()
@@ -178,6 +182,12 @@ class Registry:
         self._publish(name)
 
     def _changed(self, entry: Entry) -> None:
+        if entry.phase == "ready" and not _is_gated(entry) and any(map(_is_gated, self._entries[entry.name])):
+            log.warning(
+                "%s version %s went live with no golden cases, though another of its versions has some.",
+                entry.name,
+                entry.version,
+            )
         if entry.phase == "ready" and not entry.source.pipeline:
             # A pipeline that has failed, or is about to, may have lacked this model.
             for other in list(self.entries()):
