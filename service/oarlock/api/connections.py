@@ -1,4 +1,4 @@
-"""The guards that uvicorn lacks, for the times when no handler attends a connection."""
+"""uvicorn's connection, with the guards that it lacks for the times when no handler attends it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,14 +9,40 @@ from oarlock.limits import MIB
 
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _MAX_HEAD_BYTES = MIB  # Generous, since a read that ends in one request's head may begin in another's body.
+_CROWD = 16
 
 
 class Connection(HttpToolsProtocol):
-    """The parser would keep a request's head in memory however long it grew."""
-
     head_bytes = 0
+    _held_reply = b""
+
+    def write_reply(self, reply: bytes) -> None:
+        """In a crowd it waits one turn of the loop, which no later request on this connection overtakes.
+
+        A batch's replies then leave one after another. Going in and out of the kernel between handlers
+        instead costs a small model an eighth of its throughput.
+        """
+        if len(self.tasks) < _CROWD:
+            self.transport.write(reply)
+        else:
+            self._held_reply = reply
+            self.loop.call_soon(self._write_held_reply)
+
+    def _write_held_reply(self) -> None:
+        reply, self._held_reply = self._held_reply, b""
+        if reply and not self.transport.is_closing():
+            self.transport.write(reply)
+
+    def shutdown(self) -> None:
+        self._write_held_reply()
+        super().shutdown()
+
+    def send_400_response(self, msg: str) -> None:
+        self._write_held_reply()
+        super().send_400_response(msg)
 
     def data_received(self, data: bytes) -> None:
+        """The parser would keep a request's head in memory however long it grew."""
         HttpToolsProtocol.data_received(self, data)
         if self.cycle is not None and self.cycle.scope is self.scope:
             self.head_bytes = 0

@@ -8,6 +8,8 @@ connection in an unusual state takes the ASGI way.
 from starlette.types import Send
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
+from oarlock.api.connections import Connection
+
 CLOSE = (b"connection", b"close")
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n\r\n%b"
 
@@ -25,7 +27,12 @@ def send_at_once(send: Send, content_type: bytes, headers: list[tuple[bytes, byt
         or CLOSE in headers
     ):
         return False
-    cycle.transport.write(_HEAD % (content_type, len(body), b"\r\n".join(map(b": ".join, headers)), body))
+    reply = _HEAD % (content_type, len(body), b"\r\n".join(map(b": ".join, headers)), body)
+    connection = cycle.transport.get_protocol()
+    if type(connection) is Connection:
+        connection.write_reply(reply)
+    else:
+        cycle.transport.write(reply)
     cycle.response_started = cycle.response_complete = True
     cycle.message_event.set()
     cycle.on_response()

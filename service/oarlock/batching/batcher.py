@@ -17,6 +17,7 @@ from oarlock.workers.worker import Worker
 # Behind a run this short, the next batch is sent early, so that the worker never waits for the front.
 # Behind a longer one the gain is nil, and a batch that has been sent cannot be withdrawn.
 _SHORT_RUN_SECONDS = 0.1
+_TRIFLING_RUN_SECONDS = 0.0005
 
 
 class Job(Queued):
@@ -48,6 +49,7 @@ class Batcher:
         self._stats = stats
         self._loop = asyncio.get_running_loop()
         self._dispatch_is_planned = False
+        self._expects_lone_request = False
         self._deadlines = Alarm(self._expire)
         self._end_of_wait = Alarm(self._dispatch)
 
@@ -64,7 +66,11 @@ class Batcher:
         job = self._job(tensors, ticket)
         self.queue.add(job)
         self._deadlines.no_later_than(ticket.deadline)
-        if not self._dispatch_is_planned:
+        if self._expects_lone_request:
+            # Waiting a turn of the loop for others costs more than a wrong guess does.
+            self._expects_lone_request = False
+            self._dispatch()
+        elif not self._dispatch_is_planned:
             # Requests that arrived together leave together.
             self._dispatch_is_planned = True
             self._loop.call_soon(self._planned_dispatch)
@@ -166,6 +172,7 @@ class Batcher:
         rows = [job.rows for job in batch]
         self._stats.inference_seconds.observe(seconds)
         self._stats.batch_size.observe(sum(rows))
+        self._expects_lone_request = len(rows) == 1 and seconds < _TRIFLING_RUN_SECONDS
         if isinstance(result, OarlockError):
             self._blame(batch, result)
         elif (shares := split(result, self._outputs, rows)) is None:

@@ -11,12 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oarlock.allocator import reuse_freed_memory
+from oarlock.workers.frames import Front
 
 _PR_SET_PDEATHSIG = 1
 
 
 @contextmanager
-def connect() -> Iterator[socket.socket]:
+def connect() -> Iterator[Front]:
     """The socket to the front. The block ends quietly when the front closes it."""
     descriptor, front = map(int, sys.argv[1:])
     if sys.platform == "linux":
@@ -32,4 +33,4 @@ def connect() -> Iterator[socket.socket]:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with socket.socket(fileno=descriptor) as connection, suppress(ConnectionError, EOFError):
         connection.set_inheritable(False)
-        yield connection
+        yield Front(connection)

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from io import BufferedReader, FileIO
 from itertools import count, pairwise
 from math import prod
 from typing import Any
@@ -10,11 +11,12 @@ import numpy as np
 import orjson
 
 from oarlock.codecs.raw import bytes_of
-from oarlock.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensor, Tensors
+from oarlock.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensors
 
 Header = dict[str, Any]
 Frame = tuple[Header, dict[str, Any]]
 Pieces = list[bytes | memoryview]
+_Place = tuple[str, tuple[int, ...], Any]
 
 PREFIX = struct.Struct("<QQ")
 """The length of the header, and of the header and the arrays together."""
@@ -25,48 +27,45 @@ _MANY_STRINGS_BYTES = 1 << 20
 
 
 def pack(header: Header, tensors: Tensors) -> Pieces:
-    payload = _Payload()
-    header["tensors"] = {name: payload.add_tensor(tensor) for name, tensor in tensors.items()}
+    pieces: Pieces = []
+    places = header["tensors"] = {}
+    size = 0
+    for name, tensor in tensors.items():
+        if isinstance(tensor, Coo):
+            indices, size = _add_array(pieces, size, tensor.indices)
+            values, size = _add_array(pieces, size, tensor.values)
+            places[name] = ("coo", tensor.shape, (indices, values))
+        else:
+            places[name], size = _add_array(pieces, size, tensor)
     text = orjson.dumps(header)
     text += b" " * (-len(text) % _ALIGNMENT)
-    pieces: Pieces = [PREFIX.pack(len(text), len(text) + payload.size) + text, *payload.pieces]
-    return [b"".join(pieces)] if payload.size < _COPY_BYTES else pieces
+    pieces.insert(0, PREFIX.pack(len(text), len(text) + size) + text)
+    return [b"".join(pieces)] if size < _COPY_BYTES else pieces
 
 
-class _Payload:
-    __slots__ = ("pieces", "size")
-
-    def __init__(self) -> None:
-        self.pieces: Pieces = []
-        self.size = 0
-
-    def add_tensor(self, tensor: Tensor) -> list[Any]:
-        if isinstance(tensor, Coo):
-            return ["coo", tensor.shape, [self.add_array(tensor.indices), self.add_array(tensor.values)]]
-        return self.add_array(tensor)
-
-    def add_array(self, array: Array) -> list[Any]:
-        name = DTYPE_NAMES[array.dtype]
-        if name == "string":
-            flat, edges = array.ravel(), [self.size]
-            for at in range(0, len(flat), _STRINGS_A_STEP):
-                self.pieces.append(orjson.dumps(flat[at : at + _STRINGS_A_STEP].tolist()))
-                edges.append(edges[-1] + len(self.pieces[-1]))
-            self.size = edges[-1]
-            return [name, array.shape, edges]
-        if padding := -self.size % _ALIGNMENT:
-            self.pieces.append(bytes(padding))
-        offset = self.size + padding
-        self.pieces.append(array.tobytes() if array.nbytes < _COPY_BYTES else bytes_of(array))
-        self.size = offset + array.nbytes
-        return [name, array.shape, offset]
+def _add_array(pieces: Pieces, size: int, array: Array) -> tuple[_Place, int]:
+    """Returns where the array lies among the pieces, and their new size."""
+    name = DTYPE_NAMES[array.dtype]
+    if name == "string":
+        flat, edges = array.ravel(), [size]
+        for at in range(0, len(flat), _STRINGS_A_STEP):
+            pieces.append(orjson.dumps(flat[at : at + _STRINGS_A_STEP].tolist()))
+            edges.append(edges[-1] + len(pieces[-1]))
+        return (name, array.shape, edges), edges[-1]
+    if padding := -size % _ALIGNMENT:
+        pieces.append(bytes(padding))
+    data = array.tobytes() if array.nbytes < _COPY_BYTES else bytes_of(array)
+    pieces.append(data)
+    return (name, array.shape, size + padding), size + padding + len(data)
 
 
 def unpack(body: memoryview, header_size: int) -> Frame:
     """The arrays are views of `body`, which is the frame without its prefix."""
     header = orjson.loads(body[:header_size])
-    payload = body[header_size:]
-    return header, {name: _tensor(payload, *place) for name, place in header.pop("tensors").items()}
+    payload, tensors = body[header_size:], header.pop("tensors")
+    for name, (kind, shape, where) in tensors.items():
+        tensors[name] = _tensor(payload, kind, shape, where)
+    return header, tensors
 
 
 def _tensor(payload: memoryview, kind: str, shape: list[int], where: Any) -> Any:
@@ -77,7 +76,7 @@ def _tensor(payload: memoryview, kind: str, shape: list[int], where: Any) -> Any
         for at, (start, end) in zip(count(0, _STRINGS_A_STEP), pairwise(where)):
             strings[at : at + _STRINGS_A_STEP] = orjson.loads(payload[start:end])
         return strings.reshape(shape)
-    return np.frombuffer(payload, DTYPES[kind], prod(shape), where).reshape(shape)
+    return np.ndarray(shape, DTYPES[kind], payload, where)
 
 
 def is_slow_to_pack(tensors: Tensors) -> bool:
@@ -97,22 +96,25 @@ def new_buffer(size: int) -> memoryview:
     return np.empty(size, np.uint8).data
 
 
-def read_frame(connection: socket.socket) -> Frame:
-    """Blocks, so it is for children. Raises `EOFError` once the front has gone."""
-    header_size, size = PREFIX.unpack(_read(connection, memoryview(bytearray(PREFIX.size))))
-    return unpack(_read(connection, new_buffer(size)), header_size)
+class Front:
+    """The socket from a child's side, where calls block."""
 
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        # Buffered, so that a small frame takes one system call.
+        self._reader = BufferedReader(FileIO(connection.fileno(), closefd=False))
 
-def _read(connection: socket.socket, buffer: memoryview) -> memoryview:
-    filled = 0
-    while filled < len(buffer):
-        received = connection.recv_into(buffer[filled:], 0, socket.MSG_WAITALL)
-        if not received:
+    def read(self) -> Frame:
+        """Raises `EOFError` once the front has gone."""
+        prefix = self._reader.read(PREFIX.size)
+        if len(prefix) < PREFIX.size:
             raise EOFError
-        filled += received
-    return buffer
+        header_size, size = PREFIX.unpack(prefix)
+        body = new_buffer(size)
+        if self._reader.readinto(body) < size:
+            raise EOFError
+        return unpack(body, header_size)
 
-
-def write_frame(connection: socket.socket, header: Header, tensors: Tensors) -> None:
-    for piece in pack(header, tensors):
-        connection.sendall(piece)
+    def write(self, header: Header, tensors: Tensors) -> None:
+        for piece in pack(header, tensors):
+            self._connection.sendall(piece)

@@ -1,6 +1,5 @@
 """A process that reads large JSON bodies, since the parsers hold the GIL."""
 
-import socket
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from oarlock.errors import InvalidInput, OarlockError, TooLarge
 from oarlock.limits import Limit
 from oarlock.tensors import Array, stored_bytes
 from oarlock.workers.child_side import connect
-from oarlock.workers.frames import read_frame, write_frame
+from oarlock.workers.frames import Front
 
 _NARROW_INTEGERS = (np.int8, np.int16, np.int32)
 _LONG_TEXT = 1000  # Such as base64. As bytes, it spares the front parsing it a second time.
@@ -18,8 +17,8 @@ _LONG_TEXT = 1000  # Such as base64. As bytes, it spares the front parsing it a 
 Found = list[tuple[Path, Array | InvalidInput | str]]
 
 
-def _read_next(connection: socket.socket, reader: JsonReader) -> None:
-    header, tensors = read_frame(connection)
+def _read_next(front: Front, reader: JsonReader) -> None:
+    header, tensors = front.read()
     found: Found = []
     try:
         document = _without_tensors(
@@ -35,10 +34,10 @@ def _read_next(connection: socket.socket, reader: JsonReader) -> None:
             if isinstance(fault, OarlockError)
             else TooLarge("There is too little memory to read this body.")
         )
-        write_frame(connection, {"code": error.code, "error": str(error)}, {})
+        front.write({"code": error.code, "error": str(error)}, {})
         return
     places = [(path, type(item).__name__) for path, item in found]
-    write_frame(connection, {"document": document, "places": places}, arrays)
+    front.write({"document": document, "places": places}, arrays)
 
 
 def _without_tensors(node: Any, path: Path, found: Found) -> Any:
@@ -70,7 +69,7 @@ def _narrowed(array: Array) -> Array:
 
 
 if __name__ == "__main__":
-    with connect() as front:
+    with connect() as connection:
         json_reader = JsonReader()
         while True:
-            _read_next(front, json_reader)
+            _read_next(connection, json_reader)

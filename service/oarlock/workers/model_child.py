@@ -2,7 +2,6 @@
 
 import gc
 import os
-import socket
 import sys
 from time import perf_counter
 
@@ -11,28 +10,28 @@ from oarlock.checks.loading import check_model
 from oarlock.errors import LoadError, ModelError, OarlockError
 from oarlock.tensors import Tensors
 from oarlock.workers.child_side import connect
-from oarlock.workers.frames import read_frame, write_frame
+from oarlock.workers.frames import Front
 from oarlock.workers.messages import ORDER, REPORT, Order
 
 
-def main(connection: socket.socket) -> None:
-    order = ORDER.validate_json(read_frame(connection)[0]["order"])
+def main(front: Front) -> None:
+    order = ORDER.validate_json(front.read()[0]["order"])
     try:
         model = Model(order.spec)
         report, sample = check_model(model, order.spec.manifest, order.folder / "golden")
     except Exception as error:
         unforeseen = f"The model could not be loaded: {type(error).__name__}: {summarize(error)}"
         message = str(error) if isinstance(error, LoadError) else unforeseen
-        write_frame(connection, {"error": _without_paths(message, order)}, {})
+        front.write({"error": _without_paths(message, order)}, {})
         return
-    write_frame(connection, {"report": REPORT.dump_json(report).decode()}, sample)
+    front.write({"report": REPORT.dump_json(report).decode()}, sample)
     gc.freeze()
     while True:
-        _run_next(connection, model, order, sample if report.warmed_up else None)
+        _run_next(front, model, order, sample if report.warmed_up else None)
 
 
-def _run_next(connection: socket.socket, model: Model, order: Order, sample: Tensors | None) -> None:
-    header, tensors = read_frame(connection)
+def _run_next(front: Front, model: Model, order: Order, sample: Tensors | None) -> None:
+    header, tensors = front.read()
     started = perf_counter()
     try:
         outputs = model.run(tensors)
@@ -45,9 +44,9 @@ def _run_next(connection: socket.socket, model: Model, order: Order, sample: Ten
         }
         if header["lone"] and sample is not None and isinstance(error, ModelError):
             _exit_if_broken(model, sample)
-        write_frame(connection, reply, {})
+        front.write(reply, {})
     else:
-        write_frame(connection, {"seconds": perf_counter() - started}, outputs)
+        front.write({"seconds": perf_counter() - started}, outputs)
 
 
 def _exit_if_broken(model: Model, sample: Tensors) -> None:
@@ -66,5 +65,5 @@ def _without_paths(message: str, order: Order) -> str:
 
 
 if __name__ == "__main__":
-    with connect() as front:
-        main(front)
+    with connect() as connection:
+        main(connection)
