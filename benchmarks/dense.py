@@ -68,7 +68,7 @@ def measure_load(name, wanted_servers, scratch, seconds, rounds):
             if server == "paddle":
                 # oneDNN's speed per row rises or falls with the batch, so the bar is the best of several.
                 for rows in LOOP_ROWS:
-                    contenders.append(({**label, "rows": rows}, partial(_loop, model, rows, seconds / 2)))
+                    contenders.append(({**label, "rows": rows}, partial(_loop, model, rows, seconds)))
             else:
                 with blaming(server):
                     load = _warm_load(stack, server, model, workload)

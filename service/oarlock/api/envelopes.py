@@ -1,13 +1,14 @@
 """What the protocols' JSON bodies share. Pydantic checks the envelope, and never a tensor's elements."""
 
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from oarlock.errors import InvalidInput, quote, suggest
 from oarlock.yaml_files import explain
 
-Envelope = TypeVar("Envelope", bound=BaseModel)
+Envelope = TypeVar("Envelope")
 
 
 def _as_text(value: Any) -> Any:
@@ -19,17 +20,21 @@ def _as_text(value: Any) -> Any:
 TextOrNumber = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | int)]
 
 
-def read_envelope(document: Any, schema: type[Envelope]) -> Envelope:
+def read_envelope(document: Any, schema: TypeAdapter[Envelope]) -> Envelope:
     if not isinstance(document, dict):
         raise InvalidInput("The body must be a JSON object.")
     try:
-        envelope: Envelope = schema.__pydantic_validator__.validate_python(document)
+        envelope: Envelope = schema.validator.validate_python(document)
     except ValidationError as error:
         unknown = next((p["loc"] for p in error.errors() if p["type"] == "extra_forbidden"), None)
         if unknown:
             key = str(unknown[-1])
-            raise InvalidInput(
-                f"The body has an unknown key {quote(key)}; {suggest(key, schema.model_fields)}"
-            ) from None
+            hint = suggest(key, _keys(schema))
+            raise InvalidInput(f"The body has an unknown key {quote(key)}; {hint}") from None
         raise InvalidInput(f"In the body, {explain(error)}") from None
     return envelope
+
+
+@cache
+def _keys(schema: TypeAdapter[Any]) -> list[str]:
+    return list(schema.json_schema()["properties"])

@@ -1,7 +1,7 @@
 """One HTTP request and its reply on a hot route, in plain ASGI."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from time import monotonic
 from typing import Any, Literal
 
@@ -117,12 +117,11 @@ class Exchange:
             )
             await self.send({"type": "http.response.body", "body": body})
 
-    async def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> None:
+    def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> Awaitable[None]:
         """A large document is written as it is sent, so its text is never all in memory."""
         if tensor_bytes <= _SMALL_BYTES:
-            await self.reply(write_json(document, bare_nan))
-        else:
-            await self.stream(json_pieces(document, bare_nan))
+            return self.reply(write_json(document, bare_nan))
+        return self.stream(json_pieces(document, bare_nan))
 
     async def stream(
         self, pieces: Iterable[bytes | memoryview], content_type: bytes = JSON, length: int | None = None

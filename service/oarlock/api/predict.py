@@ -5,6 +5,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from oarlock.api.envelopes import read_envelope
 from oarlock.api.exchange import Exchange
 from oarlock.api.gateway import Handler
@@ -23,6 +25,7 @@ from oarlock.tensors import Tensor
 
 # Where the inputs follow the model's name at once, a full queue is known before they are read.
 _LEADING_MODEL = re.compile(rb'\s*\{\s*"model"\s*:\s*"([^"\\]*)"\s*,\s*"inputs?"')
+_PREDICT_REQUEST = TypeAdapter(PredictRequest)
 
 
 class Predict:
@@ -49,7 +52,7 @@ class Predict:
         body = await exchange.read_body(engine.body_limit, refuse_early)
         files: Files | None = None
         if _is_json(headers.get(b"content-type")):
-            request = read_envelope(await self._json.read(body, self._rules), PredictRequest)
+            request = read_envelope(await self._json.read(body, self._rules), _PREDICT_REQUEST)
             if query:
                 merge_query(request, query)
             signature = engine.route(call, request.model, request.version).signature

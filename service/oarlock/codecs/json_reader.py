@@ -24,6 +24,7 @@ _SMALL_BYTES = 2500  # Below this, orjson's lists cost less than simdjson's set-
 _ANY_WAY_BYTES = 128 << 10
 _QUICK_BYTES = 4 << 20
 _QUICK_LISTS = 30_000
+_NUMPY_COUNT_BYTES = 32 << 10
 _COUNT_STEP = 256 << 10
 _BRACKET = np.array(ord("["), np.uint8)
 _ENVELOPE_NODES = 20_000
@@ -60,7 +61,7 @@ class JsonReader:
         size = len(body)
         if size < _SMALL_BYTES:
             document = _parse(body, rules)
-            if body.count(b"[") + body.count(b"{") <= rules.max_depth:
+            if size - len(body.replace(b"[", b"").replace(b"{", b"")) <= rules.max_depth:
                 return document
             return _Walk(rules).lists(document, ())
         if quick and size > _QUICK_BYTES:
@@ -89,7 +90,9 @@ class JsonReader:
 
 
 def _count_lists(body: bytes) -> int:
-    """NumPy counts eight times as fast as `bytes.count`, and in steps its work stays in the cache."""
+    """Both ways are several times as fast as `bytes.count`. In steps, NumPy's work stays in the cache."""
+    if len(body) < _NUMPY_COUNT_BYTES:
+        return len(body) - len(body.replace(b"[", b""))
     octets = np.frombuffer(body, np.uint8)
     count = 0
     for at in range(0, len(body), _COUNT_STEP):

@@ -28,7 +28,7 @@ def write_json(document: Any, bare_nan: bool = False) -> bytes:
     """For a small document. NaN and the infinities are strings, or with `bare_nan` the bare tokens."""
     try:
         text = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS)
-        # orjson writes what is not finite as null. On bytes, `in` first fails to read an integer, which is slow.
+        # orjson writes what is not finite as null. On short bytes, `find` is much faster than `in`.
         if text.find(b"null") < 0 and text.find(_DOUBLY_ROUNDED) < 0:
             return text
     except orjson.JSONEncodeError:

@@ -10,7 +10,7 @@ from oarlock.api.envelopes import read_envelope
 from oarlock.api.exchange import Exchange
 from oarlock.api.gateway import Handler
 from oarlock.api.v2.rest_reply import binary_outputs, reply
-from oarlock.api.v2.rest_schema import InferRequest, InputTensor
+from oarlock.api.v2.rest_schema import INFER_REQUEST, InferRequest, InputTensor
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import array_of, shaped
@@ -56,11 +56,12 @@ class RestInfer:
         if json_size == 0:
             request = _implied_request(signature, len(raw))
         else:
-            request = read_envelope(await self._json.read(body, self._rules), InferRequest)
-        timeout_ms = schedule(call, request.parameters) if request.parameters else None
-        binary = binary_outputs(request, signature) if request.parameters or request.outputs else ()
+            request = read_envelope(await self._json.read(body, self._rules), INFER_REQUEST)
+        parameters, asked = request.get("parameters"), request.get("outputs")
+        timeout_ms = schedule(call, parameters) if parameters else None
+        binary = binary_outputs(parameters or {}, asked, signature) if parameters or asked else ()
 
-        tensors, thread_bytes = request.inputs, THREAD_BYTES
+        tensors, thread_bytes = request["inputs"], THREAD_BYTES
         if raw and (strings := [tensor["shape"] for tensor in tensors if tensor["datatype"] == "BYTES"]):
             check_strings(strings, engine.tensor_limit)
             thread_bytes = SLOW_THREAD_BYTES
@@ -72,8 +73,8 @@ class RestInfer:
         tensors.clear()
         del body, raw
 
-        wanted = [output["name"] for output in request.outputs] if request.outputs else None
-        await reply(exchange, request.id, await engine.infer(call, given, wanted, timeout_ms), binary)
+        wanted = [output["name"] for output in asked] if asked else None
+        await reply(exchange, request.get("id"), await engine.infer(call, given, wanted, timeout_ms), binary)
 
 
 def _read_length(stated: bytes) -> int:
@@ -100,7 +101,7 @@ def _implied_request(signature: Signature, size: int) -> InferRequest:
     tensor = InputTensor(
         name=spec.name, datatype=DATATYPES[dtype], shape=shape, parameters={"binary_data_size": size}
     )
-    return InferRequest(id=None, inputs=[tensor], outputs=None, parameters={"binary_data_output": True})
+    return InferRequest(inputs=[tensor], parameters={"binary_data_output": True})
 
 
 def _read_inputs(tensors: list[InputTensor], raw: memoryview) -> dict[str, Tensor]:

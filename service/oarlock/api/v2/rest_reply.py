@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from oarlock.api.exchange import JSON, Exchange
-from oarlock.api.v2.rest_schema import InferRequest
+from oarlock.api.v2.rest_schema import WantedOutput
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, Parameters, refuse_unsupported
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.codecs.v2_tensors import DATATYPES, write_raw
@@ -21,12 +21,14 @@ _BINARY = b"application/octet-stream"
 _WINDOW_BITS = {b"gzip": 16 + zlib.MAX_WBITS, b"deflate": zlib.MAX_WBITS}
 
 
-def binary_outputs(request: InferRequest, signature: Signature) -> Collection[str]:
-    default = _flag(request.parameters or {}, "binary_data_output", False)
-    if not request.outputs:
+def binary_outputs(
+    common: Parameters, asked: list[WantedOutput] | None, signature: Signature
+) -> Collection[str]:
+    default = _flag(common, "binary_data_output", False)
+    if not asked:
         return signature.outputs if default else ()
     names = set()
-    for output in request.outputs:
+    for output in asked:
         parameters = output.get("parameters") or {}
         refuse_unsupported(parameters)
         if _flag(parameters, "binary_data", default):

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from starlette.requests import ClientDisconnect
 
 from oarlock.api.envelopes import Envelope, read_envelope
@@ -36,6 +36,9 @@ class IndexRequest(BaseModel):
 
 class ControlRequest(BaseModel):
     parameters: dict[str, Any] | None = None
+
+
+_CONTROL_REQUEST, _INDEX_REQUEST = TypeAdapter(ControlRequest), TypeAdapter(IndexRequest)
 
 
 def router(core: Core) -> APIRouter:
@@ -97,7 +100,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> N
 
     async def admin_parameters(request: Request) -> dict[str, Any]:
         keys.check_admin(request.headers.get("authorization", "").encode("latin-1"))
-        return (await _read_body(request, core, ControlRequest)).parameters or {}
+        return (await _read_body(request, core, _CONTROL_REQUEST)).parameters or {}
 
     @routes.post(
         "/repository/index",
@@ -106,7 +109,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> N
         openapi_extra={"requestBody": index_body},
     )
     async def index(request: Request) -> list[Document]:
-        return catalog.index((await _read_body(request, core, IndexRequest)).ready)
+        return catalog.index((await _read_body(request, core, _INDEX_REQUEST)).ready)
 
     @routes.post(
         f"/repository{_MODEL}/load",
@@ -127,7 +130,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> N
         return {"name": name, "unload": True}
 
 
-async def _read_body(request: Request, core: Core, schema: type[Envelope]) -> Envelope:
+async def _read_body(request: Request, core: Core, schema: TypeAdapter[Envelope]) -> Envelope:
     """It may be empty."""
     body, seconds = b"", core.settings.stall_timeout_seconds
     try:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, with_config
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, WithJsonSchema, with_config
 from typing_extensions import TypedDict
 
 from oarlock.api.envelopes import TextOrNumber
@@ -16,7 +16,7 @@ Elements = Annotated[Any, WithJsonSchema({"type": "array", "items": {}})]
 Size = Annotated[int, Field(ge=0)]
 
 
-# The tensors are typed dictionaries, because a pydantic model for each costs a microsecond more.
+# Typed dictionaries, because each pydantic model costs a request a microsecond more.
 @with_config(ConfigDict(strict=True))
 class InputTensor(TypedDict):
     name: str
@@ -34,15 +34,18 @@ class WantedOutput(TypedDict):
     parameters: NotRequired[Annotated[dict[str, Any] | None, Field(description="`binary_data`.")]]
 
 
-class InferRequest(BaseModel):
-    model_config = ConfigDict(strict=True)
+_PARAMETERS = "`timeout` in microseconds, `priority` (1 is the highest), `binary_data_output`."
 
-    id: TextOrNumber | None = Field(None, description="Returned as it is.")
+
+@with_config(ConfigDict(strict=True))
+class InferRequest(TypedDict):
+    id: NotRequired[Annotated[TextOrNumber | None, Field(description="Returned as it is.")]]
     inputs: list[InputTensor]
-    outputs: list[WantedOutput] | None = Field(None, description="The default is all.")
-    parameters: dict[str, Any] | None = Field(
-        None, description="`timeout` in microseconds, `priority` (1 is the highest), `binary_data_output`."
-    )
+    outputs: NotRequired[Annotated[list[WantedOutput] | None, Field(description="The default is all.")]]
+    parameters: NotRequired[Annotated[dict[str, Any] | None, Field(description=_PARAMETERS)]]
+
+
+INFER_REQUEST = TypeAdapter(InferRequest)
 
 
 class OutputTensor(BaseModel):
@@ -73,7 +76,7 @@ def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
 
 
 def _operation(path: str, summary: str, **examples: str) -> dict[str, Any]:
-    schema = InferRequest.model_json_schema()
+    schema = INFER_REQUEST.json_schema()
     image = {"name": "image", "datatype": "FP32", "shape": [1, 1, 2, 2], "data": [0.1, 0.2, 0.3, 0.4]}
     content = {
         "application/json": {"schema": _inlined(schema, schema["$defs"]), "example": {"inputs": [image]}},
