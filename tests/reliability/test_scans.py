@@ -34,7 +34,7 @@ class Stepped:
         self.loads.append(word := source.files.graph.read_text())
         if word == "broken":
             raise LoadError("It is broken.")
-        report = SimpleNamespace(description=SimpleNamespace(notes=()))
+        report = SimpleNamespace(description=SimpleNamespace(notes=()), golden=())
         yield SimpleNamespace(word=word, report=report, trouble=lambda: None)
 
     def scan(self, times=1):
