@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 from PIL import Image
 from scipy import special
 
+from oarlock import Settings, create_app
 from support import downloads, onnx_models
 from support.server import MODELS, Server, wait_for
 
@@ -192,6 +194,30 @@ def test_a_pipeline_follows_its_model(tmp_path):
         shutil.rmtree(tmp_path / "scale")
         assert "step 1 (scale): " in state_becomes("twice", "failed")["error"]
         assert server.http.get("/readyz").status_code == 503
+
+
+def test_a_pipeline_recovers_from_a_check_that_broke(tmp_path, monkeypatch):
+    def ask():
+        return client.post("/predict", json={"model": "once", "input": [[1, 1, 1]], "timeout_ms": 5000})
+
+    def publish(version):
+        onnx_models.scale(models / "scale" / ".next", factor=version)
+        (models / "scale" / ".next").rename(models / "scale" / str(version))
+
+    models = tmp_path / "models"
+    publish(1)
+    write_pipeline(models / "once", "steps: [{model: scale}]")
+    app = create_app(Settings(path=models, cache_dir=tmp_path / "cache", poll_seconds=0.05))
+    with TestClient(app) as client:
+        wait_for(lambda: ask().status_code == 200)
+        with monkeypatch.context() as patch:
+            patch.setattr("oarlock.pipelines.pipeline.read_cases", lambda *_: 1 / 0)
+            publish(2)
+            wait_for(lambda: ask().status_code != 200)
+            assert "failed while checking it" in ask().json()["error"]
+        publish(3)
+        wait_for(lambda: ask().status_code == 200)
+        assert ask().json()["outputs"]["y"]["data"] == [[3, 3, 3]]
 
 
 def test_the_shipped_pipeline_matches_pytorch_to_three_decimals(examples):

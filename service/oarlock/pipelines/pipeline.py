@@ -106,6 +106,9 @@ class Pipeline:
             except LoadError as error:
                 self._problem = str(error)
                 log.error("Pipeline %s cannot answer. %s", self._source.name, error)
+            except Exception:
+                self._problem = "The server failed while checking it; its log has the details."
+                log.exception("Pipeline %s cannot answer.", self._source.name)
             self._check_ended.set()
             self._check_ended = asyncio.Event()
 
@@ -117,7 +120,7 @@ class Pipeline:
                 await self._adopt(Plan(self._file, self._ops, self._ready_entries(), self._source.manifest))
             except Outdated:
                 continue
-            except LoadError:
+            except Exception:
                 self._checked = versions
                 raise
             self._checked, self._problem = versions, None
