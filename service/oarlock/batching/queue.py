@@ -82,6 +82,8 @@ class Queue(Generic[Item]):
         """The next batch, which is empty if nothing is due."""
         if self._retries:
             batch = self._retries.popleft()
+        elif self.depth == 1 and not self.limits.wait_seconds:
+            batch = [*self._lanes.popitem()[1]]  # A lone caller should not pay for choosing.
         else:
             due = [
                 lane

@@ -213,7 +213,10 @@ class Child(asyncio.BufferedProtocol):
             else:
                 self.on_frame(unpack(body, header_size))
             start = end
-        self._move_to(self._scratch, start)
+        if start == self._filled:
+            self._buffer, self._filled = self._scratch, 0
+        else:
+            self._move_to(self._scratch, start)
 
     def _move_to(self, buffer: memoryview, start: int) -> None:
         rest = self._buffer[start : self._filled]
