@@ -73,7 +73,7 @@ def measure_load(name, wanted_servers, scratch, seconds, rounds):
                 with blaming(server):
                     load = _warm_load(stack, server, model, workload)
                 contenders.append((label, partial(load, seconds * workload.stretch)))
-        yield from take_turns(contenders, rounds)
+        yield from take_turns(contenders, rounds * workload.repeat)
 
 
 def _start_once(server, model):

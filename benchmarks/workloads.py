@@ -36,14 +36,17 @@ class Workload:
     servers: tuple[str, ...]
     tuned: PeerSettings = PeerSettings()  # The fastest that a sweep on two cores found.
     stretch: int = 1  # Lengthens the runs of slow requests, where the unfinished ones would count.
+    repeat: int = 1  # Multiplies the rounds, where the servers are closer than the machine's noise.
 
 
 _UNBATCHED = PeerSettings(triton_delay_us=None, mosec_batch=1)
 _TINY_SERVERS = (*OURS, *PEERS, "triton-tuned", "echo")
 WORKLOADS = {
-    "tiny": Workload("tiny", "json", 64, _TINY_SERVERS, PeerSettings(triton_threads=2, triton_delay_us=500)),
-    "tiny-1": Workload("tiny", "json", 1, _TINY_SERVERS, _UNBATCHED),
-    "wide": Workload("wide", "json", 64, (*OURS, *PEERS)),
+    "tiny": Workload(
+        "tiny", "json", 64, _TINY_SERVERS, PeerSettings(triton_threads=2, triton_delay_us=500), repeat=3
+    ),
+    "tiny-1": Workload("tiny", "json", 1, _TINY_SERVERS, _UNBATCHED, repeat=3),
+    "wide": Workload("wide", "json", 64, (*OURS, *PEERS), repeat=3),
     "image-json": Workload("image", "json", 8, (*OURS, *PEERS), stretch=3),
     "image-binary": Workload(
         "image",
