@@ -17,6 +17,7 @@ from oarlock.workers.frames import Frame
 from oarlock.workers.process import Child, ChildDied
 
 _IDLE_SECONDS = 20
+_GRACE_SECONDS = 0.2
 _LONGEST_LINE = 3
 _WORTH_SENDING_BYTES = 1 << 20
 
@@ -86,11 +87,19 @@ class JsonHelper:
     async def _ask_once(self, body: bytes, rules: JsonRules) -> Frame:
         self._child = self._child or await Child.start("oarlock.workers.json_child", "the JSON reader")
         header = {"rules": asdict(rules), "limit": asdict(self._limit)}
+        asking = asyncio.create_task(self._child.ask(header, {"body": np.frombuffer(body, np.uint8)}))
         try:
-            return await self._child.ask(header, {"body": np.frombuffer(body, np.uint8)})
-        except BaseException:
-            await self._end_child()  # After a cancellation, its answer would go to the next caller.
-            raise
+            try:
+                await asyncio.wait([asking])
+            except asyncio.CancelledError:
+                # A client that hangs up should not cost the others the start of a new child.
+                await asyncio.wait([asking], timeout=_GRACE_SECONDS)
+                raise
+            return asking.result()
+        finally:
+            # An answer that is still to come would go to the next caller.
+            if asking.cancel() or asking.cancelled() or asking.exception():
+                await self._end_child()
 
     async def _retire(self) -> None:
         await asyncio.sleep(_IDLE_SECONDS)
