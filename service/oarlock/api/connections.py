@@ -9,7 +9,7 @@ from oarlock.limits import MIB
 
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _MAX_HEAD_BYTES = MIB  # Generous, since a read that ends in one request's head may begin in another's body.
-_CROWD = 16
+_CROWD = 16  # Requests in flight, on all connections.
 
 
 class Connection(HttpToolsProtocol):

@@ -31,7 +31,7 @@ def send_at_once(send: Send, content_type: bytes, headers: list[tuple[bytes, byt
     connection = cycle.transport.get_protocol()
     if type(connection) is Connection:
         connection.write_reply(reply)
-    else:
+    else:  # `create_app` under a plain uvicorn.
         cycle.transport.write(reply)
     cycle.response_started = cycle.response_complete = True
     cycle.message_event.set()

@@ -17,6 +17,7 @@ from oarlock.workers.worker import Worker
 # Behind a run this short, the next batch is sent early, so that the worker never waits for the front.
 # Behind a longer one the gain is nil, and a batch that has been sent cannot be withdrawn.
 _SHORT_RUN_SECONDS = 0.1
+# After a lone run this short, splitting a burst into two runs costs next to nothing.
 _TRIFLING_RUN_SECONDS = 0.0005
 
 

@@ -61,6 +61,7 @@ class JsonReader:
         size = len(body)
         if size < _SMALL_BYTES:
             document = _parse(body, rules)
+            # Its brackets bound its depth, and `replace` counts them faster than `count`.
             if size - len(body.replace(b"[", b"").replace(b"{", b"")) <= rules.max_depth:
                 return document
             return _Walk(rules).lists(document, ())
