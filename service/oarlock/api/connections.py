@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from oarlock.limits import MIB
@@ -50,6 +51,21 @@ class Connection(HttpToolsProtocol):
         self.head_bytes += len(data)
         if self.head_bytes > _MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response("The request's headers are past the limit of 1 MiB.")
+
+    def on_body(self, body: bytes) -> None:
+        """uvicorn copies every piece into a buffer and out again. A piece that waits alone needs neither."""
+        cycle = self.cycle
+        if cycle.response_complete:
+            return
+        if not cycle.body:
+            cycle.body = body  # type: ignore[assignment]
+        else:
+            if type(cycle.body) is not bytearray:  # Adding to bytes would copy them all, each time.
+                cycle.body = bytearray(cycle.body)
+            cycle.body += body
+        if len(cycle.body) > HIGH_WATER_LIMIT:
+            self.flow.pause_reading()
+        cycle.message_event.set()
 
     def on_response_complete(self) -> None:
         if self.pipeline or self.transport.is_closing():
