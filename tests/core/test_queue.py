@@ -3,15 +3,19 @@ from collections import Counter, deque
 from time import monotonic
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oarlock.batching.batcher import Batcher
 from oarlock.batching.queue import BatchLimits, Queue, Queued
 from oarlock.errors import ModelError, Overloaded, Timeout, WorkerCrashed
+from oarlock.merging import merge
 from oarlock.metrics import Stats
 from oarlock.signature import Description, InputSpec, OutputSpec
 from oarlock.ticket import Ticket
+
+DOUBLER = Description("cpu", (InputSpec("x", "float32", (-1, -1)),), (OutputSpec("y", "float32", None),))
 
 
 def filled(limits, *items):
@@ -68,9 +72,9 @@ class SteppedWorker:
     def __init__(self):
         self.sent, self.inputs, self.is_ready = deque(), deque(), True
 
-    def send(self, batch, tensors, lone):
+    def send(self, batch, requests):
         self.sent.append(batch)
-        self.inputs.append(tensors["x"])
+        self.inputs.append(merge(requests)["x"])
 
     def step(self, batcher):
         if not self.is_ready:
@@ -89,6 +93,32 @@ class SteppedWorker:
         batcher.batches_lost(lost, "died")
 
 
+@pytest.mark.parametrize(("wait_seconds", "settled"), [(0, [16, 16, 16, 16]), (1e-9, [4, 28, 4, 28])])
+def test_callers_that_come_back_settle_into_even_batches_unless_the_model_has_a_wait(wait_seconds, settled):
+    async def call_again_and_again(batcher):
+        while True:
+            await batcher.run({"x": np.ones((1, 1), np.float32)}, Ticket())
+
+    async def turns():
+        for _ in range(3):
+            await asyncio.sleep(0)
+
+    async def batch_sizes():
+        worker, sizes = SteppedWorker(), []
+        batcher = Batcher([worker], DOUBLER, BatchLimits(64, wait_seconds=wait_seconds), 64, Stats())
+        callers = []
+        for count in (4, 28):
+            callers += [asyncio.create_task(call_again_and_again(batcher)) for _ in range(count)]
+            await turns()
+        for _ in range(8):
+            sizes.append(len(worker.sent[0]))
+            worker.step(batcher)
+            await turns()
+        return sizes
+
+    assert asyncio.run(batch_sizes())[4:] == settled
+
+
 arrivals = st.tuples(
     st.sampled_from(["good", "good", "good", "raises", "kills", "late"]), st.integers(1, 5), st.integers(1, 2)
 )
@@ -104,10 +134,7 @@ def test_every_request_ends_exactly_once_and_with_its_own_result(events, instanc
 
 async def play(events, instances):
     workers = [SteppedWorker() for _ in range(instances)]
-    description = Description(
-        "cpu", (InputSpec("x", "float32", (-1, -1)),), (OutputSpec("y", "float32", None),)
-    )
-    batcher = Batcher(workers, description, BatchLimits(rows=4), max_queue=6, stats=Stats())
+    batcher = Batcher(workers, DOUBLER, BatchLimits(rows=4), max_queue=6, stats=Stats())
     requests, cancelled = [], set()
     for kind, *numbers in events:
         if kind == "step":

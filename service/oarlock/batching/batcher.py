@@ -7,7 +7,7 @@ from time import monotonic
 from oarlock.batching.alarm import Alarm
 from oarlock.batching.queue import BatchLimits, Queue, Queued
 from oarlock.errors import OarlockError, Overloaded, TooLarge, WorkerCrashed
-from oarlock.merging import merge, merge_key, split
+from oarlock.merging import merge_key, split
 from oarlock.metrics import Stats
 from oarlock.signature import Description
 from oarlock.tensors import Coo, Outputs, Tensors, dense_bytes, stored_bytes
@@ -55,8 +55,9 @@ class Batcher:
         self._end_of_wait = Alarm(self._dispatch)
 
     def check_room(self) -> None:
-        if self.queue.depth >= self._max_queue:
-            self._dispatch()  # A burst can fill the queue before an idle worker has had its turn.
+        if self.queue.depth < self._max_queue:
+            return
+        self._dispatch()  # A burst can fill the queue before an idle worker has had its turn.
         if self.queue.depth >= self._max_queue:
             raise Overloaded(
                 f"The model's queue is full, at {self._max_queue} requests (batching.max_queue)."
@@ -101,12 +102,8 @@ class Batcher:
         job = Job(
             key if self.queue.limits.rows > 1 else None, rows, size, points, ticket.priority, monotonic()
         )
-        job.tensors, job.ticket, job.future, job.has_crashed = (
-            tensors,
-            ticket,
-            self._loop.create_future(),
-            False,
-        )
+        job.tensors, job.ticket = tensors, ticket
+        job.future, job.has_crashed = self._loop.create_future(), False
         return job
 
     def _planned_dispatch(self) -> None:
@@ -119,7 +116,7 @@ class Batcher:
             worker = self._free_worker(now)
             if worker is None:
                 return
-            taken = self.queue.take(now)
+            taken = self.queue.take(now, self._even_share(worker) if worker.sent else None)
             if not taken:
                 self._end_of_wait.no_later_than(self.queue.next_due())
                 return
@@ -142,16 +139,27 @@ class Batcher:
                 second_best = worker
         return second_best
 
+    def _even_share(self, worker: Worker[Batch]) -> int | None:
+        """The most requests to send ahead. A model with a wait wants its batches full instead.
+
+        Callers that wait for their answers come back in the groups that they left in. Groups of 56 and 8
+        would stay so, with the front and the worker waiting for each other in turn.
+        """
+        return None if self.queue.limits.wait_seconds else (self.queue.depth + len(worker.sent[0]) + 1) // 2
+
     def _send(self, worker: Worker[Batch], batch: Batch) -> None:
         try:
-            worker.send(batch, merge([job.tensors for job in batch]), lone=len(batch) == 1)
+            worker.send(batch, [job.tensors for job in batch])
         except MemoryError:
             self._blame(batch, TooLarge("There is too little memory to run this request."))
 
     def _is_wanted(self, job: Job, now: float) -> bool:
-        if not job.future.done() and job.ticket.deadline <= now:
-            job.future.set_exception(job.ticket.expired())
-        return not job.future.done()
+        if job.future.done():
+            return False
+        if now < job.ticket.deadline:
+            return True
+        job.future.set_exception(job.ticket.expired())
+        return False
 
     def _expire(self) -> None:
         """A deadline ends the wait, and never the run."""
@@ -194,10 +202,11 @@ class Batcher:
 
     def _answer(self, batch: Batch, shares: list[Outputs], seconds: float) -> None:
         now = monotonic()
+        began = now - seconds
         observe_wait = self._stats.queue_seconds.observe
         for job, share in zip(batch, shares, strict=True):
             if self._is_wanted(job, now):
-                waited = max(now - seconds - job.queued_at, 0.0)
+                waited = began - job.queued_at if began > job.queued_at else 0.0
                 observe_wait(waited)
                 job.ticket.queue_seconds += waited
                 job.ticket.run_seconds += seconds

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from math import inf
 from typing import Generic, TypeVar
 
@@ -78,8 +79,8 @@ class Queue(Generic[Item]):
             return
         self.depth -= 1
 
-    def take(self, now: float) -> list[Item]:
-        """The next batch, which is empty if nothing is due."""
+    def take(self, now: float, most: int | None = None) -> list[Item]:
+        """The next batch, which is empty if nothing is due. A new one has `most` items or fewer."""
         if self._retries:
             batch = self._retries.popleft()
         elif self.depth == 1 and not self.limits.wait_seconds:
@@ -95,7 +96,7 @@ class Queue(Generic[Item]):
             lane = (
                 due[0] if len(due) == 1 else min(due, key=lambda lane: (lane[0].priority, lane[0].queued_at))
             )
-            batch = [lane.popleft() for _ in range(self._fitting(lane)[0])]
+            batch = [lane.popleft() for _ in range(self._fitting(lane, most)[0])]
             if not lane:
                 del self._lanes[batch[0].priority, batch[0].key]
         self.depth -= len(batch)
@@ -108,13 +109,13 @@ class Queue(Generic[Item]):
     def _due_at(self, lane: deque[Item]) -> float:
         return lane[0].queued_at + (0 if self._fitting(lane)[1] else self.limits.wait_seconds)
 
-    def _fitting(self, lane: deque[Item]) -> tuple[int, bool]:
+    def _fitting(self, lane: deque[Item], most: int | None = None) -> tuple[int, bool]:
         """How many of the lane's items make its next batch, and whether that is full. One always does."""
         if lane[0].key is None:
             return 1, True
         limits = self.limits
         count = whole_steps = rows = size = points = 0
-        for item in lane:
+        for item in islice(lane, most):
             rows += item.rows
             size += item.size
             points += item.points

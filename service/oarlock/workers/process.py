@@ -57,7 +57,8 @@ class Child(asyncio.BufferedProtocol):
         self._unpacking: asyncio.Task[None] | None = None
 
     @classmethod
-    async def start(cls, module: str, label: str, threads: int = 1) -> "Child":
+    async def start(cls, module: str, label: str, threads: int = 1, shared: int | None = None) -> "Child":
+        """The child also gets the descriptor `shared`, under the same number."""
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
         with theirs:
@@ -71,7 +72,7 @@ class Child(asyncio.BufferedProtocol):
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[theirs.fileno()] if shared is None else [theirs.fileno(), shared],
                     env=_environment(threads),
                     start_new_session=True,  # Ctrl-C is for the front, which first finishes its requests.
                 )

@@ -3,15 +3,18 @@
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
 from typing import Generic, Literal, Protocol, TypeVar
 
 from oarlock.checks.loading import Report
 from oarlock.errors import LoadError, OarlockError, error_for
+from oarlock.merging import merge
 from oarlock.metrics import Stats
 from oarlock.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
+from oarlock.workers.inbox import Inbox, new_inbox
 from oarlock.workers.messages import ORDER, REPORT, Order
 from oarlock.workers.process import LOOK_SECONDS, Child, ChildDied
 
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 
 Batch = TypeVar("Batch")
 
+_MODULE = "oarlock.workers.model_child"
 _FIRST_START_ATTEMPTS = 3
 _FAILED_STARTS_WHEN_DOWN = 2
 _HEALTHY_SECONDS = 10
@@ -55,6 +59,7 @@ class Worker(Generic[Batch]):
         self.trouble: str | None = None
         """Why it does not come back, after several tries."""
         self.child: Child | None = None
+        self._inbox: Inbox | None = None
         self._order = order
         self._supervision = supervision
         self._max_run = order.spec.manifest.max_run_ms / 1000
@@ -82,9 +87,13 @@ class Worker(Generic[Batch]):
         self._take_work()
         self._supervisor = asyncio.create_task(self._supervise())
 
-    def send(self, batch: Batch, tensors: Tensors, lone: bool) -> None:
+    def send(self, batch: Batch, requests: Sequence[Tensors]) -> None:
         assert self.child is not None
-        self.child.send({"lone": lone}, tensors)
+        lone = len(requests) == 1
+        if self._inbox and (places := self._inbox.put(requests, unanswered=len(self.sent))):
+            self.child.send({"lone": lone, "places": places}, {})
+        else:
+            self.child.send({"lone": lone}, merge(requests))
         if not self.sent:
             self.busy_since = monotonic()
         self.sent.append(batch)
@@ -106,11 +115,12 @@ class Worker(Generic[Batch]):
 
     async def _launch(self) -> tuple[Report, Tensors]:
         timeout, spec = self._supervision.load_timeout, self._order.spec
-        self.child = await Child.start("oarlock.workers.model_child", self._supervision.label, spec.threads)
+        with new_inbox() as (self._inbox, descriptor):
+            self.child = await Child.start(_MODULE, self._supervision.label, spec.threads, descriptor)
         order = ORDER.dump_json(self._order, exclude_unset=True, warnings=False).decode()
         try:
             async with asyncio.timeout(timeout):
-                header, sample = await self.child.ask({"order": order}, {})
+                header, sample = await self.child.ask({"order": order, "inbox": descriptor}, {})
         except TimeoutError:
             header = {"error": f"Loading took longer than {timeout:g} s (--load-timeout-seconds)."}
         if "error" in header:
@@ -119,6 +129,7 @@ class Worker(Generic[Batch]):
         return REPORT.validate_json(header["report"]), sample
 
     async def _end_child(self) -> None:
+        self._inbox = None
         if self.child is not None:
             self.child.kill()
             await self.child.ended()
