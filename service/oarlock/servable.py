@@ -1,7 +1,7 @@
 """One loaded version of a model: its signature, its queue and its workers."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from math import inf
@@ -20,8 +20,7 @@ from oarlock.metrics import Stats
 from oarlock.served import Status, WorkerStatus
 from oarlock.settings import Settings
 from oarlock.source import Source
-from oarlock.tensors import Outputs, Tensors
-from oarlock.ticket import Ticket
+from oarlock.tensors import Tensors
 from oarlock.workers.messages import Order
 from oarlock.workers.worker import Supervision, Worker
 
@@ -40,6 +39,7 @@ class Servable:
         self.report = report
         self.example = example
         self.batcher = Batcher(workers, description, _batch_limits(report, options), options.max_queue, stats)
+        self.check_room, self.run = self.batcher.check_room, self.batcher.run
         self._workers = workers
 
     def trouble(self) -> str | None:
@@ -56,12 +56,6 @@ class Servable:
             for w in self._workers
         )
         return Status(self.batcher.queue.limits.rows, self.batcher.queue.depth, workers)
-
-    def check_room(self) -> None:
-        self.batcher.check_room()
-
-    def run(self, tensors: Tensors, ticket: Ticket) -> Coroutine[Any, Any, Outputs]:
-        return self.batcher.run(tensors, ticket)
 
 
 @asynccontextmanager

@@ -30,6 +30,15 @@ def test_what_is_not_finite_is_read_in_every_spelling_and_written_bare(server, r
     assert f'"data":[{",".join(["NaN,NaN,NaN,Infinity,-Infinity"] * repeats)}]' in response.text
 
 
+@pytest.mark.parametrize("datatype", ["FP32", "FP64"])
+def test_flat_floats_take_their_shape_and_round_to_the_nearest_float32(server, datatype):
+    data = [0.1, -0.0, 1e-45, 1e-50, 3.4028235e38, 16777217.0]
+    response = infer(server, "echo", tensor(data, datatype=datatype, shape=[2, 3]))
+    [output] = response.json()["outputs"]
+    assert output["shape"] == [2, 3]
+    assert np.float32(output["data"]).tobytes() == np.float32(data).tobytes()
+
+
 def test_a_stated_datatype_is_cast_to_the_models(server):
     response = infer(server, "lookup", tensor([2.0], "ids", "FP64"))
     assert response.json()["outputs"][0]["data"] == [30]
@@ -51,6 +60,10 @@ def test_a_stated_datatype_is_cast_to_the_models(server):
         ([tensor([[1, 2, None]], datatype="INT32")], {}, "not a whole number"),
         ([tensor([[1, 2, 1e39]])], {}, "does not fit float32"),
         ([tensor([1, 2], shape=[1, 3])], {}, "needs 3 values, not 2"),
+        ([tensor([1.0, 2.0], shape=[1, 3])], {}, "needs 3 values, not 2"),
+        ([tensor([1.0, 2.0, 3.0, None], shape=[1, 3])], {}, "needs 3 values, not 4"),
+        ([tensor([1.0, 2.0, True], shape=[1, 3])], {}, "mixes true"),
+        ([tensor([1.0, 2.0, 1e39], shape=[1, 3])], {}, "does not fit float32"),
         ([tensor([[1], [2], [3]], shape=[1, 3])], {}, "nested as [3, 1]"),
         ([tensor(shape=[-1, 3])], {}, "inputs.0.shape.0"),
         ([tensor(shape=[True, 3])], {}, "inputs.0.shape.0"),

@@ -6,6 +6,8 @@
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
+from math import prod
+from operator import countOf
 from struct import Struct
 from typing import Any
 
@@ -15,7 +17,7 @@ from oarlock.errors import InvalidInput, quote
 from oarlock.tensors import DTYPES, MAX_RANK, Array
 
 NON_FINITE = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
-_FLOAT32 = DTYPES["float32"]
+FLOAT32 = DTYPES["float32"]
 _FLOATS = {float}
 _NUMBERS = {float, int}
 
@@ -32,12 +34,24 @@ def list_to_array(nested: Any, null_is_nan: bool = False, wanted: np.dtype[Any] 
         level = list(chain.from_iterable(level))
     if len(shape) > MAX_RANK:
         raise InvalidInput(f"it has {len(shape)} dimensions, and a tensor has at most {MAX_RANK}.")
-    if wanted is _FLOAT32 and kinds == _FLOATS:
-        try:  # For a short list, a third of the cost of making float64 and casting it.
-            return np.ndarray(shape, _FLOAT32, _float32_packer(len(level))(*level))
-        except OverflowError:
-            pass  # The cast says which value it is.
+    if wanted is FLOAT32 and kinds == _FLOATS and (array := _packed(level, shape)) is not None:
+        return array
     return _elements(level, kinds, null_is_nan).reshape(shape)
+
+
+def plain_float32(node: Any, shape: list[int]) -> Array | None:
+    """The array, where `node` is a flat list of as many floats as `shape` needs and nothing else."""
+    if type(node) is list and len(node) == prod(shape) == countOf(map(type, node), float) > 0:
+        return _packed(node, shape)
+    return None
+
+
+def _packed(floats: list[float], shape: list[int]) -> Array | None:
+    """For a short list, a third of the cost of making float64 and casting it."""
+    try:
+        return np.ndarray(shape, FLOAT32, _float32_packer(len(floats))(*floats))
+    except OverflowError:
+        return None  # The cast says which value it is.
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ from oarlock.api.gateway import Handler
 from oarlock.api.v2.rest_reply import binary_outputs, reply
 from oarlock.api.v2.rest_schema import INFER_REQUEST, InferRequest, InputTensor
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
+from oarlock.codecs.json_lists import FLOAT32, plain_float32
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import array_of, shaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_raw
@@ -129,6 +130,8 @@ def _from_json(tensor: InputTensor) -> Array:
     dtype, data = dtype_of(tensor["datatype"]), tensor.get("data")
     if data is None:
         raise InvalidInput("it needs `data`, or the parameter `binary_data_size`.")
+    if dtype is FLOAT32 and (array := plain_float32(data, tensor["shape"])) is not None:
+        return array
     return shaped(cast(array_of(data, dtype, null_is_nan=True), dtype), tuple(tensor["shape"]))
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -43,7 +43,9 @@ def _flag(parameters: Parameters, key: str, default: bool) -> bool:
     return default if value is None else value
 
 
-async def reply(exchange: Exchange, reply_id: str | None, outputs: Outputs, binary: Collection[str]) -> None:
+def reply(
+    exchange: Exchange, reply_id: str | None, outputs: Outputs, binary: Collection[str]
+) -> Awaitable[None]:
     call = exchange.call
     assert call.entry is not None
     document: dict[str, Any] = {"model_name": call.entry.name, "model_version": call.entry.version}
@@ -53,8 +55,18 @@ async def reply(exchange: Exchange, reply_id: str | None, outputs: Outputs, bina
     encoding = _preferred_encoding(accepted[:200]) if accepted else None
     if not binary and not encoding:
         _describe(document, outputs, binary)
-        return await exchange.reply_json(document, call.held, bare_nan=True)
+        return exchange.reply_json(document, call.held, bare_nan=True)
+    return _reply_encoded(exchange, document, outputs, binary, encoding)
 
+
+async def _reply_encoded(
+    exchange: Exchange,
+    document: dict[str, Any],
+    outputs: Outputs,
+    binary: Collection[str],
+    encoding: bytes | None,
+) -> None:
+    call = exchange.call
     is_large = call.held > SLOW_THREAD_BYTES
     if is_large and (encoding or any(a.dtype.hasobject or n not in binary for n, a in outputs.items())):
         json_size, pieces = await asyncio.to_thread(_encode, document, outputs, binary, encoding, is_large)
