@@ -19,6 +19,7 @@ from oarlock.workers.worker import Worker
 _SHORT_RUN_SECONDS = 0.1
 # After a lone run this short, splitting a burst into two runs costs next to nothing.
 _TRIFLING_RUN_SECONDS = 0.0005
+_WORTH_HOLDING_BACK = 2  # Evening out two batches by a single request may cost a run, and gains little.
 
 
 class Job(Queued):
@@ -145,7 +146,10 @@ class Batcher:
         Callers that wait for their answers come back in the groups that they left in. Groups of 56 and 8
         would stay so, with the front and the worker waiting for each other in turn.
         """
-        return None if self.queue.limits.wait_seconds else (self.queue.depth + len(worker.sent[0]) + 1) // 2
+        held_back = (self.queue.depth - len(worker.sent[0])) // 2
+        if held_back < _WORTH_HOLDING_BACK or self.queue.limits.wait_seconds:
+            return None
+        return self.queue.depth - held_back
 
     def _send(self, worker: Worker[Batch], batch: Batch) -> None:
         try:
