@@ -57,7 +57,7 @@ WORKLOADS = {
     ),
     "tiny-grpc": Workload("tiny", "grpc", 64, ("oarlock", "triton")),
     "image-grpc": Workload("image", "grpc", 8, ("oarlock", "triton", "triton-tuned"), _UNBATCHED),
-    "ocr-cls": Workload("ocr-cls", "binary", 64, ("oarlock", "paddle"), stretch=5),
+    "ocr-cls": Workload("ocr-cls", "binary", 64, ("oarlock", "paddle"), stretch=5, repeat=3),
 }
 STARTUP, SPARSE = "startup", "sparse"
 STARTUP_WORKLOAD = Workload("tiny", "json", 1, ("predict", *PEERS))
