@@ -1,4 +1,4 @@
-"""However a body is cut on its way, and however late the handler reads it, it arrives whole."""
+"""However a body is cut on its way, it arrives whole and is held to the limit."""
 
 import asyncio
 
@@ -7,6 +7,9 @@ import pytest
 import uvicorn
 
 from oarlock.api.connections import Connection
+from reliability.rig import assert_at_rest, bare_request, reply_on
+from support.onnx_models import scale
+from support.server import Server
 
 
 async def echo(scope, receive, send):
@@ -37,3 +40,14 @@ def test_a_body_arrives_whole(sizes):
     rng = np.random.default_rng(0)
     chunks = [rng.bytes(size) for size in sizes]
     assert asyncio.run(echoed(chunks)) == b"".join(chunks)
+
+
+def test_a_body_that_comes_with_its_head_is_held_to_the_limit(tmp_path):
+    body = b'{"input": [[1, 2, 3]]}'.ljust(1024)
+    with Server(scale(tmp_path / "m"), "--max-body-mb", 1 / 1024) as server:
+        with bare_request(server, body) as connection:
+            assert reply_on(connection)[1]["outputs"]["y"]["data"] == [[2, 4, 6]]
+        with bare_request(server, body + b" ") as connection:
+            status, refusal = reply_on(connection)
+        assert status == 413 and "--max-body-mb" in refusal["error"]
+        assert_at_rest(server)

@@ -6,7 +6,7 @@ import pytest
 import uvicorn
 
 from oarlock.api.connections import Connection
-from oarlock.api.short_reply import send_at_once
+from oarlock.api.shortcuts import send_at_once
 
 REQUEST = b"GET /%b HTTP/1.1\r\n\r\n"
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from starlette.types import Receive, Scope, Send
 
-from oarlock.api.short_reply import send_at_once
+from oarlock.api.shortcuts import arrived_body, send_at_once
 from oarlock.api.tracing import server_timing
 from oarlock.call import Call
 from oarlock.codecs.compression import GZIP_MAGIC, decompress
@@ -63,6 +63,17 @@ class Exchange:
 
         For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
         """
+        body = arrived_body(self.receive, limit.size)
+        if body is None:
+            body = await self._receive_body(limit, on_first_bytes)
+        else:
+            self.call.hold(len(body))
+            self.phase = "working"
+        if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):
+            return await self._decompressed(body, limit)
+        return body
+
+    async def _receive_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
         declared = int(self.headers.get(b"content-length", 0))
         if declared > _SMALL_BYTES or declared > limit.size:
             limit.check(declared, "The body")
@@ -86,14 +97,9 @@ class Exchange:
                 on_first_bytes(piece)
             self.call.check_fair_share()
         self.phase = "working"
-        body = (
-            b"".join(pieces)
-            if self.received < _LONG_COPY_BYTES
-            else await asyncio.to_thread(b"".join, pieces)
-        )
-        if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):
-            return await self._decompressed(body, limit)
-        return body
+        if self.received < _LONG_COPY_BYTES:
+            return b"".join(pieces)
+        return await asyncio.to_thread(b"".join, pieces)
 
     async def _decompressed(self, body: bytes, limit: Limit) -> bytes:
         encoding = self.headers.get(b"content-encoding", b"gzip").decode("latin-1").strip().lower()

@@ -16,7 +16,7 @@ from oarlock.api.errors import OnlyPost, StalledUpload, error_response, internal
 from oarlock.api.exchange import Exchange, Headers
 from oarlock.api.keys import Keys
 from oarlock.api.request_log import RequestLog
-from oarlock.api.short_reply import CLOSE
+from oarlock.api.shortcuts import CLOSE
 from oarlock.api.tracing import tracer_from_environment
 from oarlock.api.watchdog import Watchdog
 from oarlock.call import Call

@@ -1,17 +1,34 @@
-"""A small reply under uvicorn, in one write.
+"""Under uvicorn, a small body that has arrived is taken at once, and a small reply leaves in one write.
 
-Through ASGI, head and body are two system calls and two TCP segments, and each header is matched against
-two patterns. Together that is a fifth of a small request's cost. Any other server, a middleware, or a
-connection in an unusual state takes the ASGI way.
+Through ASGI, a reply's head and body are two system calls and two TCP segments, and each header is matched
+against two patterns. Together that is a fifth of a small request's cost. Any other server, a middleware, or
+a connection in an unusual state takes the ASGI way.
 """
 
-from starlette.types import Send
+from starlette.types import Receive, Send
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from oarlock.api.connections import Connection
 
 CLOSE = (b"connection", b"close")
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n\r\n%b"
+
+
+def arrived_body(receive: Receive, most: int) -> bytes | None:
+    """The whole body, if it is here and has `most` bytes or fewer."""
+    cycle = getattr(receive, "__self__", None)
+    if (
+        type(cycle) is not RequestResponseCycle
+        or cycle.more_body
+        or cycle.disconnected
+        or cycle.waiting_for_100_continue
+        or cycle.flow.read_paused
+        or len(cycle.body) > most
+    ):
+        return None
+    body: bytes | bytearray = cycle.body
+    cycle.body = bytearray()
+    return body if type(body) is bytes else bytes(body)
 
 
 def send_at_once(send: Send, content_type: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
