@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from oarlock.codecs.json_reader import JsonReader, JsonRules
+from oarlock.codecs.json_reader import JsonReader, JsonRules, _count_lists
 from oarlock.codecs.json_tensors import read_tensor, write_tensor
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.errors import InvalidInput, TooLarge
@@ -130,3 +130,11 @@ def test_a_grid_past_int64_is_still_sorted_and_merged():
     given = Coo(np.array([[0, 0, 0], [side - 1, 1, side - 1], [5, side - 1, 5]]), np.array([1.0, 2, 3]))
     bound = signature.bind({"x": given}, Limit(1 << 20, "--flag"))["x"]
     assert (bound.indices.T.tolist(), bound.values.tolist()) == ([[0, 1, side - 1], [0, side - 1, 5]], [2, 4])
+
+
+@pytest.mark.parametrize("lists", [0, 1, 15, 16, 17, 500])
+@pytest.mark.parametrize("gap", [0, 1, 2000])
+def test_every_list_is_counted_since_the_count_alone_shows_one_among_numbers(lists, gap):
+    brackets, filler = (b"[" + b" " * gap) * lists, b" " * 300_000
+    for body in (brackets, brackets + filler, filler + brackets):
+        assert _count_lists(body) == lists
