@@ -16,6 +16,7 @@ from oarlock import Client
 from oarlock.merging import merge
 from oarlock.tensors import DTYPES, Coo
 from oarlock.workers.inbox import SLOT_BYTES, Inbox, new_inbox
+from reliability.rig import worker_pid
 from support import onnx_models
 from support.server import Server
 
@@ -93,11 +94,6 @@ def shared_bytes(pid):
     return sum(area.rss for area in psutil.Process(pid).memory_maps() if "oarlock-inbox" in area.path)
 
 
-def worker_of(server):
-    [worker] = server.model("double")["workers"]
-    return worker["pid"]
-
-
 def check_a_crowd(server):
     def call(seed):
         rng = np.random.default_rng(seed)
@@ -113,14 +109,14 @@ def check_a_crowd(server):
 def test_a_crowd_gets_its_own_answers_from_a_worker_and_from_the_next(tmp_path):
     onnx_models.scale(tmp_path / "double", shape="N, M")
     with Server(tmp_path) as server:
-        first = worker_of(server)
+        first = worker_pid(server, "double")
         assert shared_bytes(first) == 0
         check_a_crowd(server)
         assert shared_bytes(first) > 0
 
         os.kill(first, signal.SIGKILL)
         check_a_crowd(server)
-        assert shared_bytes(worker_of(server)) > 0
+        assert shared_bytes(worker_pid(server, "double")) > 0
         mapped = psutil.Process(server.process.pid).memory_maps(grouped=False)
         assert sum("oarlock-inbox" in area.path for area in mapped) == 1
 
@@ -133,4 +129,4 @@ def test_a_server_that_is_refused_shared_memory_sends_frames(tmp_path):
 
     with Server(tmp_path, preexec_fn=forbid_large_files) as server:
         check_a_crowd(server)
-        assert shared_bytes(worker_of(server)) == 0
+        assert shared_bytes(worker_pid(server, "double")) == 0

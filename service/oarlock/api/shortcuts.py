@@ -26,9 +26,8 @@ def arrived_body(receive: Receive, most: int) -> bytes | None:
         or len(cycle.body) > most
     ):
         return None
-    body: bytes | bytearray = cycle.body
-    cycle.body = bytearray()
-    return body if type(body) is bytes else bytes(body)
+    body, cycle.body = bytes(cycle.body), bytearray()
+    return body
 
 
 def send_at_once(send: Send, content_type: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:

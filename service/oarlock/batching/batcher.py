@@ -56,9 +56,8 @@ class Batcher:
         self._end_of_wait = Alarm(self._dispatch)
 
     def check_room(self) -> None:
-        if self.queue.depth < self._max_queue:
-            return
-        self._dispatch()  # A burst can fill the queue before an idle worker has had its turn.
+        if self.queue.depth >= self._max_queue:
+            self._dispatch()  # A burst can fill the queue before an idle worker has had its turn.
         if self.queue.depth >= self._max_queue:
             raise Overloaded(
                 f"The model's queue is full, at {self._max_queue} requests (batching.max_queue)."
@@ -117,7 +116,7 @@ class Batcher:
             worker = self._free_worker(now)
             if worker is None:
                 return
-            taken = self.queue.take(now, self._even_share(worker) if worker.sent else None)
+            taken = self.queue.take(now, self._even_share(worker))
             if not taken:
                 self._end_of_wait.no_later_than(self.queue.next_due())
                 return
@@ -146,10 +145,10 @@ class Batcher:
         Callers that wait for their answers come back in the groups that they left in. Groups of 56 and 8
         would stay so, with the front and the worker waiting for each other in turn.
         """
-        held_back = (self.queue.depth - len(worker.sent[0])) // 2
-        if held_back < _WORTH_HOLDING_BACK or self.queue.limits.wait_seconds:
+        if not worker.sent or self.queue.limits.wait_seconds:
             return None
-        return self.queue.depth - held_back
+        held_back = (self.queue.depth - len(worker.sent[0])) // 2
+        return self.queue.depth - held_back if held_back >= _WORTH_HOLDING_BACK else None
 
     def _send(self, worker: Worker[Batch], batch: Batch) -> None:
         try:
@@ -206,11 +205,10 @@ class Batcher:
 
     def _answer(self, batch: Batch, shares: list[Outputs], seconds: float) -> None:
         now = monotonic()
-        began = now - seconds
         observe_wait = self._stats.queue_seconds.observe
         for job, share in zip(batch, shares, strict=True):
             if self._is_wanted(job, now):
-                waited = began - job.queued_at if began > job.queued_at else 0.0
+                waited = max(now - seconds - job.queued_at, 0.0)
                 observe_wait(waited)
                 job.ticket.queue_seconds += waited
                 job.ticket.run_seconds += seconds

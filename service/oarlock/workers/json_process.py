@@ -104,7 +104,9 @@ class JsonProcess:
 
     def _is_wasted(self) -> bool:
         spent = monotonic() - self._since
-        return self._sent[0].answer.done() and spent > _GRACE_SECONDS if self._sent else spent > _IDLE_SECONDS
+        if not self._sent:
+            return spent > _IDLE_SECONDS
+        return self._sent[0].answer.done() and spent > _GRACE_SECONDS
 
     def _retry(self, how: str) -> None:
         """The child had begun only the first of those that it was sent, so no other is to blame."""
