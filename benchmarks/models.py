@@ -109,7 +109,13 @@ def _direction_classifier(folder):
     source = predictor.get_input_handle(INPUT)
     result = predictor.get_output_handle(predictor.get_output_names()[0])
 
+    largest = 0
+
     def run(batch):
+        nonlocal largest
+        if len(batch) > largest:  # As Oarlock does, or the loop's buffers might stop being shared.
+            largest = len(batch)
+            predictor.clear_intermediate_tensor()
         source.copy_from_cpu(batch)
         predictor.run()
         return result.copy_to_cpu()

@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import paddle
 import pytest
 from paddle import nn
 
@@ -49,7 +50,7 @@ def test_a_second_start_uses_the_cache(start, name, settings):
     assert [start(name, **settings) for _ in range(3)] == ["built", "hit", "hit"]
 
 
-@pytest.mark.parametrize("kind", ["det", "cls"])
+@pytest.mark.parametrize("kind", ["det", "rec", "cls"])
 def test_real_models_answer_alike_from_the_cache_as_shapes_change(load, kind):
     folder, rng = ppocr("paddle")[kind].parent, np.random.default_rng(0)
     reference, backends = plain_paddle(folder), [load(folder, device="cpu") for _ in range(2)]
@@ -60,6 +61,16 @@ def test_real_models_answer_alike_from_the_cache_as_shapes_change(load, kind):
         for backend in backends:
             np.testing.assert_allclose(*backend.run({"x": x}).values(), expected, atol=1e-4)
             assert backend.describe().details["onednn"]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_lower_precision_answers_alike_from_the_cache(load, precision):
+    if not getattr(paddle.base.core, f"supports_{precision.replace('bf', 'bfloat')}")():
+        pytest.skip(f"this CPU has no {precision}")
+    built, hit = (load(EXAMPLES / "lenet-qat", device="cpu", precision=precision) for _ in range(2))
+    assert hit.describe().details["optim_cache"] == "hit"
+    inputs, _ = next(golden_cases(EXAMPLES / "lenet-qat", built.describe()))
+    assert_same(hit.run(inputs), list(built.run(inputs).values()))
 
 
 def test_it_is_skipped_where_paddle_could_not_read_it_back(tmp_path, start):

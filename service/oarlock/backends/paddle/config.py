@@ -44,6 +44,11 @@ class Options:
     def device(self) -> str:
         return "cpu" if self.gpu is None else f"gpu:{self.gpu}"
 
+    @property
+    def shares_buffers(self) -> bool:
+        """Whether Oarlock looks after the sharing that `enable_memory_optim` starts. Untried on a GPU."""
+        return self.legacy and self.gpu is None
+
 
 def choose_options(spec: LoadSpec, graph: Graph) -> Options:
     manifest = spec.manifest

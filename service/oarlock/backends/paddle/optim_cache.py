@@ -25,6 +25,7 @@ from oarlock.errors import LoadError
 
 MAX_BYTES = 4 << 30
 _DIGESTS = "digests.json"
+_SAVED_LEGACY_FILES = ("_optimized.pdmodel", "_optimized.pdiparams")
 _PRIVATE = ".private-"
 _ABANDONED_SECONDS = 3600
 
@@ -58,6 +59,14 @@ class OptimCache:
                 config.use_optimized_model(True)  # Without this, nothing is written or read.
             return inference.create_predictor(config)
 
+        def create_from_saved(folder: Path) -> Any:
+            if not options.shares_buffers:
+                return create(folder)
+            # Where Paddle reads its cache itself, it gives every intermediate tensor a buffer of its own.
+            config = build_config(options, *(str(folder / name) for name in _SAVED_LEGACY_FILES))
+            config.switch_ir_optim(False)
+            return inference.create_predictor(config)
+
         if not self._root:
             return create(None), "skipped: the cache folder cannot be written"
         if not params:
@@ -65,7 +74,7 @@ class OptimCache:
         if why := _why_useless(options):
             return create(None), f"skipped: {why}"
         entry = self._root / _key(options, graph, params)
-        if predictor := self._load(entry, create):
+        if predictor := self._load(entry, create_from_saved):
             return predictor, "hit"
         with self.private_folder() as folder:
             try:

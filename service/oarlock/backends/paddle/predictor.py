@@ -24,6 +24,7 @@ class _Session:
     def __init__(self, create: Create, feeds: dict[str, str], fetches: dict[str, str], options: Options):
         self.options = options
         self._predictor, self.optim_cache = create(options)
+        self._largest_bytes = 0
         # By name: the order of a legacy program's feeds can differ from `get_input_names()`.
         try:
             self._inputs = [(value, self._predictor.get_input_handle(name)) for value, name in feeds.items()]
@@ -33,12 +34,20 @@ class _Session:
 
     def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
         try:
+            if self.options.shares_buffers:
+                self._make_room(sum([values[value].nbytes for value, _ in self._inputs]))
             for value, handle in self._inputs:
                 handle.copy_from_cpu(np.asarray(values[value], order="C"))  # Paddle ignores strides.
             self._predictor.run()
             return {value: handle.copy_to_cpu() for value, handle in self._outputs}
         except Exception as error:
             raise ModelError(summarize(error)) from error
+
+    def _make_room(self, input_bytes: int) -> None:
+        """Intermediate tensors that grow a little stop sharing their buffers, which slows every later run."""
+        if input_bytes > self._largest_bytes:
+            self._largest_bytes = input_bytes
+            self._predictor.clear_intermediate_tensor()
 
 
 class Predictor:
