@@ -7,6 +7,14 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES, _LARGEST_KEPT_BLOCK = 96 << 20, 32 << 20
 
 
+def with_huge_pages(tunables: str | None) -> str:
+    """`GLIBC_TUNABLES` for a child, which glibc reads only at the start. The user's come last, and so win.
+
+    A model goes through all its weights in each run, which on small pages is a tenth slower.
+    """
+    return ":".join(filter(None, ("glibc.malloc.hugetlb=1", tunables)))
+
+
 def reuse_freed_memory() -> None:
     """By default each request's large arrays go back to the kernel, and the next one faults them in again."""
     if platform.libc_ver()[0] == "glibc":

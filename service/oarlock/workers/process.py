@@ -14,6 +14,7 @@ from pathlib import Path
 from time import monotonic
 from typing import IO, cast
 
+from oarlock.allocator import with_huge_pages
 from oarlock.tensors import Tensors
 from oarlock.workers.frames import (
     PREFIX,
@@ -240,6 +241,7 @@ def _environment(threads: int) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
     return inherited | {
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        "GLIBC_TUNABLES": with_huge_pages(inherited.get("GLIBC_TUNABLES")),
         "ORT_DISABLE_TELEMETRY": "1",
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": str(threads),
