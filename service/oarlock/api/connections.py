@@ -11,6 +11,14 @@ from oarlock.limits import MIB
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _MAX_HEAD_BYTES = MIB  # Generous, since a read that ends in one request's head may begin in another's body.
 _CROWD = 16  # Requests in flight, on all connections.
+_GATHERED_BYTES = MIB  # In a crowd, so much from each connection would make a turn of the loop long.
+
+
+class Gatherer(bytes):
+    """An empty body. As a cycle's, it has the pieces that come before the next `receive` put in `pieces`."""
+
+    pieces: list[bytes]
+    size = 0
 
 
 class Connection(HttpToolsProtocol):
@@ -57,11 +65,17 @@ class Connection(HttpToolsProtocol):
         cycle = self.cycle
         if cycle.response_complete:
             return
-        if not cycle.body:
+        waiting: bytes | bytearray = cycle.body
+        if type(waiting) is Gatherer:
+            waiting.pieces.append(body)
+            waiting.size += len(body)
+            if waiting.size > (_GATHERED_BYTES if len(self.tasks) < _CROWD else HIGH_WATER_LIMIT):
+                self.flow.pause_reading()
+        elif not waiting:
             cycle.body = body  # type: ignore[assignment]
         else:
-            if type(cycle.body) is not bytearray:  # Adding to bytes would copy them all, each time.
-                cycle.body = bytearray(cycle.body)
+            if type(waiting) is not bytearray:  # Adding to bytes would copy them all, each time.
+                cycle.body = bytearray(waiting)
             cycle.body += body
         if len(cycle.body) > HIGH_WATER_LIMIT:
             self.flow.pause_reading()

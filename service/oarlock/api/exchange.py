@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from starlette.types import Receive, Scope, Send
 
-from oarlock.api.shortcuts import arrived_body, send_at_once
+from oarlock.api.shortcuts import arrived_body, gather_pieces, send_at_once
 from oarlock.api.tracing import server_timing
 from oarlock.call import Call
 from oarlock.codecs.compression import GZIP_MAGIC, decompress
@@ -80,16 +80,18 @@ class Exchange:
             self.call.check_budget(declared)
         pieces: list[bytes] = []
         while True:
+            is_first = not self.received
+            arrived = [] if is_first else gather_pieces(self.receive)
             message = await self.receive()
             if message["type"] != "http.request":
                 raise asyncio.CancelledError  # The client has gone.
-            piece: bytes = message.get("body", b"")
-            is_first = not self.received
-            self.received += len(piece)
+            if piece := message.get("body", b""):
+                arrived.append(piece)
+            self.received += sum(map(len, arrived))
             if self.received > limit.size:
                 raise limit.passed_by("The body")
             self.call.hold(self.received)
-            pieces.append(piece)
+            pieces += arrived
             if not message.get("more_body"):
                 break
             self.moved_at = monotonic()

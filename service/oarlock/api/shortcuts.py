@@ -1,4 +1,4 @@
-"""Under uvicorn, a small body that has arrived is taken at once, and a small reply leaves in one write.
+"""Under uvicorn, a body is taken in as few steps as can be, and a small reply leaves in one write.
 
 Through ASGI, a reply's head and body are two system calls and two TCP segments, and each header is matched
 against two patterns. Together that is a fifth of a small request's cost. Any other server, a middleware, or
@@ -8,7 +8,7 @@ a connection in an unusual state takes the ASGI way.
 from starlette.types import Receive, Send
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
-from oarlock.api.connections import Connection
+from oarlock.api.connections import Connection, Gatherer
 
 CLOSE = (b"connection", b"close")
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n\r\n%b"
@@ -28,6 +28,24 @@ def arrived_body(receive: Receive, most: int) -> bytes | None:
         return None
     body, cycle.body = bytes(cycle.body), bytearray()
     return body
+
+
+def gather_pieces(receive: Receive) -> list[bytes]:
+    """A list that fills during the next `receive`, with pieces that come ahead of that message's body.
+
+    Otherwise each piece of a large body stops the reading, wakes the handler, and starts the reading again.
+    """
+    cycle = getattr(receive, "__self__", None)
+    pieces: list[bytes] = []
+    if (
+        type(cycle) is RequestResponseCycle
+        and not cycle.body
+        and not cycle.disconnected
+        and type(cycle.transport.get_protocol()) is Connection
+    ):
+        gatherer = cycle.body = Gatherer()  # type: ignore[assignment]
+        gatherer.pieces = pieces
+    return pieces
 
 
 def send_at_once(send: Send, content_type: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
