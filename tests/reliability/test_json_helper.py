@@ -12,6 +12,7 @@ from oarlock.codecs.json_reader import JsonRules
 from oarlock.errors import WorkerCrashed
 from oarlock.limits import NO_LIMIT
 from oarlock.workers import json_process
+from oarlock.workers.inbox import SLOT_BYTES
 from oarlock.workers.json_helper import JsonHelper
 from oarlock.workers.process import Child
 
@@ -28,10 +29,10 @@ def run(scenario):
     return asyncio.run(with_helper())
 
 
-async def read(helper, value):
+async def read(helper, value, padding=0):
     """The values of the tensor that comes back."""
     body = orjson.dumps({"input": [[value]] * 40_000})  # Too many lists to read on the loop.
-    return set((await helper.read(body, JsonRules()))["input"].flat)
+    return set((await helper.read(b" " * padding + body, JsonRules()))["input"].flat)
 
 
 def pid_of(helper):
@@ -71,15 +72,29 @@ def test_callers_in_line_get_their_own_tensors_whoever_leaves(leaving):
     assert run(crowd) == [{value} for value in range(5) if value not in leaving]
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="the system has no memfd")
+def test_bodies_of_any_size_in_one_line_stay_apart():
+    """Those that fit go through shared memory, and the others as frames."""
+    paddings = [0, SLOT_BYTES, 5 << 20, 0, 0, SLOT_BYTES, SLOT_BYTES, 1 << 20, 0]
+
+    async def crowd(helper):
+        values = await asyncio.gather(*(read(helper, *each) for each in enumerate(paddings)))
+        areas = psutil.Process(pid_of(helper)).memory_maps()
+        assert sum(area.rss for area in areas if "oarlock-inbox" in area.path) > 5 << 20
+        return values
+
+    assert run(crowd) == [{value} for value in range(len(paddings))]
+
+
 def test_a_body_that_kills_the_child_fails_alone(monkeypatch):
-    send = Child.send
+    send = Child.send_merged
 
-    def die_of_sevens(child, header, tensors):
-        if b"[7]" in tensors["body"].tobytes():
+    def die_of_sevens(child, header, requests, unanswered):
+        if b"[7]" in requests[0]["body"].tobytes():
             os.kill(child.pid, signal.SIGKILL)
-        send(child, header, tensors)
+        send(child, header, requests, unanswered)
 
-    monkeypatch.setattr(Child, "send", die_of_sevens)
+    monkeypatch.setattr(Child, "send_merged", die_of_sevens)
     poison, *others = run(
         lambda helper: asyncio.gather(*(read(helper, value) for value in (7, 1, 2)), return_exceptions=True)
     )

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from oarlock.allocator import reuse_freed_memory
 from oarlock.workers.frames import Front
+from oarlock.workers.inbox import Inbox
 
 _PR_SET_PDEATHSIG = 1
 
@@ -19,7 +20,7 @@ _PR_SET_PDEATHSIG = 1
 @contextmanager
 def connect() -> Iterator[Front]:
     """The socket to the front. The block ends quietly when the front closes it."""
-    descriptor, front = map(int, sys.argv[1:])
+    front, descriptor, *shared = map(int, sys.argv[1:])
     if sys.platform == "linux":
         # A child in the middle of a run would not see its socket close.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -33,4 +34,4 @@ def connect() -> Iterator[Front]:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with socket.socket(fileno=descriptor) as connection, suppress(ConnectionError, EOFError):
         connection.set_inheritable(False)
-        yield Front(connection)
+        yield Front(connection, Inbox(*shared) if shared else None)

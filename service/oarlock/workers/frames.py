@@ -12,6 +12,7 @@ import orjson
 
 from oarlock.codecs.raw import bytes_of
 from oarlock.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensors
+from oarlock.workers.inbox import Inbox
 
 Header = dict[str, Any]
 Frame = tuple[Header, dict[str, Any]]
@@ -99,13 +100,14 @@ def new_buffer(size: int) -> memoryview:
 class Front:
     """The socket from a child's side, where calls block."""
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, inbox: Inbox | None) -> None:
         self._connection = connection
+        self._inbox = inbox
         # Buffered, so that a small frame takes one system call.
         self._reader = BufferedReader(FileIO(connection.fileno(), closefd=False))
 
     def read(self) -> Frame:
-        """Raises `EOFError` once the front has gone."""
+        """The arrays hold until the frame is answered. Raises `EOFError` once the front has gone."""
         prefix = self._reader.read(PREFIX.size)
         if len(prefix) < PREFIX.size:
             raise EOFError
@@ -113,7 +115,8 @@ class Front:
         body = new_buffer(size)
         if self._reader.readinto(body) < size:
             raise EOFError
-        return unpack(body, header_size)
+        header, tensors = unpack(body, header_size)
+        return header, self._inbox.arrays(header["shared"]) if self._inbox and "shared" in header else tensors
 
     def write(self, header: Header, tensors: Tensors) -> None:
         for piece in pack(header, tensors):

@@ -1,4 +1,4 @@
-"""Memory that the front shares with one worker, for the batches that are costly to send as frames.
+"""Memory that the front shares with one child, for the batches and bodies that are costly to send as frames.
 
 Requests are stacked straight into it, and the runtime reads them there. That saves two copies, and leaves
 the model the CPU cache that they would take.

@@ -59,7 +59,8 @@ class JsonProcess:
             question = self._waiting.popleft()
             if question.answer.done():
                 continue
-            self.child.send(question.header, {"body": np.frombuffer(question.body, np.uint8)})
+            tensors = {"body": np.frombuffer(question.body, np.uint8)}
+            self.child.send_merged(question.header, [tensors], unanswered=len(self._sent))
             if not self._sent:
                 self._since = monotonic()
             self._sent.append(question)

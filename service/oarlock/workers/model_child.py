@@ -11,7 +11,6 @@ from oarlock.errors import LoadError, ModelError, OarlockError
 from oarlock.tensors import Tensors
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Front
-from oarlock.workers.inbox import Inbox
 from oarlock.workers.messages import ORDER, REPORT, Order
 
 
@@ -19,7 +18,6 @@ def main(front: Front) -> None:
     header, _ = front.read()
     order = ORDER.validate_json(header["order"])
     try:
-        inbox = None if header["inbox"] is None else Inbox(header["inbox"])
         model = Model(order.spec)
         report, sample = check_model(model, order.spec.manifest, order.folder / "golden")
     except Exception as error:
@@ -30,13 +28,11 @@ def main(front: Front) -> None:
     front.write({"report": REPORT.dump_json(report).decode()}, sample)
     gc.freeze()
     while True:
-        _run_next(front, inbox, model, order, sample if report.warmed_up else None)
+        _run_next(front, model, order, sample if report.warmed_up else None)
 
 
-def _run_next(front: Front, inbox: Inbox | None, model: Model, order: Order, sample: Tensors | None) -> None:
+def _run_next(front: Front, model: Model, order: Order, sample: Tensors | None) -> None:
     header, tensors = front.read()
-    if inbox and "places" in header:
-        tensors = inbox.arrays(header["places"])
     started = perf_counter()
     try:
         outputs = model.run(tensors)

@@ -8,13 +8,14 @@ import socket
 import subprocess
 import sys
 from asyncio import FIRST_COMPLETED
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import IO, cast
 
 from oarlock.allocator import with_huge_pages
+from oarlock.merging import merge
 from oarlock.tensors import Tensors
 from oarlock.workers.frames import (
     PREFIX,
@@ -27,6 +28,7 @@ from oarlock.workers.frames import (
     pack,
     unpack,
 )
+from oarlock.workers.inbox import Inbox, new_inbox
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +47,11 @@ class ChildDied(Exception):
 class Child(asyncio.BufferedProtocol):
     """Started fresh and never forked. It runs `module`, whose first step is `child_side.connect()`."""
 
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], inbox: Inbox | None) -> None:
         self.pid = process.pid
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self._process = process
+        self._inbox = inbox
         self._transport: asyncio.Transport | None = None
         self._disconnected = asyncio.Event()
         self._killed_because: str | None = None
@@ -58,29 +61,29 @@ class Child(asyncio.BufferedProtocol):
         self._unpacking: asyncio.Task[None] | None = None
 
     @classmethod
-    async def start(cls, module: str, label: str, threads: int = 1, shared: int | None = None) -> "Child":
-        """The child also gets the descriptor `shared`, under the same number."""
+    async def start(cls, module: str, label: str, threads: int = 1) -> "Child":
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, new_inbox() as (inbox, shared):
+            descriptors = [theirs.fileno()] if shared is None else [theirs.fileno(), shared]
             for end in (ours, theirs):
                 with suppress(OSError):
                     end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
             try:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", module, str(theirs.fileno()), str(os.getpid())],
+                    [sys.executable, "-P", "-m", module, str(os.getpid()), *map(str, descriptors)],
                     bufsize=0,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
-                    pass_fds=[theirs.fileno()] if shared is None else [theirs.fileno(), shared],
+                    pass_fds=descriptors,
                     env=_environment(threads),
                     start_new_session=True,  # Ctrl-C is for the front, which first finishes its requests.
                 )
             except OSError as error:
                 ours.close()
                 raise ChildDied(f"could not be started ({error.strerror})") from None
-        child = cls(process)
+        child = cls(process, inbox)
         assert process.stdout is not None
         # Not connect_read_pipe: uvloop closes such a pipe twice, and so may close another thread's file.
         loop.add_reader(process.stdout.fileno(), _log_output, process.stdout, label)
@@ -98,6 +101,13 @@ class Child(asyncio.BufferedProtocol):
             self._write(pack(header, tensors))
         else:
             self._packing = asyncio.create_task(self._send_slowly(header, tensors, after=self._packing))
+
+    def send_merged(self, header: Header, requests: Sequence[Tensors], unanswered: int) -> None:
+        """Through the inbox where that suits. The child may still read the last `unanswered` frames."""
+        if self._inbox and (places := self._inbox.put(requests, unanswered)):
+            self.send({**header, "shared": places}, {})
+        else:
+            self.send(header, merge(requests))
 
     async def _send_slowly(self, header: Header, tensors: Tensors, after: asyncio.Task[None] | None) -> None:
         if after is not None:
@@ -190,6 +200,7 @@ class Child(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._disconnected.set()
+        self._inbox = None
         self._transport = None  # The two form a cycle, and the front seldom collects those.
 
     def get_buffer(self, sizehint: int) -> memoryview:

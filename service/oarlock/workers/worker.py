@@ -10,11 +10,9 @@ from typing import Generic, Literal, Protocol, TypeVar
 
 from oarlock.checks.loading import Report
 from oarlock.errors import LoadError, OarlockError, error_for
-from oarlock.merging import merge
 from oarlock.metrics import Stats
 from oarlock.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
-from oarlock.workers.inbox import Inbox, new_inbox
 from oarlock.workers.messages import ORDER, REPORT, Order
 from oarlock.workers.process import LOOK_SECONDS, Child, ChildDied
 
@@ -59,7 +57,6 @@ class Worker(Generic[Batch]):
         self.trouble: str | None = None
         """Why it does not come back, after several tries."""
         self.child: Child | None = None
-        self._inbox: Inbox | None = None
         self._order = order
         self._supervision = supervision
         self._max_run = order.spec.manifest.max_run_ms / 1000
@@ -89,11 +86,7 @@ class Worker(Generic[Batch]):
 
     def send(self, batch: Batch, requests: Sequence[Tensors]) -> None:
         assert self.child is not None
-        lone = len(requests) == 1
-        if self._inbox and (places := self._inbox.put(requests, unanswered=len(self.sent))):
-            self.child.send({"lone": lone, "places": places}, {})
-        else:
-            self.child.send({"lone": lone}, merge(requests))
+        self.child.send_merged({"lone": len(requests) == 1}, requests, unanswered=len(self.sent))
         if not self.sent:
             self.busy_since = monotonic()
         self.sent.append(batch)
@@ -115,12 +108,11 @@ class Worker(Generic[Batch]):
 
     async def _launch(self) -> tuple[Report, Tensors]:
         timeout, spec = self._supervision.load_timeout, self._order.spec
-        with new_inbox() as (self._inbox, descriptor):
-            self.child = await Child.start(_MODULE, self._supervision.label, spec.threads, descriptor)
+        self.child = await Child.start(_MODULE, self._supervision.label, spec.threads)
         order = ORDER.dump_json(self._order, exclude_unset=True, warnings=False).decode()
         try:
             async with asyncio.timeout(timeout):
-                header, sample = await self.child.ask({"order": order, "inbox": descriptor}, {})
+                header, sample = await self.child.ask({"order": order}, {})
         except TimeoutError:
             header = {"error": f"Loading took longer than {timeout:g} s (--load-timeout-seconds)."}
         if "error" in header:
@@ -129,7 +121,6 @@ class Worker(Generic[Batch]):
         return REPORT.validate_json(header["report"]), sample
 
     async def _end_child(self) -> None:
-        self._inbox = None
         if self.child is not None:
             self.child.kill()
             await self.child.ended()
