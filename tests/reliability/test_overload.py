@@ -122,6 +122,26 @@ def test_work_is_dropped_when_its_client_has_gone(server):
     assert grown() == {"ok": 1, "abandoned": 1, "runs": 1}
 
 
+def test_work_is_dropped_when_its_client_has_gone_after_a_body_that_paused_the_reading(server):
+    body = b'{"model": "m", "input": [[1, 2, 3]]}'.ljust(66_000)
+    head = b"POST /predict HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body)
+    front = psutil.Process(server.process.pid)
+    # The front must read the body as one piece. An earlier one widens the TCP window for that.
+    with bare_request(server, body.ljust(500_000)) as connection:
+        assert reply_on(connection)[0] == 200
+        with server.busy("m"):
+            connection.sendall(head)
+            assert connection.recv(100).startswith(b"HTTP/1.1 100")
+            front.suspend()
+            try:
+                connection.sendall(body)
+            finally:
+                front.resume()
+            wait_for_metric(server, 1, "oarlock_queue_depth")
+            connection.close()
+            wait_for_metric(server, 0, "oarlock_queue_depth")
+
+
 def test_a_client_that_leaves_during_its_run_leaves_no_answer_for_the_next(server):
     grown = counts(server, "m")
     with server.switched_on("run"):

@@ -48,6 +48,14 @@ def gather_pieces(receive: Receive) -> list[bytes]:
     return pieces
 
 
+def has_gone(receive: Receive) -> bool | None:
+    """Whether the client has hung up, or None where only `receive` can tell."""
+    cycle = getattr(receive, "__self__", None)
+    if type(cycle) is not RequestResponseCycle or cycle.flow.read_paused:
+        return None
+    return cycle.disconnected
+
+
 def send_at_once(send: Send, content_type: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
     """Returns whether it could. `headers` is not empty, and holds nothing that a caller wrote unchecked."""
     cycle = getattr(send, "__self__", None)

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any
 
 from oarlock.api.exchange import Exchange
+from oarlock.api.shortcuts import has_gone
 
 _LOOK_SECONDS = 0.025
 _SLOWEST_UPLOAD_BYTES_A_SECOND = 8 << 10
@@ -54,7 +55,15 @@ class Watchdog:
                 and exchange not in self._listeners
                 and now - exchange.call.started >= _LOOK_SECONDS
             ):
-                self._listeners[exchange] = asyncio.create_task(self._listen(exchange))
+                self._check_client(exchange)
+
+    def _check_client(self, exchange: Exchange) -> None:
+        """Without a listener where it can, or a server that has fallen behind would slow down further."""
+        is_gone = has_gone(exchange.receive)
+        if is_gone is None:
+            self._listeners[exchange] = asyncio.create_task(self._listen(exchange))
+        elif is_gone and exchange.phase != "done":
+            self._cancel(exchange)
 
     def _has_stalled(self, exchange: Exchange, now: float) -> bool:
         if exchange.phase == "receiving":
