@@ -50,7 +50,8 @@ def _add_array(pieces: Pieces, size: int, array: Array) -> tuple[_Place, int]:
     if name == "string":
         flat, edges = array.ravel(), [size]
         for at in range(0, len(flat), _STRINGS_A_STEP):
-            pieces.append(orjson.dumps(flat[at : at + _STRINGS_A_STEP].tolist()))
+            # Copied, because orjson's result keeps its whole buffer, which can be ten times as long.
+            pieces.append(memoryview(orjson.dumps(flat[at : at + _STRINGS_A_STEP].tolist())).tobytes())
             edges.append(edges[-1] + len(pieces[-1]))
         return (name, array.shape, edges), edges[-1]
     if padding := -size % _ALIGNMENT:
