@@ -41,6 +41,8 @@ class OnnxBackend:
             notes=notes,
             details={"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization},
         )
+        # The Python wrapper only repeats the front's checks, and takes as long as a small model's run.
+        self._run = getattr(self._session, "_sess", self._session).run
         self._outputs = [output.name for output in self._description.outputs]
 
     def describe(self) -> Description:
@@ -48,7 +50,7 @@ class OnnxBackend:
 
     def run(self, inputs: Tensors) -> Outputs:
         try:
-            return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
+            return dict(zip(self._outputs, self._run(self._outputs, inputs, None), strict=True))
         except Exception as error:
             raise RuntimeError(_NOISE.sub("", str(error))) from None
 

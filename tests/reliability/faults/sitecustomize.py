@@ -30,8 +30,9 @@ def _install(switches):
             if (switches / "die-at-start").exists():
                 os.abort()
             super().__init__(path, *arguments, **options)
+            self._native, self._sess = self._sess, self  # The back end runs `_sess`.
 
-        def run(self, outputs, inputs):
+        def run(self, outputs, inputs, options):
             marks = set(inputs["x"].flat[:1000].tolist()) if "x" in inputs else set()
             if GATE in marks:
                 _wait_at(switches / "run")
@@ -42,7 +43,7 @@ def _install(switches):
                 self.is_broken = True
             if self.is_broken:
                 raise RuntimeError("CUDA error 700: an illegal memory access was encountered")
-            return super().run(outputs, inputs)
+            return self._native.run(outputs, inputs, options)
 
     onnxruntime.InferenceSession = Session
 
