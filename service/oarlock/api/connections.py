@@ -1,10 +1,12 @@
 """uvicorn's connection, with the guards that it lacks for the times when no handler attends it."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.server import ServerState
 
 from oarlock.limits import MIB
 
@@ -22,8 +24,17 @@ class Gatherer(bytes):
 
 
 class Connection(HttpToolsProtocol):
-    head_bytes = 0
-    _held_reply = b""
+    # With these in its dict too, it would pass the 30 attributes up to which Python reads them fast.
+    __slots__ = ("_held_reply", "_holding", "head_bytes")
+
+    _holding_by_server: ClassVar[WeakKeyDictionary[ServerState, list["Connection"]]] = WeakKeyDictionary()
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.head_bytes = 0
+        self._held_reply = b""
+        self._holding = self._holding_by_server.setdefault(self.server_state, [])
+        """The server's connections that hold a reply."""
 
     def write_reply(self, reply: bytes) -> None:
         """In a crowd it waits one turn of the loop, which no later request on this connection overtakes.
@@ -35,7 +46,15 @@ class Connection(HttpToolsProtocol):
             self.transport.write(reply)
         else:
             self._held_reply = reply
-            self.loop.call_soon(self._write_held_reply)
+            if not self._holding:
+                self.loop.call_soon(self._write_held_replies)
+            self._holding.append(self)
+
+    def _write_held_replies(self) -> None:
+        holding = self._holding.copy()
+        self._holding.clear()
+        for connection in holding:
+            connection._write_held_reply()
 
     def _write_held_reply(self) -> None:
         reply, self._held_reply = self._held_reply, b""
