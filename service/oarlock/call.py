@@ -43,11 +43,17 @@ class Call(Ticket):
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if self._leased:
             self.release()
-        self.hold(0)
-        stats = self._unrouted if self.entry is None else self.entry.stats
+        self._budget.used -= self.held
+        if self.entry is None:
+            stats = self._unrouted
+        else:
+            self.entry.pending_bytes -= self.held
+            stats = self.entry.stats
+        self.held = 0
         seconds = monotonic() - self.started
         stats.request_seconds.observe(seconds)
         if error is not None:
+            self.withdraw()
             unforeseen = "abandoned" if isinstance(error, asyncio.CancelledError) else "internal"
             self.outcome = error.code if isinstance(error, OarlockError) else unforeseen
             stats.failed_seconds += seconds
@@ -82,6 +88,12 @@ class Call(Ticket):
         budget.used += more
         if self.entry is not None:
             self.entry.pending_bytes += more
+
+    def submit(self, size: int) -> None:
+        """Its checked tensors, of `size` bytes, are about to be queued."""
+        self.hold(size)
+        self.check_fair_share()
+        self.submitted = monotonic()
 
     def check_budget(self, size: int, what: str = "The request") -> None:
         budget = self._budget

@@ -8,8 +8,7 @@ with engine.admit() as call:
 """
 
 import asyncio
-from collections.abc import Sequence
-from time import monotonic
+from collections.abc import Awaitable, Sequence
 
 from oarlock.call import Budget, Call
 from oarlock.errors import InvalidInput, NotFound
@@ -58,6 +57,12 @@ class Engine:
 
         `given` is emptied, so that the unchecked arrays do not wait in the queue beside the checked ones.
         """
+        return self.finish(call, await self.start(call, given, wanted, timeout_ms), wanted)
+
+    def start(
+        self, call: Call, given: dict[str, Tensor], wanted: Sequence[str] | None, timeout_ms: float | None
+    ) -> Awaitable[Outputs]:
+        """The first half of `infer`, for a caller that cannot spare a coroutine. It must await the result."""
         entry = call.entry
         assert entry is not None and entry.served is not None
         served = entry.served
@@ -67,22 +72,26 @@ class Engine:
         if deadline < call.deadline:
             call.deadline = deadline
 
-        if size := served.signature.size_if_ready(given, self.tensor_limit):
-            tensors = given.copy()
-        else:
-            if call.held > THREAD_BYTES or total_bytes(given) > THREAD_BYTES:
-                tensors = await asyncio.to_thread(served.signature.bind, given, self.tensor_limit)
-            else:
-                tensors = served.signature.bind(given, self.tensor_limit)
-            size = total_bytes(tensors)
+        footprint = served.signature.footprint_if_ready(given, self.tensor_limit)
+        if footprint is None:
+            return self._bind_and_run(call, served, given)
+        tensors = given.copy()
         given.clear()
-        call.hold(size)
-        call.check_fair_share()
+        call.submit(footprint.size)
+        return served.run(tensors, call, footprint)
 
-        call.submitted = monotonic()
-        outputs = await served.run(tensors, call)
+    def finish(self, call: Call, outputs: Outputs, wanted: Sequence[str] | None) -> Outputs:
         call.release()
         if wanted:
             outputs = {name: outputs[name] for name in wanted}
         call.hold(total_bytes(outputs), "The reply")
         return outputs
+
+    async def _bind_and_run(self, call: Call, served: Served, given: dict[str, Tensor]) -> Outputs:
+        if call.held > THREAD_BYTES or total_bytes(given) > THREAD_BYTES:
+            tensors = await asyncio.to_thread(served.signature.bind, given, self.tensor_limit)
+        else:
+            tensors = served.signature.bind(given, self.tensor_limit)
+        given.clear()
+        call.submit(total_bytes(tensors))
+        return await served.run(tensors, call)

@@ -1,10 +1,12 @@
 """What the registry holds for each loaded version: a model with its workers, or a pipeline."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Protocol
 
 from oarlock.checks.loading import Report
 from oarlock.inputs.binding import Signature
+from oarlock.merging import Footprint
 from oarlock.tensors import Outputs, Tensors
 from oarlock.ticket import Ticket
 
@@ -37,5 +39,8 @@ class Served(Protocol):
     def check_room(self) -> None:
         """Raise `Overloaded` if a request would be refused, so that none is decoded in vain."""
 
-    async def run(self, tensors: Tensors, ticket: Ticket) -> Outputs:
-        """Run inputs that `signature` has bound, and return every output."""
+    def run(self, tensors: Tensors, ticket: Ticket, footprint: Footprint | None = None) -> Awaitable[Outputs]:
+        """Run inputs that `signature` has bound, and give every output. A `footprint` saves measuring them.
+
+        Whoever ends the wait in any other way calls `ticket.withdraw`.
+        """

@@ -2,12 +2,17 @@
 
 from math import inf
 from time import monotonic
+from typing import Protocol
 
 from oarlock.errors import Timeout
 
 
+class Place(Protocol):
+    def leave(self) -> None: ...
+
+
 class Ticket:
-    __slots__ = ("deadline", "priority", "queue_seconds", "run_seconds", "started", "submitted")
+    __slots__ = ("deadline", "place", "priority", "queue_seconds", "run_seconds", "started", "submitted")
 
     def __init__(self) -> None:
         self.started = self.submitted = monotonic()
@@ -17,6 +22,13 @@ class Ticket:
         """1 is the highest, and 0 comes after all others."""
         self.queue_seconds = 0.0
         self.run_seconds = 0.0
+        self.place: Place | None = None
+        """Its place in a queue, until it has been answered."""
+
+    def withdraw(self) -> None:
+        if self.place is not None:
+            self.place.leave()
+            self.place = None  # The two form a cycle, which would keep the tensors until a collection.
 
     def expired(self) -> Timeout:
         allowed = (self.deadline - self.started) * 1000

@@ -119,6 +119,22 @@ def test_callers_that_come_back_settle_into_even_batches_unless_the_model_has_a_
     assert asyncio.run(batch_sizes())[4:] == settled
 
 
+def test_with_no_wait_an_idle_worker_gets_a_request_in_the_next_turn_even_after_a_crowd():
+    async def batches_sent():
+        worker, x = SteppedWorker(), np.ones((1, 1), np.float32)
+        batcher = Batcher([worker], DOUBLER, BatchLimits(64), 64, Stats())
+        sizes = []
+        for callers in (8, 2, 1, 1):
+            for _ in range(callers):
+                batcher.run({"x": x}, Ticket())
+            await asyncio.sleep(0)
+            sizes += map(len, worker.sent)
+            worker.step(batcher)
+        return sizes
+
+    assert asyncio.run(batches_sent()) == [8, 2, 1, 1]
+
+
 arrivals = st.tuples(
     st.sampled_from(["good", "good", "good", "raises", "kills", "late"]), st.integers(1, 5), st.integers(1, 2)
 )
@@ -130,6 +146,14 @@ ENDINGS = {"raises": ModelError, "kills": WorkerCrashed, "late": Timeout}
 @given(events, st.integers(1, 2))
 def test_every_request_ends_exactly_once_and_with_its_own_result(events, instances):
     asyncio.run(play(events, instances))
+
+
+async def call(batcher, x, ticket):
+    try:
+        return await batcher.run({"x": x}, ticket)
+    except BaseException:
+        ticket.withdraw()
+        raise
 
 
 async def play(events, instances):
@@ -145,7 +169,7 @@ async def play(events, instances):
             x = np.full(numbers, {"raises": -1, "kills": np.nan}.get(kind, len(requests)), np.float32)
             ticket = Ticket()
             ticket.deadline = monotonic() + (-1 if kind == "late" else 1000)
-            requests.append((asyncio.create_task(batcher.run({"x": x}, ticket)), kind, x))
+            requests.append((asyncio.create_task(call(batcher, x, ticket)), kind, x))
         await asyncio.sleep(0)
         in_hand = Counter([*batcher.queue, *(job for w in workers for batch in w.sent for job in batch)])
         assert set(in_hand.values()) <= {1}

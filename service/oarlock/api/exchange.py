@@ -15,8 +15,11 @@ from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.limits import Limit
 
 Headers = list[tuple[bytes, bytes]]
+Unsent = Awaitable[None] | None
+"""What is still to be awaited of a reply. A small one is usually gone at once."""
 
 JSON = b"application/json"
+_AT_ONCE_BYTES = 32 << 10
 _STEP_BYTES = 256 << 10
 _SMALL_BYTES = 64 << 10
 _LONG_COPY_BYTES = 8 << 20
@@ -58,17 +61,21 @@ class Exchange:
         """When a byte last came or went."""
         self.received = 0
 
+    def small_body(self, limit: Limit) -> bytes | None:
+        """The body, if it is all here, not compressed, and small enough to decode with no pause."""
+        if b"content-encoding" in self.headers:
+            return None
+        body = arrived_body(self.receive, limit.size if limit.size < _AT_ONCE_BYTES else _AT_ONCE_BYTES)
+        if body is not None:
+            self.phase = "working"
+        return body
+
     async def read_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
         """The body, decompressed and held against the budget.
 
         For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
         """
-        body = arrived_body(self.receive, limit.size)
-        if body is None:
-            body = await self._receive_body(limit, on_first_bytes)
-        else:
-            self.call.hold(len(body))
-            self.phase = "working"
+        body = await self._receive_body(limit, on_first_bytes)
         if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):
             return await self._decompressed(body, limit)
         return body
@@ -111,21 +118,26 @@ class Exchange:
         self.call.hold(len(body))
         return body
 
-    async def reply(self, body: bytes, content_type: bytes = JSON) -> None:
+    def reply(self, body: bytes, content_type: bytes = JSON) -> Unsent:
         if len(body) > _STEP_BYTES:
-            await self.stream([body], content_type, len(body))
-            return
+            return self.stream([body], content_type, len(body))
         self.phase = "done"
         if timing := server_timing(self.headers, self.call):
             self.reply_headers.append((b"server-timing", timing))
-        if not send_at_once(self.send, content_type, self.reply_headers, body):
-            headers = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
-            await self.send(
-                {"type": "http.response.start", "status": 200, "headers": headers + self.reply_headers}
-            )
-            await self.send({"type": "http.response.body", "body": body})
+        if send_at_once(self.send, content_type, self.reply_headers, body):
+            return None
+        return self._send(body, content_type)
 
-    def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> Awaitable[None]:
+    async def _send(self, body: bytes, content_type: bytes) -> None:
+        headers = [
+            (b"content-type", content_type),
+            (b"content-length", b"%d" % len(body)),
+            *self.reply_headers,
+        ]
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self.send({"type": "http.response.body", "body": body})
+
+    def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> Unsent:
         """A large document is written as it is sent, so its text is never all in memory."""
         if tensor_bytes <= _SMALL_BYTES:
             return self.reply(write_json(document, bare_nan))

@@ -13,7 +13,7 @@ from fastapi import FastAPI
 from starlette.types import Message, Receive, Scope, Send
 
 from oarlock.api.errors import OnlyPost, StalledUpload, error_response, internal_error
-from oarlock.api.exchange import Exchange, Headers
+from oarlock.api.exchange import Exchange, Headers, Unsent
 from oarlock.api.keys import Keys
 from oarlock.api.request_log import RequestLog
 from oarlock.api.shortcuts import CLOSE
@@ -22,13 +22,18 @@ from oarlock.api.watchdog import Watchdog
 from oarlock.call import Call
 from oarlock.core import Core
 from oarlock.errors import OarlockError
+from oarlock.tensors import Outputs, Tensor
 
 if TYPE_CHECKING:
     from oarlock.api.spans import Tracer
 
-Handler = Callable[[Exchange], Awaitable[None]]
-HotRoute = Callable[[str], Handler | None]
-"""Gives the handler for a path that is its own."""
+Reply = Callable[[Exchange, Outputs], Unsent]
+Asked = tuple[dict[str, Tensor], Sequence[str] | None, float | None, Reply]
+"""A routed and decoded request: the last three arguments of `Engine.infer`, and how to answer."""
+Reader = Callable[[Exchange], Asked | Awaitable[Asked]]
+"""Each coroutine on its way costs a small request 2%, so one that has all arrived is read with none."""
+HotRoute = Callable[[str], Reader | None]
+"""Gives the reader for a path that is its own."""
 
 _PATHS_REMEMBERED = 256
 _OPEN_PATHS = {"/", "/docs", "/openapi.json", "/favicon.ico", "/metrics", "/healthz", "/readyz"}
@@ -49,7 +54,7 @@ class Gateway(FastAPI):
         self.reports_every_request = self.request_log.every_request
         """Whether `ended` wants to hear of those that succeed."""
         self._tracer: Tracer | None = None
-        self._hot_handler = lru_cache(_PATHS_REMEMBERED)(
+        self._hot_reader = lru_cache(_PATHS_REMEMBERED)(
             lambda path: next(filter(None, (route(path) for route in hot_routes)), None)
         )
         self._watchdog = Watchdog(core.settings.stall_timeout_seconds)
@@ -92,13 +97,43 @@ class Gateway(FastAPI):
         if scope.get("root_path"):
             path = path.removeprefix(scope["root_path"])
 
-        if handler := self._hot_handler(path):
-            call = self.core.engine.admit()
-            return await self._infer(
-                handler, Exchange(scope, receive, send, headers, request_id, reply_headers, call)
-            )
+        read = self._hot_reader(path)
+        if read is None:
+            return await self._route(path, headers, scope, receive, _adding(reply_headers, send))
 
-        send = _adding(reply_headers, send)
+        engine = self.core.engine
+        call = engine.admit()
+        exchange = Exchange(scope, receive, send, headers, request_id, reply_headers, call)
+        try:
+            with call:
+                if self.keys.are_required:
+                    self.keys.check(headers.get(b"authorization"))
+                if scope["method"] != "POST":
+                    raise OnlyPost(f"This route takes POST, not {scope['method']}.")
+                self._watchdog.watch(exchange)
+                try:
+                    asked = read(exchange)
+                    given, wanted, timeout_ms, reply = asked if isinstance(asked, tuple) else await asked
+                    unsent = reply(
+                        exchange,
+                        engine.finish(call, await engine.start(call, given, wanted, timeout_ms), wanted),
+                    )
+                    if unsent is not None:
+                        await unsent
+                except asyncio.CancelledError:
+                    self._explain_cancellation(exchange)
+                    raise
+                finally:
+                    self._watchdog.forget(exchange)
+        except (Exception, asyncio.CancelledError) as error:
+            await self._fail(exchange, error)
+        else:
+            if self.reports_every_request:
+                self.ended(f"POST {scope['path'][:200]}", headers, request_id, call)
+
+    async def _route(
+        self, path: str, headers: dict[bytes, bytes], scope: Scope, receive: Receive, send: Send
+    ) -> None:
         try:
             if not is_open(path):
                 self.keys.check(headers.get(b"authorization"))
@@ -106,34 +141,17 @@ class Gateway(FastAPI):
             return await error_response(error)(scope, receive, send)
         return await super().__call__(scope, receive, send)
 
-    async def _infer(self, handler: Handler, exchange: Exchange) -> None:
-        scope, call, request_id = exchange.scope, exchange.call, exchange.request_id
-        try:
-            with call:
-                if self.keys.are_required:
-                    self.keys.check(exchange.headers.get(b"authorization"))
-                if scope["method"] != "POST":
-                    raise OnlyPost(f"This route takes POST, not {scope['method']}.")
-                self._watchdog.watch(exchange)
-                try:
-                    await handler(exchange)
-                except asyncio.CancelledError:
-                    self._explain_cancellation(exchange)
-                    raise
-                finally:
-                    self._watchdog.forget(exchange)
-        except (Exception, asyncio.CancelledError) as error:
-            self.ended(f"{scope['method']} {scope['path'][:200]}", exchange.headers, request_id, call, error)
-            task = asyncio.current_task()
-            if task is not None and task.cancelling():
-                raise
-            if exchange.phase in ("receiving", "working"):
-                # To a client that has gone, the reply is dropped.
-                response = error_response(error if isinstance(error, OarlockError) else internal_error())
-                await response(scope, exchange.receive, _adding(exchange.reply_headers, exchange.send))
-        else:
-            if self.reports_every_request:
-                self.ended(f"POST {scope['path'][:200]}", exchange.headers, request_id, call)
+    async def _fail(self, exchange: Exchange, error: BaseException) -> None:
+        scope = exchange.scope
+        route = f"{scope['method']} {scope['path'][:200]}"
+        self.ended(route, exchange.headers, exchange.request_id, exchange.call, error)
+        task = asyncio.current_task()
+        if task is not None and task.cancelling():
+            raise error
+        if exchange.phase in ("receiving", "working"):
+            # To a client that has gone, the reply is dropped.
+            response = error_response(error if isinstance(error, OarlockError) else internal_error())
+            await response(scope, exchange.receive, _adding(exchange.reply_headers, exchange.send))
 
     def _explain_cancellation(self, exchange: Exchange) -> None:
         """One that the watchdog caused ends this request only, not its task."""

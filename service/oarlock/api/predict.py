@@ -2,14 +2,14 @@
 
 import asyncio
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from oarlock.api.envelopes import read_envelope
 from oarlock.api.exchange import Exchange
-from oarlock.api.gateway import Handler
+from oarlock.api.gateway import Asked, Reader
 from oarlock.api.predict_files import FileInputs, FileWork, lone_file
 from oarlock.api.predict_query import Query, merge_query, read_query, split_outputs
 from oarlock.api.predict_reply import check_file_request, reply_file, reply_json, wanted_file
@@ -36,10 +36,10 @@ class Predict:
         self._work = FileWork()
         self._files = FileInputs(core, self._work)
 
-    def route(self, path: str) -> Handler | None:
-        return self._handle if path == "/predict" else None
+    def route(self, path: str) -> Reader | None:
+        return self._read if path == "/predict" else None
 
-    async def _handle(self, exchange: Exchange) -> None:
+    async def _read(self, exchange: Exchange) -> Asked:
         engine, call, headers = self._engine, exchange.call, exchange.headers
         query = read_query(exchange.scope["query_string"]) if exchange.scope["query_string"] else {}
         file = wanted_file(headers[b"accept"]) if b"accept" in headers else None
@@ -49,7 +49,11 @@ class Predict:
             name = leading[1].decode(errors="replace") if leading else query.get("model")
             engine.refuse_early(call, name, query.get("version"))
 
-        body = await exchange.read_body(engine.body_limit, refuse_early)
+        body = exchange.small_body(engine.body_limit)
+        if body is None:
+            body = await exchange.read_body(engine.body_limit, refuse_early)
+        else:
+            call.hold(len(body))
         files: Files | None = None
         if _is_json(headers.get(b"content-type")):
             request = read_envelope(await self._json.read(body, self._rules), _PREDICT_REQUEST)
@@ -73,13 +77,10 @@ class Predict:
         nodes.clear()
         if files or images:
             await self._files.tensors(call, {**(files or {}), **images}, given, signature, request.timeout_ms)
-            del files, images
-
-        outputs = await engine.infer(call, given, request.outputs, request.timeout_ms)
         if file:
-            await reply_file(exchange, request, outputs, file, signature, self._work)
-        else:
-            await reply_json(exchange, request, outputs)
+            reply = partial(reply_file, request, file, signature, self._work)
+            return given, request.outputs, request.timeout_ms, reply
+        return given, request.outputs, request.timeout_ms, partial(reply_json, request)
 
     async def _read_file_body(
         self, exchange: Exchange, body: bytes, query: Query

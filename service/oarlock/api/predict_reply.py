@@ -7,10 +7,11 @@ from urllib.parse import quote as percent_encoded
 
 import numpy as np
 
-from oarlock.api.exchange import Exchange
+from oarlock.api.exchange import Exchange, Unsent
 from oarlock.api.predict_files import FileWork
 from oarlock.api.predict_schema import NPY, NPZ, PNG, PredictRequest
 from oarlock.codecs.json_tensors import write_tensor
+from oarlock.codecs.json_writer import json_pieces
 from oarlock.codecs.npy import write_npy, written_dtype
 from oarlock.codecs.npz import write_npz
 from oarlock.engine import THREAD_BYTES
@@ -53,19 +54,23 @@ def check_file_request(file: str, request: PredictRequest, signature: Signature)
         raise InvalidInput(f"A reply in {file} holds one output; choose among {quote(names)} with `outputs`.")
 
 
-async def reply_json(exchange: Exchange, request: PredictRequest, outputs: Outputs) -> None:
+def reply_json(request: PredictRequest, exchange: Exchange, outputs: Outputs) -> Unsent:
     call, form = exchange.call, request.output_format
     assert call.entry is not None
+    request_id = exchange.request_id.decode() if request.id is None else request.id
+    reply: dict[str, Any] = {"model": call.entry.name, "version": call.entry.version, "id": request_id}
     if form == "coo":
         indices = sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
         call.hold(call.held + indices * 8, "The reply")
-    if form == "coo" and call.held > THREAD_BYTES:
-        written = await asyncio.to_thread(_write_outputs, outputs, form)
-    else:
-        written = _write_outputs(outputs, form)
-    request_id = exchange.request_id.decode() if request.id is None else request.id
-    reply = {"model": call.entry.name, "version": call.entry.version, "id": request_id, "outputs": written}
-    await exchange.reply_json(reply, call.held)
+        if call.held > THREAD_BYTES:
+            return _reply_large_coo(exchange, reply, outputs)
+    reply["outputs"] = _write_outputs(outputs, form)
+    return exchange.reply_json(reply, call.held)
+
+
+async def _reply_large_coo(exchange: Exchange, reply: dict[str, Any], outputs: Outputs) -> None:
+    reply["outputs"] = await asyncio.to_thread(_write_outputs, outputs, "coo")
+    await exchange.stream(json_pieces(reply))
 
 
 def _write_outputs(outputs: Outputs, form: str) -> dict[str, Any]:
@@ -73,12 +78,12 @@ def _write_outputs(outputs: Outputs, form: str) -> dict[str, Any]:
 
 
 async def reply_file(
-    exchange: Exchange,
     request: PredictRequest,
-    outputs: Outputs,
     file: str,
     signature: Signature,
     work: FileWork,
+    exchange: Exchange,
+    outputs: Outputs,
 ) -> None:
     call = exchange.call
     assert call.entry is not None
@@ -100,7 +105,8 @@ async def reply_file(
     exchange.reply_headers += [
         (key, percent_encoded(text, errors="replace").encode()) for key, text in told.items()
     ]
-    await exchange.reply(body, file.encode())
+    if unsent := exchange.reply(body, file.encode()):
+        await unsent
 
 
 def _written_bytes(outputs: Outputs) -> int:

@@ -9,13 +9,14 @@ from starlette.types import Receive, Send
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from oarlock.api.connections import Connection, Gatherer
+from oarlock.codecs.compression import GZIP_MAGIC
 
 CLOSE = (b"connection", b"close")
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n\r\n%b"
 
 
 def arrived_body(receive: Receive, most: int) -> bytes | None:
-    """The whole body, if it is here and has `most` bytes or fewer."""
+    """The whole body, if it is here, has `most` bytes or fewer, and does not begin like gzip."""
     cycle = getattr(receive, "__self__", None)
     if (
         type(cycle) is not RequestResponseCycle
@@ -24,6 +25,7 @@ def arrived_body(receive: Receive, most: int) -> bytes | None:
         or cycle.waiting_for_100_continue
         or cycle.flow.read_paused
         or len(cycle.body) > most
+        or cycle.body[:2] == GZIP_MAGIC
     ):
         return None
     body, cycle.body = bytes(cycle.body), bytearray()

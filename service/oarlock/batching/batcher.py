@@ -7,7 +7,7 @@ from time import monotonic
 from oarlock.batching.alarm import Alarm
 from oarlock.batching.queue import BatchLimits, Queue, Queued
 from oarlock.errors import OarlockError, Overloaded, TooLarge, WorkerCrashed
-from oarlock.merging import merge_key, split
+from oarlock.merging import Footprint, merge_key, split
 from oarlock.metrics import Stats
 from oarlock.signature import Description
 from oarlock.tensors import Coo, Outputs, Tensors, dense_bytes, stored_bytes
@@ -23,12 +23,16 @@ _WORTH_HOLDING_BACK = 2  # Evening out two batches by a single request may cost 
 
 
 class Job(Queued):
-    __slots__ = ("future", "has_crashed", "tensors", "ticket")
+    __slots__ = ("future", "has_crashed", "queue", "tensors", "ticket")
 
     future: asyncio.Future[Outputs]
     has_crashed: bool
+    queue: Queue["Job"]
     tensors: Tensors
     ticket: Ticket
+
+    def leave(self) -> None:
+        self.queue.remove(self)
 
 
 Batch = list[Job]
@@ -63,10 +67,19 @@ class Batcher:
                 f"The model's queue is full, at {self._max_queue} requests (batching.max_queue)."
             )
 
-    async def run(self, tensors: Tensors, ticket: Ticket) -> Outputs:
-        self.check_room()
-        job = self._job(tensors, ticket)
-        self.queue.add(job)
+    def run(
+        self, tensors: Tensors, ticket: Ticket, footprint: Footprint | None = None
+    ) -> asyncio.Future[Outputs]:
+        """Whoever gets anything but outputs from it calls `ticket.withdraw`."""
+        queue = self.queue
+        if queue.depth >= self._max_queue:
+            self.check_room()
+        takes = footprint or self._footprint(tensors)
+        key = takes.key if queue.limits.rows > 1 else None
+        job = ticket.place = Job(key, takes.rows, takes.size, takes.points, ticket.priority, monotonic())
+        job.tensors, job.ticket, job.queue = tensors, ticket, queue
+        job.future, job.has_crashed = self._loop.create_future(), False
+        queue.add(job)
         self._deadlines.no_later_than(ticket.deadline)
         if self._expects_lone_request:
             # Waiting a turn of the loop for others costs more than a wrong guess does.
@@ -76,20 +89,13 @@ class Batcher:
             # Requests that arrived together leave together.
             self._dispatch_is_planned = True
             self._loop.call_soon(self._planned_dispatch)
-        try:
-            return await job.future
-        except BaseException:
-            self.queue.remove(job)
-            raise
-        finally:
-            # An error's traceback leads back here, and a cycle would keep the tensors until a collection.
-            del job
+        return job.future
 
     def close(self) -> None:
         self._deadlines.cancel()
         self._end_of_wait.cancel()
 
-    def _job(self, tensors: Tensors, ticket: Ticket) -> Job:
+    def _footprint(self, tensors: Tensors) -> Footprint:
         rows, key = merge_key(tensors)
         size = points = 0
         for name, tensor in tensors.items():
@@ -99,12 +105,7 @@ class Batcher:
                 size, points = size + stored_bytes(tensor), points + tensor.nnz
             else:
                 size += dense_bytes(tensor.shape, tensor.dtype)
-        job = Job(
-            key if self.queue.limits.rows > 1 else None, rows, size, points, ticket.priority, monotonic()
-        )
-        job.tensors, job.ticket = tensors, ticket
-        job.future, job.has_crashed = self._loop.create_future(), False
-        return job
+        return Footprint(rows, key, size, points)
 
     def _planned_dispatch(self) -> None:
         self._dispatch_is_planned = False
@@ -205,15 +206,17 @@ class Batcher:
 
     def _answer(self, batch: Batch, shares: list[Outputs], seconds: float) -> None:
         now = monotonic()
-        observe_wait = self._stats.queue_seconds.observe
+        began, observe_wait, answered = now - seconds, self._stats.queue_seconds.observe, 0
         for job, share in zip(batch, shares, strict=True):
             if self._is_wanted(job, now):
-                waited = max(now - seconds - job.queued_at, 0.0)
+                ticket, waited = job.ticket, began - job.queued_at if began > job.queued_at else 0.0
                 observe_wait(waited)
-                job.ticket.queue_seconds += waited
-                job.ticket.run_seconds += seconds
-                self._stats.caller_run_seconds += seconds
+                ticket.queue_seconds += waited
+                ticket.run_seconds += seconds
+                ticket.place = None
                 job.future.set_result(share)
+                answered += 1
+        self._stats.caller_run_seconds += answered * seconds
 
     def _blame(self, batch: Batch, error: OarlockError) -> None:
         """Bisect, until the error is one request's own."""

@@ -6,8 +6,6 @@
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
-from math import prod
-from operator import countOf
 from struct import Struct
 from typing import Any
 
@@ -37,13 +35,6 @@ def list_to_array(nested: Any, null_is_nan: bool = False, wanted: np.dtype[Any] 
     if wanted is FLOAT32 and kinds == _FLOATS and (array := _packed(level, shape)) is not None:
         return array
     return _elements(level, kinds, null_is_nan).reshape(shape)
-
-
-def plain_float32(node: Any, shape: list[int]) -> Array | None:
-    """The array, where `node` is a flat list of as many floats as `shape` needs and nothing else."""
-    if type(node) is list and len(node) == prod(shape) == countOf(map(type, node), float) > 0:
-        return _packed(node, shape)
-    return None
 
 
 def _packed(floats: list[float], shape: list[int]) -> Array | None:

@@ -9,6 +9,7 @@ from oarlock.errors import InvalidInput, TooLarge, quote, suggest
 from oarlock.inputs.dense import bind_dense
 from oarlock.inputs.sparse import bind_sparse, from_raw_pair, raw_pair
 from oarlock.limits import Limit
+from oarlock.merging import Footprint, merge_key
 from oarlock.signature import InputSpec, OutputSpec
 from oarlock.tensors import DTYPES, Coo, Tensor, Tensors, dense_bytes, stored_bytes
 
@@ -36,7 +37,7 @@ class Signature:
             for raw in (raw_pair(spec, spec.sparse) if spec.sparse else [spec])
         }
         """The inputs for a protocol with no sparse type: each sparse one is its two raw tensors."""
-        self._ready_layouts: dict[Hashable, int] = {}
+        self._ready_layouts: dict[Hashable, Footprint] = {}
 
     def input(self, name: str) -> InputSpec:
         spec = self.inputs.get(name) or self.raw_inputs.get(name)
@@ -57,13 +58,13 @@ class Signature:
             if name not in self.outputs:
                 raise InvalidInput(f"The model has no output {quote(name)}; {suggest(name, self.outputs)}")
 
-    def size_if_ready(self, given: Tensors, limit: Limit) -> int:
-        """Their bytes, where `bind` is known to take them as they are, and otherwise 0.
+    def footprint_if_ready(self, given: Tensors, limit: Limit) -> Footprint | None:
+        """None, unless `bind` is known to take them as they are.
 
         That is so where it has done so for the same names, dtypes and shapes without looking at a value.
         """
-        size = self._ready_layouts.get(_layout(given), 0) if len(given) == len(self.inputs) else 0
-        return size if size <= limit.size else 0
+        footprint = self._ready_layouts.get(_layout(given)) if len(given) == len(self.inputs) else None
+        return footprint if footprint and footprint.size <= limit.size else None
 
     def bind(self, given: Tensors, limit: Limit) -> dict[str, Tensor]:
         """The checked tensors, in the model's order. COO stays sparse, also for a dense input."""
@@ -89,7 +90,7 @@ class Signature:
         if all(self._is_plain(name, given[name], tensor) for name, tensor in bound.items()):
             if len(self._ready_layouts) >= _MOST_LAYOUTS:
                 self._ready_layouts.clear()
-            self._ready_layouts[_layout(bound)] = size
+            self._ready_layouts[_layout(bound)] = Footprint(*merge_key(bound), size)
         return bound
 
     def _is_plain(self, name: str, given: Tensor, bound: Tensor) -> bool:

@@ -17,6 +17,7 @@ from oarlock.engine import Engine
 from oarlock.errors import LoadError, NotFound, Overloaded, Unavailable
 from oarlock.inputs.binding import Signature
 from oarlock.inputs.shapes import fits
+from oarlock.merging import Footprint
 from oarlock.pipelines.links import refusal
 from oarlock.pipelines.ops import Op
 from oarlock.pipelines.plan import Outdated, Plan
@@ -79,7 +80,7 @@ class Pipeline:
         for model in list(self._plan.models.values())[:1]:
             model.check_room()
 
-    async def run(self, tensors: Tensors, ticket: Ticket) -> Outputs:
+    async def run(self, tensors: Tensors, ticket: Ticket, footprint: Footprint | None = None) -> Outputs:
         """A request never mixes versions: where a model changes under it, it starts again."""
         while True:
             while self._checked != self._versions():

@@ -2,17 +2,19 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable
 from functools import partial
 from math import prod
 from typing import Any
 
 from oarlock.api.envelopes import read_envelope
 from oarlock.api.exchange import Exchange
-from oarlock.api.gateway import Handler
+from oarlock.api.gateway import Asked, Reader, Reply
+from oarlock.api.v2.rest_familiar import FamiliarBodies
 from oarlock.api.v2.rest_reply import binary_outputs, reply
 from oarlock.api.v2.rest_schema import INFER_REQUEST, InferRequest, InputTensor
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
-from oarlock.codecs.json_lists import FLOAT32, plain_float32
+from oarlock.call import Call
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import array_of, shaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_raw
@@ -26,27 +28,44 @@ from oarlock.tensors import DTYPES, Array, Tensor
 _PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 _NO_BYTES = memoryview(b"")
 
+_Terms = tuple[list[str] | None, float | None, Reply]
+_PLAIN_TERMS: _Terms = (None, None, reply)
+
 
 class RestInfer:
     def __init__(self, core: Core) -> None:
         self._engine = core.engine
         self._json = core.json
         self._rules = JsonRules(core.settings.max_json_depth, null_is_nan=True)
+        self._familiar = FamiliarBodies(self._rules)
 
-    def route(self, path: str) -> Handler | None:
+    def route(self, path: str) -> Reader | None:
         found = _PATH.fullmatch(path)
-        return partial(self._handle, found[1], found[2]) if found else None
+        return partial(self._read, found[1], found[2]) if found else None
 
-    async def _handle(self, name: str, version: str | None, exchange: Exchange) -> None:
-        engine, call = self._engine, exchange.call
+    def _read(self, name: str, version: str | None, exchange: Exchange) -> Asked | Awaitable[Asked]:
         stated = exchange.headers.get(b"inference-header-content-length")
         json_size = None if stated is None else _read_length(stated)
+        body = exchange.small_body(self._engine.body_limit)
+        if body is None:
+            return self._receive(name, version, exchange, json_size)
+        signature = self._engine.route(exchange.call, name, version).signature
+        return self._decode(exchange.call, signature, body, json_size)
+
+    async def _receive(
+        self, name: str, version: str | None, exchange: Exchange, json_size: int | None
+    ) -> Asked:
+        engine, call = self._engine, exchange.call
         if json_size == 0:
             # Raw bytes may begin like gzip by chance.
             exchange.headers.setdefault(b"content-encoding", b"identity")
         body = await exchange.read_body(engine.body_limit, lambda _: engine.refuse_early(call, name, version))
-        signature = engine.route(call, name, version).signature
+        asked = self._decode(call, engine.route(call, name, version).signature, body, json_size)
+        return asked if isinstance(asked, tuple) else await asked
 
+    def _decode(
+        self, call: Call, signature: Signature, body: bytes, json_size: int | None
+    ) -> Asked | Awaitable[Asked]:
         raw = _NO_BYTES
         if json_size is not None:
             if json_size > len(body):
@@ -54,28 +73,43 @@ class RestInfer:
                     f"Inference-Header-Content-Length is {json_size}, but the body has {len(body)} bytes."
                 )
             body, raw = body[:json_size], memoryview(body)[json_size:]
-        if json_size == 0:
+        request, given = self._familiar.read(body) or (None, {})
+        if request is None or (given and raw):
+            call.hold(len(body) + len(raw))
+            return self._parse(call, signature, None if json_size == 0 else body, raw)
+        terms = _terms(call, request, signature)
+        if given:
+            return given, *terms
+        call.hold(len(body) + len(raw))
+        return self._with_inputs(call, request["inputs"], raw, terms)
+
+    async def _parse(self, call: Call, signature: Signature, text: bytes | None, raw: memoryview) -> Asked:
+        if text is None:
             request = _implied_request(signature, len(raw))
         else:
-            request = read_envelope(await self._json.read(body, self._rules), INFER_REQUEST)
-        parameters, asked = request.get("parameters"), request.get("outputs")
-        timeout_ms = schedule(call, parameters) if parameters else None
-        binary = binary_outputs(parameters or {}, asked, signature) if parameters or asked else ()
+            request = read_envelope(await self._json.read(text, self._rules), INFER_REQUEST)
+        return await self._with_inputs(call, request["inputs"], raw, _terms(call, request, signature))
 
-        tensors, thread_bytes = request["inputs"], THREAD_BYTES
+    async def _with_inputs(
+        self, call: Call, tensors: list[InputTensor], raw: memoryview, terms: _Terms
+    ) -> Asked:
+        thread_bytes = THREAD_BYTES
         if raw and (strings := [tensor["shape"] for tensor in tensors if tensor["datatype"] == "BYTES"]):
-            check_strings(strings, engine.tensor_limit)
+            check_strings(strings, self._engine.tensor_limit)
             thread_bytes = SLOW_THREAD_BYTES
         if call.held > thread_bytes:
-            given = await asyncio.to_thread(_read_inputs, tensors, raw)
-        else:
-            given = _read_inputs(tensors, raw)
-        # Neither the body nor its parsed lists may wait in the queue beside the tensors.
-        tensors.clear()
-        del body, raw
+            return await asyncio.to_thread(_read_inputs, tensors, raw), *terms
+        return _read_inputs(tensors, raw), *terms
 
-        wanted = [output["name"] for output in asked] if asked else None
-        await reply(exchange, request.get("id"), await engine.infer(call, given, wanted, timeout_ms), binary)
+
+def _terms(call: Call, request: InferRequest, signature: Signature) -> _Terms:
+    if len(request) == 1:
+        return _PLAIN_TERMS
+    parameters, asked = request.get("parameters"), request.get("outputs")
+    timeout_ms = schedule(call, parameters) if parameters else None
+    binary = binary_outputs(parameters or {}, asked, signature)
+    wanted = [output["name"] for output in asked] if asked else None
+    return wanted, timeout_ms, partial(reply, reply_id=request.get("id"), binary=binary)
 
 
 def _read_length(stated: bytes) -> int:
@@ -130,8 +164,6 @@ def _from_json(tensor: InputTensor) -> Array:
     dtype, data = dtype_of(tensor["datatype"]), tensor.get("data")
     if data is None:
         raise InvalidInput("it needs `data`, or the parameter `binary_data_size`.")
-    if dtype is FLOAT32 and (array := plain_float32(data, tensor["shape"])) is not None:
-        return array
     return shaped(cast(array_of(data, dtype, null_is_nan=True), dtype), tuple(tensor["shape"]))
 
 

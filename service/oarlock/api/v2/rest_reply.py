@@ -2,11 +2,11 @@
 
 import asyncio
 import zlib
-from collections.abc import Awaitable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
-from oarlock.api.exchange import JSON, Exchange
+from oarlock.api.exchange import JSON, Exchange, Unsent
 from oarlock.api.v2.rest_schema import WantedOutput
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, Parameters, refuse_unsupported
 from oarlock.codecs.json_writer import json_pieces, write_json
@@ -44,8 +44,8 @@ def _flag(parameters: Parameters, key: str, default: bool) -> bool:
 
 
 def reply(
-    exchange: Exchange, reply_id: str | None, outputs: Outputs, binary: Collection[str]
-) -> Awaitable[None]:
+    exchange: Exchange, outputs: Outputs, reply_id: str | None = None, binary: Collection[str] = ()
+) -> Unsent:
     call = exchange.call
     assert call.entry is not None
     document: dict[str, Any] = {"model_name": call.entry.name, "model_version": call.entry.version}
@@ -79,8 +79,9 @@ async def _reply_encoded(
         exchange.reply_headers.append((b"content-encoding", encoding))
     content_type = _BINARY if binary else JSON
     if is_large:
-        return await exchange.stream(pieces, content_type, sum(map(len, pieces)))
-    return await exchange.reply(b"".join(pieces), content_type)
+        await exchange.stream(pieces, content_type, sum(map(len, pieces)))
+    elif unsent := exchange.reply(b"".join(pieces), content_type):
+        await unsent
 
 
 def _describe(document: dict[str, Any], outputs: Outputs, binary: Collection[str]) -> Pieces:

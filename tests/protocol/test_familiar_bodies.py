@@ -1,0 +1,160 @@
+"""A body whose envelope is remembered reads to the same bits as any other, or is left to the general way."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oarlock.api.envelopes import read_envelope
+from oarlock.api.v2.rest_familiar import FamiliarBodies
+from oarlock.api.v2.rest_infer import _read_inputs
+from oarlock.api.v2.rest_schema import INFER_REQUEST
+from oarlock.codecs.json_reader import JsonReader, JsonRules
+from protocol.rig import assert_refused, described, infer, tensor
+
+RULES = JsonRules(null_is_nan=True)
+FAMILIAR = FamiliarBodies(RULES)
+
+
+def bits(tensors):
+    return [(name, array.dtype, array.shape, array.tobytes()) for name, array in tensors.items()]
+
+
+def without_data(request):
+    return request | {"inputs": [{k: v for k, v in t.items() if k != "data"} for t in request["inputs"]]}
+
+
+def is_taken(body):
+    """Where it is, the general way must accept it too, and agree."""
+    familiar = FAMILIAR.read(body)
+    if familiar is not None:
+        request = read_envelope(JsonReader().read(body, RULES), INFER_REQUEST)
+        if familiar[1]:
+            assert bits(familiar[1]) == bits(_read_inputs(request["inputs"], memoryview(b"")))
+            request = without_data(request)
+        assert familiar[0] == request
+    return familiar is not None
+
+
+def body_of(data, datatype="FP32", shape=None, more=""):
+    shape = [1, data.count(",") + 1] if shape is None else shape
+    fields = f'"name":"x","shape":{shape},"datatype":"{datatype}","data":[{data}]{more}'
+    return b'{"inputs":[{%b}]}' % fields.encode()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        body_of("0.1,-0.0,1e-50,3"),
+        body_of(",".join(["0.1"] * 500)),
+        body_of("1,2", "UINT8"),
+        body_of("1.0,2", "INT64"),
+        body_of("0.1,2", "FP16"),
+        body_of(str((1 << 60) + (1 << 36) + 1)),  # Through float64 it would round to another float32.
+        body_of("1.5", shape=[]),
+        json.dumps({"id": 7, "inputs": [tensor([1.5]), tensor([2], "k", "INT32")]}, indent=2).encode(),
+        json.dumps({"inputs": [described([1, 3], 12)], "parameters": {"priority": 1}}).encode(),
+    ],
+)
+def test_what_clients_usually_send_is_taken_both_times(body):
+    assert is_taken(body) and is_taken(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *(
+            body_of(f"1.5,{odd}")
+            for odd in ["true", "false", "null", '"2"', "NaN", "1e39", "1e999", "{}", ""]
+        ),
+        *(body_of(",".join(["1.5"] * 500 + [odd])) for odd in ["true", "null", "1e39", "[1.5"]),
+        body_of("1.5,2.5", shape=[1, 1]),
+        body_of("1.5,2.5", shape=[1, 3]),
+        body_of("1,2", shape=[1, 1]),
+        body_of("[1.5],[2.5]"),
+        body_of("[1.5,2.5]", shape=[2]),
+        body_of("1,256", "UINT8"),
+        body_of("1.5", "INT32"),
+        body_of("1", "BOOL"),
+        body_of("1", "BYTES"),
+        body_of("1.5", "FP8"),
+        body_of("1.5", more=',"parameters":{"sequence_id":1}'),
+        body_of("1.5", more=',"data":[2.5]'),
+        body_of("1.5", more=',"d\\u0061ta":[0]'),
+        body_of("1.5", more=',"data" :[0]'),
+        body_of("1.5").replace(b'"data":', b'"data" :'),
+        body_of("1.5").replace(b'"data":', b'"data" :[0],"other":{"data":').replace(b"]}]", b"]}}]"),
+        body_of("1.5").replace(b'"data":', b'"data":0,"other":'),
+        json.dumps({"inputs": [tensor([1.5]), tensor([2.5])]}).encode(),
+        json.dumps({"inputs": [tensor([1.5]), described([1], 4, "k")]}).encode(),
+        json.dumps({"inputs": [described([1], 4)], "parameters": {"data": [1.5]}}).encode(),
+    ],
+)
+def test_the_unusual_is_left_alone_even_after_its_envelope_has_been_seen(body):
+    assert is_taken(body_of("1.5,2.5")) and is_taken(body_of("1.5"))
+    assert not is_taken(body) and not is_taken(body)
+
+
+numbers = st.one_of(
+    st.floats(allow_nan=False, allow_infinity=False).map(repr),
+    st.floats(width=32, allow_nan=False, allow_infinity=False).map(repr),
+    st.integers(-(1 << 65), 1 << 65).map(str),
+    st.integers(0, 100).map(str),
+    st.sampled_from(["-0", "-0.0", "1E2", "3.4028235e38", "3.4028236e38", "65520.0", "9007199254740993"]),
+)
+datatypes = st.sampled_from(["FP32", "FP32", "FP32", "FP16", "FP64", "INT8", "INT64", "UINT64"])
+splices = st.tuples(
+    st.integers(0, 200), st.integers(0, 3), st.sampled_from([*'[]{}",: ', "", '"data":', "true"])
+)
+
+
+@settings(max_examples=1000)
+@given(
+    st.lists(numbers, min_size=1, max_size=4), st.sampled_from([1, 1, 200]), datatypes, st.none() | splices
+)
+def test_whatever_is_taken_reads_as_it_would_in_the_general_way(values, repeats, datatype, splice):
+    body = body_of(",".join(values * repeats), datatype)
+    first = is_taken(body)
+    if splice:
+        at, length, text = splice
+        is_taken(body[: at % len(body)] + text.encode() + body[at % len(body) + length :])
+    assert is_taken(body) == first
+
+
+def test_envelopes_that_never_repeat_are_not_all_kept():
+    familiar = FamiliarBodies(RULES)
+    for serial in range(1000):
+        request, _ = familiar.read(json.dumps({"id": str(serial), "inputs": [tensor([1.5])]}).encode())
+        assert request["id"] == str(serial)
+    assert len(familiar._envelopes) <= 256
+
+
+def test_callers_with_one_envelope_each_get_their_own_answer_or_error(server):
+    def ask(number):
+        data = [number + 0.5, 0.0, True if number % 10 == 0 else 1.0]
+        response = infer(server, "scale", tensor(data, shape=[1, 3]))
+        if number % 10 == 0:
+            assert_refused(response, 400, "mixes true")
+        else:
+            assert response.json()["outputs"][0]["data"] == [3 * number + 1.5, 0, 3]
+
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(ask, range(300)))
+
+
+def test_an_envelope_that_suits_one_model_is_still_checked_for_another(server):
+    row = tensor([1.5, 2.5], shape=[1, 2])
+    for _ in range(2):
+        assert infer(server, "echo", row).json()["outputs"][0]["data"] == [1.5, 2.5]
+        assert_refused(infer(server, "scale", row), 400, "shape")
+        assert_refused(infer(server, "echo", row, raw=b"\0"), 400, "1 bytes that no input")
+
+
+def test_a_remembered_binary_header_reads_each_requests_own_bytes(server):
+    for number in range(3):
+        response = infer(server, "echo", described([1, 1], 4), raw=np.float32(number).tobytes())
+        assert response.json()["outputs"][0]["data"] == [number]
+    assert_refused(infer(server, "echo", described([1, 1], 4), raw=b"\0"), 400, "1 bytes are left")
