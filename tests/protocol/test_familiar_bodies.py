@@ -29,6 +29,7 @@ def without_data(request):
 
 def is_taken(body):
     """Where it is, the general way must accept it too, and agree."""
+    FAMILIAR.read(body)  # An envelope is remembered when it is seen again.
     familiar = FAMILIAR.read(body)
     if familiar is not None:
         request = read_envelope(JsonReader().read(body, RULES), INFER_REQUEST)
@@ -124,12 +125,13 @@ def test_whatever_is_taken_reads_as_it_would_in_the_general_way(values, repeats,
     assert is_taken(body) == first
 
 
-def test_envelopes_that_never_repeat_are_not_all_kept():
+def test_only_envelopes_that_repeat_are_kept_and_only_so_many():
     familiar = FamiliarBodies(RULES)
     for serial in range(1000):
-        request, _ = familiar.read(json.dumps({"id": str(serial), "inputs": [tensor([1.5])]}).encode())
-        assert request["id"] == str(serial)
-    assert len(familiar._envelopes) <= 256
+        body = json.dumps({"id": str(serial), "inputs": [tensor([1.5])]}).encode()
+        assert familiar.read(body) is None
+        assert familiar.read(body)[0]["id"] == str(serial)
+    assert len(familiar._envelopes) <= 256 and len(familiar._seen) <= 256
 
 
 def test_callers_with_one_envelope_each_get_their_own_answer_or_error(server):
@@ -147,7 +149,7 @@ def test_callers_with_one_envelope_each_get_their_own_answer_or_error(server):
 
 def test_an_envelope_that_suits_one_model_is_still_checked_for_another(server):
     row = tensor([1.5, 2.5], shape=[1, 2])
-    for _ in range(2):
+    for _ in range(3):
         assert infer(server, "echo", row).json()["outputs"][0]["data"] == [1.5, 2.5]
         assert_refused(infer(server, "scale", row), 400, "shape")
         assert_refused(infer(server, "echo", row, raw=b"\0"), 400, "1 bytes that no input")

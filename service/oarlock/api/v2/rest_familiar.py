@@ -32,6 +32,7 @@ class FamiliarBodies:
         self._json = JsonReader()
         self._parser = simdjson.Parser()
         self._envelopes: dict[_Around, _Envelope | None] = {}
+        self._seen: set[int] = set()
         self._first_mark = secrets.randbits(62)
 
     def read(self, body: bytes) -> tuple[InferRequest, dict[str, Tensor]] | None:
@@ -63,14 +64,23 @@ class FamiliarBodies:
         return request, given
 
     def _remember(self, around: _Around, texts: tuple[bytes, ...]) -> _Envelope | None:
-        # A nested list is cut at its first row, which leaves the other rows in the envelope.
-        if sum(map(len, around)) > _MAX_ENVELOPE_BYTES or any(b"[" in text.lstrip()[1:] for text in texts):
+        """Not at first sight: that is dearer than the general way, and one with a new `id` never returns."""
+        if (fingerprint := hash(around)) not in self._seen:
+            if len(self._seen) == _REMEMBERED:
+                self._seen.clear()
+            self._seen.add(fingerprint)
             return None
-        if around not in self._envelopes:
-            if len(self._envelopes) == _REMEMBERED:
-                self._envelopes.clear()
-            self._envelopes[around] = self._read_envelope(around)
-        return self._envelopes[around]
+        # A nested list is cut at its first row, which leaves the other rows in the envelope.
+        if (
+            around in self._envelopes
+            or sum(map(len, around)) > _MAX_ENVELOPE_BYTES
+            or any(b"[" in text.lstrip()[1:] for text in texts)
+        ):
+            return None
+        if len(self._envelopes) == _REMEMBERED:
+            self._envelopes.clear()
+        envelope = self._envelopes[around] = self._read_envelope(around)
+        return envelope
 
     def _read_envelope(self, around: _Around) -> _Envelope | None:
         """Marks that no caller knows stand in for the lists, and prove that each was one input's `data`."""
