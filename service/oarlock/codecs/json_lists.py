@@ -40,13 +40,13 @@ def list_to_array(nested: Any, null_is_nan: bool = False, wanted: np.dtype[Any] 
 def _packed(floats: list[float], shape: list[int]) -> Array | None:
     """For a short list, a third of the cost of making float64 and casting it."""
     try:
-        return np.ndarray(shape, FLOAT32, _float32_packer(len(floats))(*floats))
+        return np.ndarray(shape, FLOAT32, float32_packer(len(floats))(*floats))
     except OverflowError:
         return None  # The cast says which value it is.
 
 
 @lru_cache(maxsize=256)
-def _float32_packer(count: int) -> Callable[..., bytes]:
+def float32_packer(count: int) -> Callable[..., bytes]:
     return Struct(f"<{count}f").pack
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 import simdjson
 
-from oarlock.codecs.json_lists import FLOAT32
+from oarlock.codecs.json_lists import FLOAT32, float32_packer
 from oarlock.errors import InvalidInput
 from oarlock.inputs.casting import cast
 from oarlock.tensors import DTYPES, Array
@@ -24,7 +24,7 @@ class NumberList:
     def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...], parser: simdjson.Parser) -> None:
         self._dtype, self._shape, self._parser = dtype, shape, parser
         is_few = dtype is FLOAT32 and prod(shape) <= _FEW
-        self._pack = struct.Struct(f"<{prod(shape)}f").pack if is_few else None
+        self._pack = float32_packer(prod(shape)) if is_few else None
 
     def read(self, text: bytes) -> Array | None:
         """What `JsonReader` and `cast` would give, or None where they must decide. It must be flat."""
