@@ -39,5 +39,5 @@ $(VENV)/.serve: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.serve
-	$(INSTALL) --editable ".[convert,quantize,otel]" --group test --group lint --group bench
+	$(INSTALL) --editable ".[convert,openvino,otel,quantize,s3]" --group test --group lint --group bench
 	touch $@

@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from support.server import MODELS, Server
 
+pytest_plugins = ["support.commands", "support.echo_models", "support.plain_models"]
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile(

@@ -7,7 +7,7 @@ from benchmarks.sparse.net import FEATURES, GRID, SHAPE, layers
 
 
 def kernels(folder):
-    from oarlock import sparse
+    from oarlock.backends import sparse
 
     convs = [
         sparse.Conv(layer.weight, strides=[layer.stride] * 3, paddings=[1] * 3, subm=layer.stride == 1)

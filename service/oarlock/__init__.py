@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 from oarlock.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from oarlock.app import create_app
+    from oarlock.api.app import create_app
     from oarlock.client import Client
     from oarlock.errors import OarlockError
     from oarlock.settings import Settings
-    from oarlock.tensors import Coo
+    from oarlock.spec.tensors import Coo
 
 __all__ = ["Client", "Coo", "OarlockError", "Settings", "__version__", "create_app"]
 
 # Imported on first use, so that workers and clients do not pay for the web framework.
 _HOMES = {
     "Client": "client",
-    "Coo": "tensors",
+    "Coo": "spec.tensors",
     "OarlockError": "errors",
     "Settings": "settings",
-    "create_app": "app",
+    "create_app": "api.app",
 }
 
 

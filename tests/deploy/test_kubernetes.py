@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from deploy.shipped import ALERTS, DEPLOY, output_of
-from oarlock.manifest import Manifest
+from oarlock.spec.manifest import Manifest
 
 pytestmark = pytest.mark.system
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from oarlock import Settings
 from oarlock.errors import OarlockError, SetupError
-from oarlock.manifest import ImageOptions, Manifest
-from oarlock.pipelines.schema import OpName, PipelineFile, Step
+from oarlock.serving.pipelines.schema import OpName, PipelineFile, Step
+from oarlock.spec.manifest import ImageOptions, Manifest
 from support.server import ROOT
 
 PAGES = {

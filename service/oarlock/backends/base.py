@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from oarlock.errors import LoadError
-from oarlock.manifest import Manifest
-from oarlock.signature import Description
-from oarlock.tensors import Outputs, Tensors
+from oarlock.spec.description import Description
+from oarlock.spec.manifest import Manifest
+from oarlock.spec.tensors import Outputs, Tensors
 
 
 @dataclass(frozen=True, slots=True)

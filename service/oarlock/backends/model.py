@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from oarlock.backends.base import Backend, LoadSpec
-from oarlock.backends.overrides import apply_overrides, public_name
 from oarlock.errors import InvalidInput, ModelError, TooLarge
-from oarlock.signature import Description
-from oarlock.tensors import Coo, Outputs, Tensor, Tensors
+from oarlock.spec.description import Description
+from oarlock.spec.overrides import apply_overrides, public_name
+from oarlock.spec.tensors import Coo, Outputs, Tensor, Tensors
 
 _LONGEST_MESSAGE = 600
 

@@ -9,10 +9,10 @@ import numpy as np
 from oarlock.checks.differences import differences, magnitudes
 from oarlock.checks.golden_files import Case
 from oarlock.errors import LoadError, OarlockError
-from oarlock.inputs.binding import Signature
-from oarlock.limits import NO_LIMIT
-from oarlock.manifest import Golden
-from oarlock.tensors import Array, Coo, Outputs, Tensor
+from oarlock.spec.limits import NO_LIMIT
+from oarlock.spec.manifest import Golden
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Array, Coo, Outputs, Tensor
 
 _TO_THE_OTHER_LAYOUT = {"NCHW": (0, 2, 3, 1), "NHWC": (0, 3, 1, 2)}
 

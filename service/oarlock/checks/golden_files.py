@@ -10,9 +10,9 @@ import numpy as np
 
 from oarlock.codecs.raw import array_from_bytes
 from oarlock.errors import InvalidInput, LoadError, quote, suggest
-from oarlock.inputs.binding import Signature
-from oarlock.signature import InputSpec, Shape
-from oarlock.tensors import DTYPES, Array
+from oarlock.spec.description import InputSpec, Shape
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import DTYPES, Array
 
 SUFFIXES = (".npz", ".bin", ".out")
 

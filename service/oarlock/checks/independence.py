@@ -8,9 +8,9 @@ import numpy as np
 from oarlock.checks.differences import differences, magnitudes
 from oarlock.checks.samples import VARIANTS, make_sample
 from oarlock.errors import OarlockError
-from oarlock.merging import merge, merge_key, split
-from oarlock.signature import Description, InputSpec
-from oarlock.tensors import Outputs, Tensors
+from oarlock.spec.description import Description, InputSpec
+from oarlock.spec.merging import merge, merge_key, split
+from oarlock.spec.tensors import Outputs, Tensors
 
 Run = Callable[[Tensors], Outputs]
 

@@ -1,5 +1,7 @@
 """The load-time checks, in their order: golden cases, warm-up, batching. They run in the worker."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,10 +10,10 @@ from oarlock.checks import golden, independence
 from oarlock.checks.golden_files import read_cases
 from oarlock.checks.samples import guess_shapes, make_sample, shapes_are_known
 from oarlock.errors import LoadError, OarlockError
-from oarlock.inputs.binding import Signature
-from oarlock.manifest import Manifest
-from oarlock.signature import Description
-from oarlock.tensors import Tensors
+from oarlock.spec.description import Description
+from oarlock.spec.manifest import Manifest
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Tensors
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +31,10 @@ class Report:
     """Whether the sample that comes with this report ran. If not, it is only a valid request."""
 
 
-def check_model(model: Model, manifest: Manifest, golden_folder: Path) -> tuple[Report, Tensors]:
-    """Raises `LoadError` for a model that must not go live."""
+def check_model(
+    model: Model, manifest: Manifest, golden_folder: Path, examples: Sequence[Tensors] = ()
+) -> tuple[Report, Tensors]:
+    """Raises `LoadError` for a model that must not go live. `examples` come from its task."""
     description = model.describe()
     signature = Signature(description.inputs, description.outputs)
     real: list[Tensors] = []
@@ -42,6 +46,10 @@ def check_model(model: Model, manifest: Manifest, golden_folder: Path) -> tuple[
         matches += golden.compare(case, outputs, manifest.golden)
 
     notes: list[str] = []
+    for example in examples:
+        with suppress(OarlockError):
+            model.run(example)
+            real.append(example)
     real = real or _guess_a_sample(model, description, notes)
     verdict = _decide_batching(model, manifest, real, notes)
     description = model.describe()  # A first run may have taken a fallback.

@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from oarlock.signature import InputSpec, Shape
-from oarlock.tensors import DTYPES, Array, Coo, Tensor
+from oarlock.spec.description import InputSpec, Shape
+from oarlock.spec.tensors import DTYPES, Array, Coo, Tensor
 
 Shapes = dict[str, Shape]
 

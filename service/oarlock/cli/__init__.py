@@ -12,7 +12,7 @@ from oarlock.cli.running import MISUSE
 from oarlock.cli.serve import serve
 from oarlock.cli.verify import verify
 from oarlock.errors import SetupError
-from oarlock.logs import printable
+from oarlock.host.logs import printable
 from oarlock.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -3,9 +3,9 @@
 from shlex import quote
 from urllib.parse import quote as url_quote
 
-from oarlock.api.models import ModelInfo, TensorInfo, describe
+from oarlock.api.native.models import ModelInfo, TensorInfo, describe
 from oarlock.cli.text import table
-from oarlock.core import Core
+from oarlock.serving.core import Core
 
 _HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Inputs -> outputs")
 

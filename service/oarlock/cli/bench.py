@@ -12,8 +12,8 @@ from oarlock.cli.text import table
 from oarlock.errors import SetupError, quote
 
 if TYPE_CHECKING:
-    from oarlock.tools.bench import Benched, Level
-    from oarlock.tools.progress import Progress
+    from oarlock.cli.tools.bench import Benched, Level
+    from oarlock.cli.tools.progress import Progress
 
 _MOST_CONNECTIONS = 10_000
 _HEADINGS = ("Concurrency", "Requests/s", "p50 ms", "p90 ms", "p99 ms", "Mean batch", "Failed", "Client busy")
@@ -47,7 +47,7 @@ def bench(
     """
 
     async def work(progress: "Progress") -> Result:
-        from oarlock.tools import bench
+        from oarlock.cli.tools import bench
 
         content = body.read_bytes() if body else None
         order = bench.BenchOrder(url, model, version, content, api_key, _levels(concurrency), seconds)

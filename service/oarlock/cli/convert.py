@@ -10,7 +10,7 @@ from oarlock.cli.running import Result, run
 from oarlock.cli.text import closing_lines, difference_lines, speed_line
 
 if TYPE_CHECKING:
-    from oarlock.tools.progress import Progress
+    from oarlock.cli.tools.progress import Progress
 
 
 def convert(
@@ -36,8 +36,8 @@ def convert(
     """
 
     async def work(progress: "Progress") -> Result:
-        from oarlock.tools import conversion
-        from oarlock.tools.input_files import find_input_files
+        from oarlock.cli.tools import conversion
+        from oarlock.cli.tools.input_files import find_input_files
 
         files, selection = find_input_files(inputs or ()), options.select(path, version, cache_dir)
         folder = output or Path(f"{selection.only().name}-onnx")

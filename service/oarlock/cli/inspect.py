@@ -10,9 +10,9 @@ from oarlock.cli.running import Result, run
 from oarlock.cli.text import size, table
 
 if TYPE_CHECKING:
-    from oarlock.signature import InputSpec, OutputSpec
-    from oarlock.tools.inspection import Facts
-    from oarlock.tools.progress import Progress
+    from oarlock.cli.tools.inspection import Facts
+    from oarlock.cli.tools.progress import Progress
+    from oarlock.spec.description import InputSpec, OutputSpec
 
 
 def inspect(
@@ -32,8 +32,8 @@ def inspect(
     """
 
     async def work(progress: "Progress") -> Result:
-        from oarlock.tools.inspection import inspect_models
-        from oarlock.tools.starting_manifest import place_for_manifest, write_manifest
+        from oarlock.cli.tools.inspection import inspect_models
+        from oarlock.cli.tools.starting_manifest import place_for_manifest, write_manifest
 
         selection = options.select(path, version, cache_dir)
         place = place_for_manifest(selection) if write_yaml else None

@@ -9,8 +9,8 @@ import typer
 from oarlock.cli.serve import read_settings
 
 if TYPE_CHECKING:
-    from oarlock.manifest import Golden
-    from oarlock.tools.selection import Selection
+    from oarlock.cli.tools.selection import Selection
+    from oarlock.spec.manifest import Golden
 
 
 def finite(value: float | None) -> float | None:
@@ -39,7 +39,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 
 
 def select(path: str, version: int | None, cache_dir: Path | None) -> "Selection":
-    from oarlock.tools import selection
+    from oarlock.cli.tools import selection
 
     flags = {"path": path} | ({} if cache_dir is None else {"cache_dir": cache_dir})
     return selection.select(read_settings(flags), version)

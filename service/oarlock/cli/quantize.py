@@ -10,7 +10,7 @@ from oarlock.cli.running import Result, run
 from oarlock.cli.text import closing_lines, counted, difference_lines, size, speed_line
 
 if TYPE_CHECKING:
-    from oarlock.tools.progress import Progress
+    from oarlock.cli.tools.progress import Progress
 
 
 def quantize(
@@ -46,8 +46,8 @@ def quantize(
     """
 
     async def work(progress: "Progress") -> Result:
-        from oarlock.tools import quantization
-        from oarlock.tools.input_files import find_input_files
+        from oarlock.cli.tools import quantization
+        from oarlock.cli.tools.input_files import find_input_files
 
         files, selection = find_input_files(calibration), options.select(path, version, cache_dir)
         folder = output or Path(f"{selection.only().name}-int8")

@@ -15,10 +15,10 @@ import typer
 from pydantic import BaseModel
 
 from oarlock.errors import OarlockError, SetupError
-from oarlock.logs import configure_logs, printable
+from oarlock.host.logs import configure_logs, printable
 
 if TYPE_CHECKING:
-    from oarlock.tools.progress import Progress
+    from oarlock.cli.tools.progress import Progress
 
 FAILED, MISUSE, INTERRUPTED = 1, 2, 130
 
@@ -36,7 +36,7 @@ def run(work: Callable[["Progress"], Awaitable[Result]], as_json: bool) -> None:
 
     configure_logs("text", "warning")
     # The result itself says why a model did not load.
-    logging.getLogger("oarlock.registry.entry").addFilter(lambda record: bool(record.exc_info))
+    logging.getLogger("oarlock.serving.registry.entry").addFilter(lambda record: bool(record.exc_info))
     try:
         result = uvloop.run(_with_progress(work))
     except (KeyboardInterrupt, asyncio.CancelledError):
@@ -55,7 +55,7 @@ def run(work: Callable[["Progress"], Awaitable[Result]], as_json: bool) -> None:
 
 
 async def _with_progress(work: Callable[["Progress"], Awaitable[Result]]) -> Result:
-    from oarlock.tools.progress import Progress
+    from oarlock.cli.tools.progress import Progress
 
     task, progress = asyncio.current_task(), Progress()
     assert task is not None

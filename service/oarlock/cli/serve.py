@@ -12,9 +12,9 @@ import typer
 from pydantic import ValidationError
 
 from oarlock.errors import SetupError
-from oarlock.logs import configure_logs
+from oarlock.host.logs import configure_logs
 from oarlock.settings import Settings
-from oarlock.yaml_files import explain
+from oarlock.spec.yaml_files import explain
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ def serve(**flags: Any) -> None:
             settings.host,
         )
 
+    from oarlock.api.server import Server
     from oarlock.cli.banner import print_banner
-    from oarlock.server import Server
 
     Server(settings, on_loaded=print_banner).serve_until_stopped()
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from oarlock.logs import printable
+from oarlock.host.logs import printable
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from oarlock.tools.comparison import Comparison, Speed
+    from oarlock.cli.tools.comparison import Comparison, Speed
 
 
 def table(rows: Iterable[Sequence[str]], indent: str = "") -> list[str]:

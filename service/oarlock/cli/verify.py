@@ -12,9 +12,9 @@ from oarlock.cli.text import counted, difference_lines, table
 from oarlock.errors import SetupError
 
 if TYPE_CHECKING:
-    from oarlock.tools.comparison import Comparison
-    from oarlock.tools.progress import Progress
-    from oarlock.tools.verification import Verified
+    from oarlock.cli.tools.comparison import Comparison
+    from oarlock.cli.tools.progress import Progress
+    from oarlock.cli.tools.verification import Verified
 
 
 def verify(
@@ -45,10 +45,10 @@ def verify(
     """
 
     async def work(progress: "Progress") -> Result:
-        from oarlock.tools.comparison import compare_selections
-        from oarlock.tools.input_files import find_input_files
-        from oarlock.tools.recording import record_cases
-        from oarlock.tools.verification import verify_models
+        from oarlock.cli.tools.comparison import compare_selections
+        from oarlock.cli.tools.input_files import find_input_files
+        from oarlock.cli.tools.recording import record_cases
+        from oarlock.cli.tools.verification import verify_models
 
         for is_misused, why in [
             (record and against is not None, "--record and --against do not go together."),

@@ -12,8 +12,8 @@ import numpy as np
 from oarlock.codecs.npy import write_npy
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import InvalidInput
-from oarlock.inputs.binding import about_input
-from oarlock.tensors import Array, Coo
+from oarlock.spec.signature import about_input
+from oarlock.spec.tensors import Array, Coo
 
 
 class Prediction(dict[str, Array]):

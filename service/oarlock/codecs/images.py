@@ -9,11 +9,11 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from oarlock.codecs.file_types import file_type, why_unknown
-from oarlock.codecs.image_plan import ImagePlan, as_nchw
 from oarlock.codecs.packed import Packed
 from oarlock.errors import InvalidInput, OarlockError, TooLarge
-from oarlock.limits import Limit
-from oarlock.tensors import Array, dense_bytes
+from oarlock.spec.image_plan import ImagePlan, as_nchw
+from oarlock.spec.limits import Limit
+from oarlock.spec.tensors import Array, dense_bytes
 
 # Called directly, because `Image.open` would look among all of Pillow's decoders.
 _DECODERS: dict[str | None, Callable[[BytesIO], Image.Image]] = {

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from oarlock.codecs.file_types import IMAGE_TYPES, file_type, why_unknown
-from oarlock.codecs.image_plan import plan_for
 from oarlock.codecs.npy import open_npy
 from oarlock.codecs.npz import Archive
 from oarlock.codecs.packed import Packed
 from oarlock.codecs.sparse_files import is_sparse, open_sparse
 from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.inputs.binding import Signature, about_input
-from oarlock.limits import Limit
-from oarlock.signature import InputSpec
-from oarlock.tensors import Tensor
+from oarlock.spec.description import InputSpec
+from oarlock.spec.image_plan import plan_for
+from oarlock.spec.limits import Limit
+from oarlock.spec.signature import Signature, about_input
+from oarlock.spec.tensors import Tensor
 
 Files = Mapping[str | None, list[bytes]]
 """By input. Under None stands a file that was sent with no input's name."""

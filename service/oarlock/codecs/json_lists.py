@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InvalidInput, quote
-from oarlock.tensors import DTYPES, MAX_RANK, Array
+from oarlock.spec.tensors import DTYPES, MAX_RANK, Array
 
 NON_FINITE = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
 FLOAT32 = DTYPES["float32"]

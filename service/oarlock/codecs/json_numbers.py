@@ -10,8 +10,8 @@ import simdjson
 
 from oarlock.codecs.json_lists import FLOAT32, float32_packer
 from oarlock.errors import InvalidInput
-from oarlock.inputs.casting import cast
-from oarlock.tensors import DTYPES, Array
+from oarlock.spec.casting import cast
+from oarlock.spec.tensors import DTYPES, Array
 
 _FEW = 128  # Up to here, a Python float for each number costs less than NumPy's checked cast.
 _POINT, _IN_TRUE, _IN_FALSE = b".tf"  # As integers, which `in` finds several times as fast.

@@ -16,7 +16,7 @@ import simdjson
 
 from oarlock.codecs.json_lists import list_to_array
 from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.tensors import MAX_RANK, Array
+from oarlock.spec.tensors import MAX_RANK, Array
 
 Path = tuple[str | int, ...]
 

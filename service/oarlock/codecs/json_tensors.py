@@ -12,8 +12,8 @@ from oarlock.codecs.json_lists import as_floats, list_to_array
 from oarlock.codecs.json_writer import Base64
 from oarlock.codecs.raw import array_from_bytes, from_base64, read_shape, reshaped
 from oarlock.errors import InvalidInput, quote, suggest
-from oarlock.inputs.casting import cast, dtype_named
-from oarlock.tensors import DTYPE_NAMES, Array, Coo, Tensor
+from oarlock.spec.casting import cast, dtype_named
+from oarlock.spec.tensors import DTYPE_NAMES, Array, Coo, Tensor
 
 Dtype = np.dtype[Any]
 

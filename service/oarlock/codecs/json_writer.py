@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from oarlock.codecs.raw import bytes_of
-from oarlock.tensors import Array
+from oarlock.spec.tensors import Array
 
 _WITH_ARRAYS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 _STEP_ELEMENTS = 1 << 15  # About a millisecond.

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.codecs.packed import Packed
 from oarlock.codecs.raw import array_from_bytes, bytes_of, read_shape, reshaped
 from oarlock.errors import InvalidInput, quote
-from oarlock.tensors import DTYPE_NAMES, Array, dense_bytes
+from oarlock.spec.tensors import DTYPE_NAMES, Array, dense_bytes
 
 _MAX_HEADER_BYTES = 10_000
 _LENGTH_BYTES = {b"\x93NUMPY\x01\x00": 2, b"\x93NUMPY\x02\x00": 4, b"\x93NUMPY\x03\x00": 4}

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.codecs.npy import Header, npy_pieces, read_array, read_header
 from oarlock.codecs.packed import Packed
 from oarlock.errors import InvalidInput, quote
-from oarlock.tensors import Array
+from oarlock.spec.tensors import Array
 
 _STEP_BYTES = 256 << 10
 _MAX_MEMBERS = 1024

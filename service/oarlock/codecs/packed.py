@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from oarlock.tensors import Tensor
+from oarlock.spec.tensors import Tensor
 
 
 @dataclass(frozen=True, slots=True)

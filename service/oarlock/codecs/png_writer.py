@@ -5,12 +5,12 @@ from io import BytesIO
 import numpy as np
 from PIL import Image
 
-from oarlock.codecs.image_plan import ImagePlan, as_nchw, axes_of, plan_for
 from oarlock.errors import InvalidInput
-from oarlock.inputs.binding import Signature
-from oarlock.manifest import ImageOptions
-from oarlock.signature import Shape
-from oarlock.tensors import Array
+from oarlock.spec.description import Shape
+from oarlock.spec.image_plan import ImagePlan, as_nchw, axes_of, plan_for
+from oarlock.spec.manifest import ImageOptions
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Array
 
 
 def write_png(name: str, array: Array, signature: Signature) -> bytes:

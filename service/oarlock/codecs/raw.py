@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InvalidInput, quote
-from oarlock.tensors import MAX_RANK, Array
+from oarlock.spec.tensors import MAX_RANK, Array
 
 _BASE64_STEP = 1 << 20  # The decoder holds the GIL, so a long text goes in steps.
 _WHITESPACE = dict.fromkeys(b" \t\r\n")

@@ -13,7 +13,7 @@ from oarlock.codecs.npz import Archive
 from oarlock.codecs.packed import Packed
 from oarlock.codecs.raw import read_shape
 from oarlock.errors import InvalidInput, quote
-from oarlock.tensors import MAX_RANK, Array, Coo
+from oarlock.spec.tensors import MAX_RANK, Array, Coo
 
 _LARGEST = 1 << 61  # Sums of two such numbers fit int64.
 _Arrays = dict[str, Array]

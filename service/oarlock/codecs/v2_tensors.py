@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.codecs.raw import array_from_bytes, bytes_of, reshaped
 from oarlock.errors import InvalidInput, quote, suggest
-from oarlock.tensors import DTYPES, Array
+from oarlock.spec.tensors import DTYPES, Array
 
 DATATYPES = {dtype: name.upper().replace("FLOAT", "FP") for name, dtype in DTYPES.items()}
 DATATYPES[DTYPES["string"]] = "BYTES"

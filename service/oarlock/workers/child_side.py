@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from oarlock.allocator import reuse_freed_memory
+from oarlock.host.allocator import reuse_freed_memory
 from oarlock.workers.frames import Front
 from oarlock.workers.inbox import Inbox
 

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from oarlock.codecs.raw import bytes_of
-from oarlock.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensors
+from oarlock.spec.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensors
 from oarlock.workers.inbox import Inbox
 
 Header = dict[str, Any]

@@ -13,7 +13,7 @@ from typing import cast
 
 import numpy as np
 
-from oarlock.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensors
+from oarlock.spec.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensors
 
 Places = dict[str, tuple[str, tuple[int, ...], int]]
 """Each tensor's dtype, shape and offset."""

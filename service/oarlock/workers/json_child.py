@@ -6,8 +6,8 @@ import numpy as np
 
 from oarlock.codecs.json_reader import JsonReader, JsonRules, Path
 from oarlock.errors import InvalidInput, OarlockError, TooLarge
-from oarlock.limits import Limit
-from oarlock.tensors import Array, stored_bytes
+from oarlock.spec.limits import Limit
+from oarlock.spec.tensors import Array, stored_bytes
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Front
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from oarlock.codecs.json_reader import JsonReader, JsonRules, NotQuick
 from oarlock.errors import InvalidInput, error_for
-from oarlock.limits import Limit
-from oarlock.tensors import Array
+from oarlock.spec.limits import Limit
+from oarlock.spec.tensors import Array
 from oarlock.workers.json_process import JsonProcess
 
 _LONGEST_LINE = 3

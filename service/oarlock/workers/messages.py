@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from oarlock.backends.base import LoadSpec
 from oarlock.checks.loading import Report
-from oarlock.limits import Limit
+from oarlock.spec.limits import Limit
 
 
 @dataclass(frozen=True, slots=True)

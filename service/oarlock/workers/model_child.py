@@ -8,7 +8,7 @@ from time import perf_counter
 from oarlock.backends.model import Model, summarize
 from oarlock.checks.loading import check_model
 from oarlock.errors import LoadError, ModelError, OarlockError
-from oarlock.tensors import Tensors
+from oarlock.spec.tensors import Tensors
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Frame, Front
 from oarlock.workers.messages import ORDER, REPORT, Order

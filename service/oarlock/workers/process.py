@@ -14,9 +14,9 @@ from pathlib import Path
 from time import monotonic
 from typing import IO, cast
 
-from oarlock.allocator import with_huge_pages
-from oarlock.merging import merge
-from oarlock.tensors import Tensors
+from oarlock.host.allocator import with_huge_pages
+from oarlock.spec.merging import merge
+from oarlock.spec.tensors import Tensors
 from oarlock.workers.frames import (
     PREFIX,
     Frame,

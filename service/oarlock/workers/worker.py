@@ -3,15 +3,14 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import monotonic
 from typing import Generic, Literal, Protocol, TypeVar
 
 from oarlock.checks.loading import Report
 from oarlock.errors import LoadError, OarlockError, error_for
-from oarlock.metrics import Stats
-from oarlock.tensors import Outputs, Tensors
+from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame, Header
 from oarlock.workers.messages import ORDER, REPORT, Order
 from oarlock.workers.placement import current_cpu
@@ -45,7 +44,7 @@ class Listener(Protocol[Batch]):
 class Supervision:
     label: str
     load_timeout: float
-    stats: Stats
+    on_restart: Callable[[], None]
 
 
 class Worker(Generic[Batch]):
@@ -182,7 +181,7 @@ class Worker(Generic[Batch]):
         """Never gives up."""
         failures = 0
         while True:
-            self._supervision.stats.restarts += 1
+            self._supervision.on_restart()
             try:
                 report, _ = await self._launch()
                 await self._check_unchanged(report)

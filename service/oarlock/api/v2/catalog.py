@@ -6,11 +6,11 @@ from typing import Any
 from oarlock.api.v2.terms import Parameters, Unsupported
 from oarlock.codecs.v2_tensors import DATATYPES
 from oarlock.errors import Unavailable
-from oarlock.registry.entry import Entry
-from oarlock.registry.manager import Registry
-from oarlock.served import Served
-from oarlock.signature import InputSpec, OutputSpec
-from oarlock.tensors import DTYPES
+from oarlock.serving.registry.entry import Entry
+from oarlock.serving.registry.manager import Registry
+from oarlock.serving.servable import Servable
+from oarlock.spec.description import InputSpec, OutputSpec
+from oarlock.spec.tensors import DTYPES
 from oarlock.version import VERSION
 
 Document = dict[str, Any]
@@ -40,29 +40,29 @@ class Catalog:
             raise Unavailable(entry.why_unavailable())
 
     def metadata(self, name: str, version: str | None) -> Document:
-        entry, served = self._loaded(name, version)
+        entry, servable = self._loaded(name, version)
         return {
             "name": entry.name,
             "versions": [entry.version] if version else [e.version for e in self._ready(name)],
             "platform": _platform(entry),
-            "inputs": [_metadata(spec) for spec in served.signature.raw_inputs.values()],
-            "outputs": [_metadata(spec) for spec in served.signature.outputs.values()],
+            "inputs": [_metadata(spec) for spec in servable.signature.raw_inputs.values()],
+            "outputs": [_metadata(spec) for spec in servable.signature.outputs.values()],
         }
 
     def config(self, name: str, version: str | None) -> Document:
         """A key that does not apply is left out: even a null changes what perf_analyzer does."""
-        entry, served = self._loaded(name, version)
-        rows = max_batch_size(served)
+        entry, servable = self._loaded(name, version)
+        rows = max_batch_size(servable)
         config: Document = {
             "name": entry.name,
             "platform": _platform(entry),
             "backend": entry.source.backend,
             "max_batch_size": rows,
-            "input": [_config(spec, rows) for spec in served.signature.raw_inputs.values()],
-            "output": [_config(spec, rows) for spec in served.signature.outputs.values()],
+            "input": [_config(spec, rows) for spec in servable.signature.raw_inputs.values()],
+            "output": [_config(spec, rows) for spec in servable.signature.outputs.values()],
         }
-        if workers := served.status().workers:
-            kind = "KIND_GPU" if served.report.description.device.startswith("gpu") else "KIND_CPU"
+        if workers := servable.status().workers:
+            kind = "KIND_GPU" if servable.report.description.device.startswith("gpu") else "KIND_CPU"
             config["instance_group"] = [{"name": entry.name, "kind": kind, "count": len(workers)}]
         if rows:
             wait = round(entry.source.manifest.batching.max_wait_ms * 1000)
@@ -103,27 +103,27 @@ class Catalog:
             raise Unsupported("unloading a pipeline's models with it")
         await self._registry.unload(name)
 
-    def _loaded(self, name: str, version: str | None) -> tuple[Entry, Served]:
+    def _loaded(self, name: str, version: str | None) -> tuple[Entry, Servable]:
         entry = self._registry.find(name, version)
-        if entry.served is None or entry.phase != "ready":
+        if entry.servable is None or entry.phase != "ready":
             raise Unavailable(entry.why_unavailable())
-        return entry, entry.served
+        return entry, entry.servable
 
     def _ready(self, name: str | None) -> list[Entry]:
         ready = (e for e in self._registry.entries() if e.phase == "ready" and name in (None, e.name))
         return list({(entry.name, entry.version): entry for entry in ready}.values())
 
 
-def max_batch_size(served: Served) -> int:
+def max_batch_size(servable: Servable) -> int:
     """Above 0, it tells a client that dimension 0 of every tensor counts rows. A sparse pair's does not."""
-    signature = served.signature
+    signature = servable.signature
     specs: Iterable[InputSpec | OutputSpec] = (*signature.inputs.values(), *signature.outputs.values())
     has_rows = (
         all(spec.shape and spec.shape[0] == -1 for spec in specs)
         and not any(spec.sparse for spec in signature.inputs.values())
         and all(spec.split == "rows" for spec in signature.outputs.values())
     )
-    return served.status().max_batch_size if has_rows and served.report.batching.batches else 0
+    return servable.status().max_batch_size if has_rows and servable.report.batching.batches else 0
 
 
 def _platform(entry: Entry) -> str:

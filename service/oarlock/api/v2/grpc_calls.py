@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 import grpc
 from grpc import StatusCode
 
-from oarlock.api.errors import internal_error
-from oarlock.api.gateway import Gateway
-from oarlock.api.tracing import server_timing
+from oarlock.api.http.errors import internal_error
+from oarlock.api.http.gateway import Gateway
+from oarlock.api.http.tracing import server_timing
 from oarlock.api.v2.grpc_infer import infer
 from oarlock.api.v2.grpc_messages import INFERENCE, messages_of, parse
 from oarlock.api.v2.grpc_methods import UNSUPPORTED_METHODS, Method, methods

@@ -11,15 +11,15 @@ import numpy as np
 from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, read_parameters
 from oarlock.api.v2.grpc_wire import Parts, field_head, split_request
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
-from oarlock.call import Call
 from oarlock.codecs.raw import read_shape, reshaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_raw, read_strings, write_raw
-from oarlock.engine import THREAD_BYTES, Engine
 from oarlock.errors import InvalidInput, TooLarge
-from oarlock.inputs.binding import about_input
-from oarlock.inputs.casting import cast
-from oarlock.limits import Limit
-from oarlock.tensors import DTYPES, Array, Outputs, Tensor
+from oarlock.serving.call import Call
+from oarlock.serving.engine import THREAD_BYTES, Engine
+from oarlock.spec.casting import cast
+from oarlock.spec.limits import Limit
+from oarlock.spec.signature import about_input
+from oarlock.spec.tensors import DTYPES, Array, Outputs, Tensor
 
 _Reply = messages_of(INFERENCE, "ModelInfer")[1]
 _RAW_OUTPUTS = _Reply.DESCRIPTOR.fields_by_name["raw_output_contents"].number

@@ -7,8 +7,8 @@ from typing import Literal
 from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
 from oarlock.api.v2.grpc_messages import HEALTH, INFERENCE, Message, read_parameters
 from oarlock.api.v2.terms import Unsupported
-from oarlock.core import Core
 from oarlock.errors import NotFound, Unavailable, quote
+from oarlock.serving.core import Core
 
 UNSUPPORTED_METHODS = {
     "ModelStreamInfer": "streaming",

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
-from oarlock.api.gateway import Gateway
-from oarlock.api.listening import host_of, listen
+from oarlock.api.http.gateway import Gateway
+from oarlock.api.http.listening import host_of, listen
 from oarlock.errors import SetupError
 from oarlock.settings import Settings
 

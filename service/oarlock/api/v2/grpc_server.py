@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 
 import grpc
 
-from oarlock.api.gateway import Gateway
+from oarlock.api.http.gateway import Gateway
 from oarlock.api.v2.grpc_calls import Calls
 from oarlock.errors import SetupError
-from oarlock.limits import MIB
 from oarlock.settings import Settings
+from oarlock.spec.limits import MIB
 
 log = logging.getLogger(__name__)
 

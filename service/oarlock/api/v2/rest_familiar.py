@@ -8,13 +8,13 @@ from collections.abc import Hashable
 
 import simdjson
 
-from oarlock.api.envelopes import read_envelope
+from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.v2.rest_schema import INFER_REQUEST, InferRequest
 from oarlock.codecs.json_numbers import NumberList
 from oarlock.codecs.json_reader import JsonReader, JsonRules
 from oarlock.codecs.v2_tensors import dtype_of
 from oarlock.errors import InvalidInput, TooLarge
-from oarlock.tensors import Tensor
+from oarlock.spec.tensors import Tensor
 
 _REMEMBERED = 256
 _MAX_ENVELOPE_BYTES = 2000

@@ -7,23 +7,23 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from oarlock.api.envelopes import read_envelope
-from oarlock.api.exchange import Exchange
-from oarlock.api.gateway import Asked, Reader, Reply
+from oarlock.api.http.envelopes import read_envelope
+from oarlock.api.http.exchange import Exchange
+from oarlock.api.http.gateway import Asked, Reader, Reply
 from oarlock.api.v2.rest_familiar import FamiliarBodies
 from oarlock.api.v2.rest_reply import binary_outputs, reply
 from oarlock.api.v2.rest_schema import INFER_REQUEST, InferRequest, InputTensor
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
-from oarlock.call import Call
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import array_of, shaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_raw
-from oarlock.core import Core
-from oarlock.engine import THREAD_BYTES
 from oarlock.errors import InvalidInput, quote
-from oarlock.inputs.binding import Signature, about_input
-from oarlock.inputs.casting import cast
-from oarlock.tensors import DTYPES, Array, Tensor
+from oarlock.serving.call import Call
+from oarlock.serving.core import Core
+from oarlock.serving.engine import THREAD_BYTES
+from oarlock.spec.casting import cast
+from oarlock.spec.signature import Signature, about_input
+from oarlock.spec.tensors import DTYPES, Array, Tensor
 
 _PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 _NO_BYTES = memoryview(b"")

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.api.exchange import JSON, SMALL_BYTES, Exchange, Unsent
+from oarlock.api.http.exchange import JSON, SMALL_BYTES, Exchange, Unsent
 from oarlock.api.v2.rest_schema import WantedOutput
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, Parameters, refuse_unsupported
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.codecs.v2_tensors import DATATYPES, write_raw
 from oarlock.errors import InvalidInput, quote
-from oarlock.inputs.binding import Signature
-from oarlock.tensors import Outputs
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Outputs
 
 Pieces = list[bytes | memoryview]
 

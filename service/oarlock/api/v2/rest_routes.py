@@ -8,15 +8,15 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from starlette.requests import ClientDisconnect
 
-from oarlock.api.envelopes import Envelope, read_envelope
-from oarlock.api.errors import StalledUpload, documented
-from oarlock.api.keys import Keys
+from oarlock.api.http.envelopes import Envelope, read_envelope
+from oarlock.api.http.errors import StalledUpload, documented
+from oarlock.api.http.keys import Keys
 from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
 from oarlock.api.v2.rest_schema import TAG
 from oarlock.api.v2.terms import Unsupported, check_control_size
 from oarlock.codecs.json_reader import JsonRules
-from oarlock.core import Core
 from oarlock.errors import InvalidInput, Unavailable
+from oarlock.serving.core import Core
 
 _MODEL = "/models/{name}"
 _VERSION = "/models/{name}/versions/{version}"

@@ -5,10 +5,10 @@ from typing import Annotated, Any, NotRequired
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, WithJsonSchema, with_config
 from typing_extensions import TypedDict
 
-from oarlock.api.envelopes import TextOrNumber
-from oarlock.api.errors import INFERENCE_ERRORS
+from oarlock.api.http.envelopes import TextOrNumber
+from oarlock.api.http.errors import INFERENCE_ERRORS
 from oarlock.codecs.v2_tensors import DATATYPES
-from oarlock.tensors import MAX_RANK
+from oarlock.spec.tensors import MAX_RANK
 
 TAG = "Open Inference Protocol"
 

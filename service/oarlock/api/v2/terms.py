@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
-from oarlock.call import Call
 from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.limits import Limit
-from oarlock.tensors import DTYPES, blank, stored_bytes
+from oarlock.serving.call import Call
+from oarlock.spec.limits import Limit
+from oarlock.spec.tensors import DTYPES, blank, stored_bytes
 
 Parameters = Mapping[str, Any]
 

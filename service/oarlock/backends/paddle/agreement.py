@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oarlock.tensors import Array
+from oarlock.spec.tensors import Array
 
 
 def agree(result: Array, reference: Array, tolerance: float) -> bool:

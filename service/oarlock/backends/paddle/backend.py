@@ -11,8 +11,8 @@ from oarlock.backends.paddle.inputs import dense_spec
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
 from oarlock.errors import LoadError
-from oarlock.signature import Description, InputSpec
-from oarlock.tensors import Coo, Outputs, Tensors
+from oarlock.spec.description import Description, InputSpec
+from oarlock.spec.tensors import Coo, Outputs, Tensors
 
 # oneDNN builds kernels for each shape. With any batch size allowed, that took a sixth of PP-OCR's time.
 _ONEDNN_ROW_STEP = 8

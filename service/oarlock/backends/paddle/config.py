@@ -10,7 +10,7 @@ from paddle import inference
 from oarlock.backends.base import LoadSpec, choose_gpu
 from oarlock.backends.paddle.graph import SPARSE_CONV, Graph, Op, walk
 from oarlock.errors import LoadError
-from oarlock.manifest import ConvBuffer
+from oarlock.spec.manifest import ConvBuffer
 
 _PRECISIONS = {
     "fp32": inference.PrecisionType.Float32,

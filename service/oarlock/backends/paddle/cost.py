@@ -15,9 +15,9 @@ import numpy as np
 from oarlock.backends.paddle.builders import listed_tensor
 from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, Graph, Op
 from oarlock.backends.paddle.trunk import Clouds, Trunk, surface
-from oarlock.sparse.rulebook import rulebook_for
-from oarlock.sparse.sites import Sites
-from oarlock.sparse.window import Window
+from oarlock.backends.sparse.rulebook import rulebook_for
+from oarlock.backends.sparse.sites import Sites
+from oarlock.backends.sparse.window import Window
 
 _MEASURABLE_SECONDS = 0.1
 # Large sets miss the processor's caches, and the machine may be busier than it was at load.

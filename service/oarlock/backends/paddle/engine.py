@@ -5,7 +5,7 @@ from typing import Protocol
 
 from oarlock.backends.paddle.inputs import SparseInput
 from oarlock.backends.paddle.predictor import Predictor
-from oarlock.tensors import Array, Coo
+from oarlock.spec.tensors import Array, Coo
 
 
 class Unsupported(Exception):

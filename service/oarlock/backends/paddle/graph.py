@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from oarlock.signature import Shape
+from oarlock.spec.description import Shape
 
 SPARSE_TENSOR = "sparse_coo_tensor_sp"
 SPARSE_CONV = "conv3d_sp"  # 2-D convs too

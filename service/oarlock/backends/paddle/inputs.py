@@ -6,8 +6,8 @@ import numpy as np
 
 from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, Op, walk
 from oarlock.errors import LoadError
-from oarlock.signature import InputSpec, Shape, SparseSource
-from oarlock.tensors import Array, Coo
+from oarlock.spec.description import InputSpec, Shape, SparseSource
+from oarlock.spec.tensors import Array, Coo
 
 # Ops whose result holds every element of their first operand, unchanged. Joins keep those of all operands.
 _REARRANGING = {"assign", "cast", "expand", "flatten", "reshape", "squeeze", "tile", "transpose", "unsqueeze"}

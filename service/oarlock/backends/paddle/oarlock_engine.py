@@ -13,8 +13,8 @@ from oarlock.backends.paddle.predictor import Predictor
 from oarlock.backends.paddle.samples import keeps_samples_apart
 from oarlock.backends.paddle.sparse_steps import SAMPLES, Step, compile_steps
 from oarlock.backends.paddle.stages import plan_stages
-from oarlock.sparse import SparseTensor
-from oarlock.tensors import Array, Coo, dense_bytes
+from oarlock.backends.sparse import SparseTensor
+from oarlock.spec.tensors import Array, Coo, dense_bytes
 
 # Merging saves a fixed cost per layer. Past this it saves about a tenth, and the first caller waits for all.
 _MAX_BATCH_POINTS = 32768

@@ -6,7 +6,7 @@ from oarlock.backends.paddle.builders import indices_dtype
 from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, walk
 from oarlock.backends.paddle.inputs import SparseInput
 from oarlock.backends.paddle.samples import Trail
-from oarlock.signature import OutputSpec
+from oarlock.spec.description import OutputSpec
 
 
 def output_specs(graph: Graph, trails: dict[str, Trail]) -> tuple[OutputSpec, ...]:

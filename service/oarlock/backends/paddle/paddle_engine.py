@@ -13,9 +13,9 @@ from oarlock.backends.paddle.inputs import SparseInput
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.program import feed_sparse
 from oarlock.backends.paddle.trunk import Clouds, Trunk, surface
+from oarlock.backends.sparse import SparseTensor
 from oarlock.errors import InvalidInput, LoadError, OarlockError, TooLarge
-from oarlock.sparse import SparseTensor
-from oarlock.tensors import Array, Coo
+from oarlock.spec.tensors import Array, Coo
 
 # Below this share of the most points, no arrangement is worth the cost of counting its neighbours.
 _SURELY_QUICK = 0.01

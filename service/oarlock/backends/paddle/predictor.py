@@ -11,7 +11,7 @@ from oarlock.backends.paddle.agreement import agree
 from oarlock.backends.paddle.config import Options
 from oarlock.backends.paddle.messages import summarize
 from oarlock.errors import LoadError, ModelError
-from oarlock.tensors import Array
+from oarlock.spec.tensors import Array
 
 Create = Callable[[Options], tuple[Any, str]]
 

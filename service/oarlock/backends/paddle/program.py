@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from oarlock.backends.paddle.graph import Graph
-from oarlock.tensors import Array
+from oarlock.spec.tensors import Array
 
 
 @dataclass(frozen=True, slots=True)

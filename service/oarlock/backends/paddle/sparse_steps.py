@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import sparse
+from oarlock.backends import sparse
 from oarlock.backends.paddle.builders import shows_given_order
 from oarlock.backends.paddle.engine import Unsupported
 from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, TO_DENSE, Op
 from oarlock.backends.paddle.model import Model
-from oarlock.sparse import SparseTensor
-from oarlock.tensors import Array
+from oarlock.backends.sparse import SparseTensor
+from oarlock.spec.tensors import Array
 
 SAMPLES = "samples"
 """Stands among the values for the run's number of samples, which is None to keep the export's."""

@@ -9,9 +9,9 @@ from oarlock.backends.paddle.engine import Unsupported
 from oarlock.backends.paddle.graph import SPARSE_TENSOR
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.program import feed_sparse
-from oarlock.signature import Shape
-from oarlock.sparse import SparseTensor
-from oarlock.tensors import Array
+from oarlock.backends.sparse import SparseTensor
+from oarlock.spec.description import Shape
+from oarlock.spec.tensors import Array
 
 Clouds = dict[str, SparseTensor]
 

@@ -20,8 +20,8 @@ from oarlock.backends.base import ModelFiles
 from oarlock.backends.paddle.graph import Graph, Value
 from oarlock.backends.paddle.legacy_program import dtype_name
 from oarlock.errors import LoadError
-from oarlock.signature import Shape
-from oarlock.tensors import Array
+from oarlock.spec.description import Shape
+from oarlock.spec.tensors import Array
 
 _SIZES_UNKNOWN_TO_NUMPY = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
 _COPY_BYTES = 1 << 24

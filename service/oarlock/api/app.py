@@ -1,0 +1,63 @@
+"""`create_app`: the protocols, wired to the core."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from oarlock.api.console import routes as console_routes
+from oarlock.api.http.errors import answer_errors_as_json
+from oarlock.api.http.gateway import Gateway
+from oarlock.api.http.openapi import openapi_document
+from oarlock.api.native import health, models, predict_schema
+from oarlock.api.native.predict import Predict
+from oarlock.api.v2 import rest_routes, rest_schema
+from oarlock.api.v2.grpc_port import grpc_service
+from oarlock.api.v2.rest_infer import RestInfer
+from oarlock.serving.core import Core
+from oarlock.settings import Settings
+from oarlock.version import VERSION
+
+
+def create_app(settings: Settings | None = None) -> ASGIApp:
+    """The ASGI app. Its lifespan loads the models, so run it in a server that has lifespans on."""
+    return app_for(Core(settings or Settings()))
+
+
+def app_for(core: Core) -> ASGIApp:
+    serving_grpc = grpc_service(core.settings)
+
+    @asynccontextmanager
+    async def lifespan(app: Gateway) -> AsyncIterator[None]:
+        async with app.tracing(), core.running(), serving_grpc(app):
+            yield
+
+    app = Gateway(
+        core,
+        hot_routes=[Predict(core).route, RestInfer(core).route],
+        title="Oarlock",
+        description="A model server for Paddle and ONNX models, dense and sparse.",
+        version=VERSION,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    answer_errors_as_json(app)
+    app.include_router(models.router(core.registry))
+    app.include_router(health.router(core))
+    app.include_router(console_routes.router())
+    app.include_router(rest_routes.router(core))
+    hot_operations = [predict_schema.OPERATION, *rest_schema.OPERATIONS]
+    app.openapi = cache(partial(openapi_document, app, hot_operations))  # type: ignore[method-assign]
+
+    if not core.settings.cors_origins:
+        return app
+    exposed = ["Retry-After", "X-Request-Id", "Server-Timing", "Inference-Header-Content-Length"]
+    exposed += predict_schema.FILE_REPLY_HEADERS
+    origins = core.settings.cors_origins
+    return CORSMiddleware(
+        app, origins, allow_methods=["GET", "POST"], allow_headers=["*"], expose_headers=exposed
+    )

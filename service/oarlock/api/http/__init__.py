@@ -1,0 +1,1 @@
+"""What the protocols share: ids, keys, bodies, errors, logs and traces."""

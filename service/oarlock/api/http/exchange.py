@@ -1,0 +1,182 @@
+"""One HTTP request and its reply on a hot route, in plain ASGI."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from time import monotonic
+from typing import Any, Literal
+
+from starlette.types import Receive, Scope, Send
+
+from oarlock.api.http.shortcuts import arrived_body, gather_pieces, send_at_once
+from oarlock.api.http.tracing import server_timing
+from oarlock.codecs.compression import GZIP_MAGIC, decompress
+from oarlock.codecs.json_writer import json_pieces, write_json
+from oarlock.serving.call import Call
+from oarlock.spec.limits import Limit
+
+Headers = list[tuple[bytes, bytes]]
+Unsent = Awaitable[None] | None
+"""What is still to be awaited of a reply. A small one is usually gone at once."""
+
+JSON = b"application/json"
+_AT_ONCE_BYTES = 32 << 10
+_STEP_BYTES = 256 << 10
+SMALL_BYTES = 64 << 10
+_LONG_COPY_BYTES = 8 << 20
+
+
+class Exchange:
+    __slots__ = (
+        "call",
+        "headers",
+        "moved_at",
+        "phase",
+        "receive",
+        "received",
+        "reply_headers",
+        "request_id",
+        "scope",
+        "send",
+    )
+
+    def __init__(
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        headers: dict[bytes, bytes],
+        request_id: bytes,
+        reply_headers: Headers,
+        call: Call,
+    ) -> None:
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.headers = headers
+        self.call = call
+        self.request_id = request_id
+        self.reply_headers = reply_headers
+        """Besides the id, and those that describe the body."""
+        self.phase: Literal["receiving", "working", "replying", "done"] = "receiving"
+        self.moved_at = call.started
+        """When a byte last came or went."""
+        self.received = 0
+
+    def small_body(self, limit: Limit) -> bytes | None:
+        """The body, if it is all here, not compressed, and small enough to decode with no pause."""
+        if b"content-encoding" in self.headers:
+            return None
+        body = arrived_body(self.receive, limit.size if limit.size < _AT_ONCE_BYTES else _AT_ONCE_BYTES)
+        if body is not None:
+            self.phase = "working"
+        return body
+
+    async def read_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
+        """The body, decompressed and held against the budget.
+
+        For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
+        """
+        body = await self._receive_body(limit, on_first_bytes)
+        if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):
+            return await self._decompressed(body, limit)
+        return body
+
+    async def _receive_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
+        declared = int(self.headers.get(b"content-length", 0))
+        if declared > SMALL_BYTES or declared > limit.size:
+            limit.check(declared, "The body")
+            self.call.check_budget(declared)
+        pieces: list[bytes] = []
+        while True:
+            is_first = not self.received
+            arrived = [] if is_first else gather_pieces(self.receive)
+            message = await self.receive()
+            if message["type"] != "http.request":
+                raise asyncio.CancelledError  # The client has gone.
+            if piece := message.get("body", b""):
+                arrived.append(piece)
+            self.received += sum(map(len, arrived))
+            if self.received > limit.size:
+                raise limit.passed_by("The body")
+            self.call.hold(self.received)
+            pieces += arrived
+            if not message.get("more_body"):
+                break
+            self.moved_at = monotonic()
+            if is_first and piece:
+                on_first_bytes(piece)
+            self.call.check_fair_share()
+        self.phase = "working"
+        if self.received < _LONG_COPY_BYTES:
+            return b"".join(pieces)
+        return await asyncio.to_thread(b"".join, pieces)
+
+    async def _decompressed(self, body: bytes, limit: Limit) -> bytes:
+        encoding = self.headers.get(b"content-encoding", b"gzip").decode("latin-1").strip().lower()
+        if encoding in ("", "identity"):
+            return body
+        body = await asyncio.to_thread(decompress, body, encoding, limit)
+        self.call.hold(len(body))
+        return body
+
+    def reply(self, body: bytes, content_type: bytes = JSON) -> Unsent:
+        if len(body) > _STEP_BYTES:
+            return self.stream([body], content_type, len(body))
+        self.phase = "done"
+        if timing := server_timing(self.headers, self.call):
+            self.reply_headers.append((b"server-timing", timing))
+        if send_at_once(self.send, content_type, self.request_id, self.reply_headers, body):
+            return None
+        return self._send(body, content_type)
+
+    async def _send(self, body: bytes, content_type: bytes) -> None:
+        headers = [
+            (b"content-type", content_type),
+            (b"content-length", b"%d" % len(body)),
+            *with_id(self.request_id, self.reply_headers),
+        ]
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self.send({"type": "http.response.body", "body": body})
+
+    def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> Unsent:
+        """A large document is written as it is sent, so its text is never all in memory."""
+        if tensor_bytes <= SMALL_BYTES:
+            return self.reply(write_json(document, bare_nan))
+        return self.stream(json_pieces(document, bare_nan))
+
+    async def stream(
+        self, pieces: Iterable[bytes | memoryview], content_type: bytes = JSON, length: int | None = None
+    ) -> None:
+        """Other requests get their turn between steps, and a slow reader slows the making of the pieces."""
+        headers = [(b"content-type", content_type), *with_id(self.request_id, self.reply_headers)]
+        if length is not None:
+            headers.append((b"content-length", b"%d" % length))
+        if timing := server_timing(self.headers, self.call):
+            headers.append((b"server-timing", timing))
+        self.phase, self.moved_at = "replying", monotonic()
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+        for step in _in_steps(pieces):
+            await self.send({"type": "http.response.body", "body": step, "more_body": True})
+            self.moved_at = monotonic()
+            await asyncio.sleep(0)
+        self.phase = "done"
+        await self.send({"type": "http.response.body"})
+
+
+def with_id(request_id: bytes, headers: Headers) -> Headers:
+    return [(b"x-request-id", request_id), *headers]
+
+
+def _in_steps(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    """Small pieces joined and large ones cut."""
+    gathered: list[memoryview] = []
+    size = 0
+    for piece in pieces:
+        for at in range(0, len(piece), _STEP_BYTES):
+            gathered.append(memoryview(piece)[at : at + _STEP_BYTES])
+            size += len(gathered[-1])
+            if size >= SMALL_BYTES:
+                yield b"".join(gathered)
+                gathered, size = [], 0
+    if gathered:
+        yield b"".join(gathered)

@@ -1,0 +1,1 @@
+"""Oarlock's own routes."""

@@ -1,0 +1,110 @@
+"""ONNX Runtime."""
+
+import os
+import re
+from typing import Any
+
+from oarlock.backends.base import LoadSpec, choose_gpu
+from oarlock.backends.onnx.graph import GraphFacts, read_graph
+from oarlock.backends.onnx.providers import CUDA, check_precision, providers_for, visible_gpus
+from oarlock.errors import LoadError
+from oarlock.spec.description import Description, InputSpec, OutputSpec, Shape
+from oarlock.spec.tensors import DTYPES, Outputs, Tensors
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is on by default, and read at import.
+import onnxruntime
+
+_DTYPES = {f"tensor({name})": name for name in DTYPES} | {
+    "tensor(float)": "float32",
+    "tensor(double)": "float64",
+}
+_FATAL_ONLY = 4  # Every error also comes as an exception.
+_DYNAMIC_QUANTIZERS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
+_STATIC_QUANTIZERS = {"QuantizeLinear", "DequantizeLinear", "QLinearConv", "QLinearMatMul"}
+# The status code, and the C++ source line and function, that surround the sentence.
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:"
+    r"|\S+\.(cc|h|cpp|cu):\d+ [^()]*\(.*?\)( const)?( \[with .*?\])? "
+)
+
+
+class OnnxBackend:
+    def __init__(self, spec: LoadSpec) -> None:
+        self._session, gpu, notes = _open(spec)
+        facts = read_graph(spec.files.graph)
+        quantization = _quantization(facts)
+        check_precision(spec, quantized=quantization is not None)
+        self._description = Description(
+            device="cpu" if gpu is None else f"gpu:{gpu}",
+            inputs=tuple(InputSpec(*_typed(arg, "Input", facts)) for arg in self._session.get_inputs()),
+            outputs=tuple(OutputSpec(*_typed(arg, "Output", facts)) for arg in self._session.get_outputs()),
+            notes=notes,
+            details={"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization},
+        )
+        # The Python wrapper only repeats the front's checks, and takes as long as a small model's run.
+        self._run = getattr(self._session, "_sess", self._session).run
+        self._outputs = [output.name for output in self._description.outputs]
+
+    def describe(self) -> Description:
+        return self._description
+
+    def run(self, inputs: Tensors) -> Outputs:
+        try:
+            return dict(zip(self._outputs, self._run(self._outputs, inputs, None), strict=True))
+        except Exception as error:
+            raise RuntimeError(_NOISE.sub("", str(error))) from None
+
+
+def _open(spec: LoadSpec) -> tuple[Any, int | None, tuple[str, ...]]:
+    if CUDA in onnxruntime.get_available_providers():
+        gpu = choose_gpu(spec, visible_gpus(), "no NVIDIA GPU is visible")
+    else:
+        gpu = choose_gpu(spec, 0, "this is the CPU build of ONNX Runtime")
+    if gpu is None:
+        return _session(spec, None), None, ()
+    try:
+        onnxruntime.preload_dlls()  # Finds CUDA and cuDNN where pip put them.
+        return _session(spec, gpu), gpu, (f"Runs on gpu:{gpu}.",) if spec.manifest.device == "auto" else ()
+    except LoadError as error:
+        if spec.manifest.device != "auto" or spec.manifest.gpu.tensorrt:
+            raise
+        return _session(spec, None), None, (f"Runs on the CPU, because the GPU failed: {error}",)
+
+
+def _session(spec: LoadSpec, gpu: int | None) -> Any:
+    providers = providers_for(spec, gpu)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = spec.threads
+    options.use_deterministic_compute = spec.manifest.deterministic
+    # Idle pool threads spin, which starves the front on a small machine.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    name = spec.files.graph.name
+    try:
+        # By path, or external data is not found.
+        session = onnxruntime.InferenceSession(str(spec.files.graph), options, providers, enable_fallback=0)
+    except Exception as error:
+        reason = _NOISE.sub("", str(error)).strip().rstrip(".")
+        if "not a registered function/op" in reason or "No Op registered" in reason:
+            reason += "; custom operators are not supported"
+        raise LoadError(f"ONNX Runtime cannot load {name}: {reason}.") from None
+    # Where a provider does not start, ONNX Runtime logs a line and carries on with the next.
+    if providers[0][0] not in session.get_providers():
+        raise LoadError(
+            f"ONNX Runtime could not start {providers[0][0]}; check its CUDA and TensorRT libraries."
+        )
+    return session
+
+
+def _typed(arg: Any, side: str, facts: GraphFacts) -> tuple[str, str, Shape | None]:
+    if arg.type not in _DTYPES:
+        hint = " (for scikit-learn, export with zipmap=False)" if "map" in arg.type else ""
+        raise LoadError(f"{side} {arg.name!r} has the type {arg.type}; only plain tensors are served{hint}.")
+    shape = tuple(size if isinstance(size, int) and size >= 0 else -1 for size in arg.shape)
+    return arg.name, _DTYPES[arg.type], shape if shape or arg.name in facts.ranked else None
+
+
+def _quantization(facts: GraphFacts) -> str | None:
+    if facts.op_types & _DYNAMIC_QUANTIZERS:
+        return "dynamic"
+    return "static" if facts.op_types & _STATIC_QUANTIZERS else None

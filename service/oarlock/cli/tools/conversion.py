@@ -1,0 +1,148 @@
+"""Paddle to ONNX. The new folder appears only if it loads and gives the original's answers."""
+
+import asyncio
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oarlock.cli.tools import new_folder
+from oarlock.cli.tools.children import ChildFailed, require_extra, run_child
+from oarlock.cli.tools.comparison import Comparison, Speed, compare, race
+from oarlock.cli.tools.loading import Loaded, load_one
+from oarlock.cli.tools.progress import Progress
+from oarlock.cli.tools.samples import gather_samples
+from oarlock.cli.tools.selection import Selection, golden_files
+from oarlock.errors import LoadError, SetupError
+from oarlock.repository.source import Source
+from oarlock.spec.manifest import Golden
+from oarlock.spec.overrides import public_name
+
+
+@dataclass(frozen=True, slots=True)
+class Converted:
+    output: Path
+    converter: str
+    comparison: Comparison
+    speed: Speed
+    golden_cases: int
+    notes: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class ConvertOrder:
+    output: Path
+    inputs: Sequence[Path]
+    rules: Golden
+    opset: int
+    force: bool
+
+
+async def convert(selection: Selection, order: ConvertOrder, progress: Progress) -> Converted:
+    source = selection.only()
+    if source.backend != "paddle":
+        raise SetupError(f"{source.name} is not a Paddle model, so there is nothing to convert.")
+    if sys.version_info >= (3, 13):
+        raise SetupError(
+            "paddle2onnx has no build for Python 3.13 or later. Convert with Oarlock on Python 3.11 or 3.12 "
+            "(pip install '.[convert]' in its source folder); the result serves on any."
+        )
+    require_extra("convert", "paddle2onnx")
+    with new_folder.drafted(order.output, source, order.force) as draft:
+        # Both take seconds to import Paddle, so they start together.
+        export = asyncio.create_task(_export(source, draft / "model.onnx", order.opset))
+        try:
+            async with load_one(selection, source, progress) as original:
+                samples = gather_samples(order.inputs, source, original)
+                progress.begin("Converting")
+                converter = await export
+                new_folder.write_settings(draft, _settings(original, order.rules))
+                new_folder.copy_files(golden_files(source), draft)
+                async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
+                    _check_signature(original, new)
+                    comparison = await compare(original, new, samples, order.rules, progress)
+                    _check_answers(comparison)
+                    timed = next(sample for sample in samples if sample.name in comparison.inputs)
+                    speed = await race(original, new, timed.tensors, progress)
+        finally:
+            export.cancel()
+            await asyncio.gather(export, return_exceptions=True)
+    cases = len({match.case for match in new.report.golden})
+    return Converted(order.output, converter, comparison, speed, cases, _notes(original, new))
+
+
+async def _export(source: Source, target: Path, opset: int) -> str:
+    files = source.files
+    assert files is not None
+    order = {
+        "kind": files.format,
+        "graph": files.graph,
+        "params": files.params,
+        "target": target,
+        "opset": opset,
+    }
+    with tempfile.TemporaryDirectory(prefix="oarlock-") as scratch:
+        try:
+            return str(
+                (await run_child("oarlock.cli.tools.paddle2onnx_child", order, Path(scratch)))["converter"]
+            )
+        except ChildFailed as failure:
+            complaint, lacking = _complaint(failure.printed), failure.said.get("lacking")
+            reason = f"paddle2onnx {failure}: {complaint}"
+            if lacking and "unsupported operators" in complaint:
+                reason = f"paddle2onnx does not support these ops: {', '.join(lacking)}."
+        except LoadError as error:
+            reason = str(error)
+    raise LoadError(f"{source.name} cannot be converted. {reason}")
+
+
+def _complaint(printed: list[str]) -> str:
+    """Its own lines about the model, without those that it prints for every one."""
+    routine = ("Start parsing", "Use opset_version", "will be deleted", "is deprecated")
+    start = next((at for at, line in enumerate(printed) if "Paddle2ONNX]" in line), max(len(printed) - 1, 0))
+    lines = [line for line in printed[start:] if not any(words in line for words in routine)]
+    if "Traceback (most recent call last):" in lines:
+        lines = lines[: lines.index("Traceback (most recent call last):")] or lines[-1:]
+    return " ".join(" ".join(lines).replace("[Paddle2ONNX]", "").replace("[ERROR]", "").split())[:800]
+
+
+def _settings(original: Loaded, rules: Golden) -> dict[str, Any]:
+    manifest, settings = original.source.manifest, new_folder.carried_settings(original.source)
+    if rules != manifest.golden:
+        settings["golden"] = rules.model_dump(exclude_none=True)
+    # The ids that an embedding takes are read from a Paddle program, and ONNX Runtime wraps negative ones.
+    own_names = {public_name(name, manifest.inputs): name for name in manifest.inputs}
+    for name, spec in original.signature.inputs.items():
+        if spec.range:
+            options = settings.setdefault("inputs", {}).setdefault(own_names.get(name, name), {})
+            options["range"] = list(spec.range)
+    return settings
+
+
+def _check_signature(original: Loaded, new: Loaded) -> None:
+    def kinds(model: Loaded) -> list[dict[str, str]]:
+        sides = (model.signature.inputs, model.signature.outputs)
+        return [{name: side[name].dtype for name in side} for side in sides]
+
+    if kinds(original) != kinds(new):
+        before, after = (" -> ".join(map(str, kinds(model))) for model in (original, new))
+        raise LoadError(f"Nothing was written, because paddle2onnx turned {before} into {after}.")
+
+
+def _check_answers(comparison: Comparison) -> None:
+    for found in comparison.outputs:
+        if not found.within_tolerance:
+            raise LoadError(
+                f"Nothing was written, because output {found.output!r} differs by up to {found.largest:.3g} "
+                f"on {found.worst_input}, past --rtol {comparison.rtol:g} and --atol {comparison.atol:g}."
+            )
+
+
+def _notes(original: Loaded, new: Loaded) -> list[str]:
+    dropped = sorted(original.source.manifest.model_fields_set & {"paddle", "precision"})
+    notes = [f"`{key}` was left out of model.yaml, since it was set for Paddle." for key in dropped]
+    if original.report.batching.batches and not new.report.batching.batches:
+        notes.append(f"Unlike the original, it does not batch. {new.report.batching.reason}")
+    return notes

@@ -1,0 +1,46 @@
+"""Inputs that the user keeps in files: the same files that /predict takes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from oarlock.backends.files import visible
+from oarlock.codecs.file_types import file_type
+from oarlock.codecs.input_files import open_files, unpack
+from oarlock.codecs.npz import Archive
+from oarlock.errors import SetupError
+from oarlock.spec.limits import Limit
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Tensors
+
+_SUFFIXES = (".npy", ".npz", ".jpg", ".jpeg", ".png", ".webp")
+
+
+def find_input_files(paths: Iterable[Path]) -> list[Path]:
+    """A folder stands for the input files that lie directly in it."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise SetupError(f"{path} does not exist.")
+        found = [file for file in visible(path) if _is_input(file)] if path.is_dir() else [path]
+        if not found:
+            raise SetupError(f"{path} holds no input files; expected {', '.join(_SUFFIXES)}.")
+        files += found
+    return files
+
+
+def _is_input(file: Path) -> bool:
+    return file.suffix.lower() in _SUFFIXES and file.is_file()
+
+
+def read_input_file(file: Path, signature: Signature, limit: Limit) -> Tensors:
+    data = file.read_bytes()
+    archive = Archive(data) if file_type(data) == "npz" else None
+    answers = (
+        archive.headers.keys() & signature.outputs.keys() - signature.raw_inputs.keys() if archive else ()
+    )
+    if archive and answers:  # A golden case will do.
+        packed = {name: archive.packed(name) for name in archive.headers if name not in answers}
+    else:
+        packed = open_files({None: [data]}, signature, limit)
+    limit.check(sum(item.size for item in packed.values()), "Its tensors")
+    return unpack(packed)

@@ -1,0 +1,79 @@
+"""The server's own loading, checks and engine, with no port."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from oarlock.cli.tools.progress import Progress
+from oarlock.cli.tools.selection import Selection
+from oarlock.errors import LoadError
+from oarlock.repository.scan import Found, Scanner
+from oarlock.repository.source import Source
+from oarlock.serving.core import Core
+from oarlock.serving.registry.entry import Entry
+from oarlock.spec.tensors import Outputs, Tensor, Tensors
+
+
+class Loaded:
+    """A version that has passed its load checks."""
+
+    def __init__(self, core: Core, entry: Entry) -> None:
+        assert entry.servable is not None
+        self.source = entry.source
+        self.signature = entry.servable.signature
+        self.report = entry.servable.report
+        self.example = entry.servable.example
+        self.max_batch_size = entry.status().max_batch_size
+        self.tensor_limit = core.engine.tensor_limit
+        self._core, self._entry = core, entry
+
+    def bind(self, given: Tensors) -> dict[str, Tensor]:
+        return self.signature.bind(given, self.tensor_limit)
+
+    async def run(self, given: Tensors) -> Outputs:
+        engine = self._core.engine
+        with engine.admit() as call:
+            engine.route(call, self._entry.name, self._entry.version)
+            return await engine.infer(call, dict(given))
+
+    async def time(self, given: Tensors) -> float:
+        """The seconds that one run takes in the worker."""
+        before = self._entry.stats.inference_seconds.total
+        await self.run(given)
+        return self._entry.stats.inference_seconds.total - before
+
+
+class _Scanned(Scanner):
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(Path(selection.settings.path))
+        self._found = selection.steps | selection.models
+
+    def scan(self) -> dict[str, Found]:
+        return self._found
+
+
+@asynccontextmanager
+async def load_all(
+    selection: Selection, progress: Progress
+) -> AsyncIterator[list[tuple[Source, Loaded | str]]]:
+    """Each version that a server would try, with the reason in place of one that failed."""
+    core = Core(selection.settings.model_copy(update={"poll_seconds": 0}), _Scanned(selection))
+    registry, names = core.registry, list(selection.models)
+    progress.begin(f"Loading {names[0] if len(names) == 1 else f'{len(names)} models'}", len(names))
+    registry.watchers.add(lambda: progress.reach(sum(not registry.is_loading(name) for name in names)))
+    async with core.running():
+        await core.loaded()
+        registry.watchers.clear()
+        yield [
+            (entry.source, entry.error or Loaded(core, entry))
+            for entry in registry.entries()
+            if entry.name in names and entry.phase in ("ready", "failed")
+        ]
+
+
+@asynccontextmanager
+async def load_one(selection: Selection, source: Source, progress: Progress) -> AsyncIterator[Loaded]:
+    async with load_all(selection.narrowed(source), progress) as ((_, model),):
+        if isinstance(model, str):
+            raise LoadError(f"{source.name} cannot be loaded. {model}")
+        yield model

@@ -1,0 +1,135 @@
+"""`hf://OWNER/REPO[@REVISION][/FILE]`: one model's files, and no others, as a model folder."""
+
+import logging
+import os
+import shutil
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+
+from oarlock.backends.files import EXPECTED, external_data_names
+from oarlock.checks.golden_files import SUFFIXES
+from oarlock.errors import LoadError, SetupError, quote, suggest
+from oarlock.repository.hub import Address, Revision
+from oarlock.spec.manifest import Manifest
+from oarlock.spec.yaml_files import read_yaml
+
+log = logging.getLogger(__name__)
+
+Links = dict[PurePosixPath, Path]
+"""A place in the model folder, and the cached file that belongs there."""
+
+
+def fetch(location: str, cache_dir: Path, show_progress: bool) -> tuple[Path, str]:
+    """The model's folder and its name, which is the repository's."""
+    address = Address.parse(location)
+    revision = Revision(address, show_progress)
+    graph = _choose_graph(revision)
+    log.info("Fetching %s/%s.", address, graph)
+    # The graph comes last: then a download that was cut short never passes, offline, for a whole model.
+    links, place = _settings_and_cases(revision, graph)
+    links |= {place.with_name(file.name): revision.download(file) for file in _weights(revision, graph)}
+    links[place] = revision.download(graph)
+    if graph.suffix.lower() == ".onnx":
+        for name in sorted(external_data_names(links[place])):
+            if graph.parent / name in revision.files:
+                links[place.parent / name] = revision.download(graph.parent / name)
+    try:
+        return _folder_of(links, cache_dir / "hub"), address.repository.partition("/")[2]
+    except OSError as error:
+        raise SetupError(
+            f"The cache {cache_dir} cannot be written ({error.strerror}); set --cache-dir."
+        ) from None
+
+
+def _choose_graph(revision: Revision) -> PurePosixPath:
+    address, place, files = revision.address, revision.address.place, revision.files
+    graphs = [file for file in files if _is_graph(file, files)]
+    holder = f"The cached copy of {address}" if revision.is_offline else str(address)
+    if place in files:
+        same_stem = [
+            g for g in graphs if place.suffix == ".pdiparams" and g.with_suffix(place.suffix) == place
+        ]
+        if chosen := [place] if place in graphs else same_stem:
+            return chosen[0]
+        raise SetupError(f"{address}/{place} is not a model file; expected {EXPECTED}.")
+    if not any(file.is_relative_to(place) for file in files):
+        raise SetupError(f"{holder} has no file {quote(str(place))}; {suggest(str(place), map(str, graphs))}")
+    found = [graph for graph in graphs if graph.is_relative_to(place)]
+    if len(found) > 1 and (named := _manifest_in(revision, place)[1]) and place / named in found:
+        return place / named
+    if not found:
+        raise SetupError(
+            f"{holder} holds no model file{f' in {place}' * bool(place.name)}; expected {EXPECTED}."
+        )
+    if len(found) > 1:
+        raise SetupError(
+            f"{holder} holds several models ({', '.join(map(str, found))}); "
+            f"name one, as in {address}/{found[0]}."
+        )
+    return found[0]
+
+
+def _is_graph(file: PurePosixPath, files: list[PurePosixPath]) -> bool:
+    if file.suffix == ".json":
+        return file.with_suffix(".pdiparams") in files
+    return file.suffix.lower() in (".onnx", ".pdmodel") or file.name == "__model__"
+
+
+def _weights(revision: Revision, graph: PurePosixPath) -> list[PurePosixPath]:
+    if graph.suffix.lower() == ".onnx":
+        return []
+    beside = [file for file in revision.files if file.parent == graph.parent and file != graph]
+    combined = ("__params__", "params") if graph.name == "__model__" else (f"{graph.stem}.pdiparams",)
+    # Without a combined file, each parameter has its own.
+    return [file for file in beside if file.name in combined] or [
+        file
+        for file in beside
+        if not _is_graph(file, revision.files) and file.suffix not in (".yaml", ".yml")
+    ]
+
+
+def _manifest_in(revision: Revision, folder: PurePosixPath) -> tuple[Path | None, str | None]:
+    """The folder's model.yaml, and its `file:`."""
+    for file in (folder / "model.yaml", folder / "model.yml"):
+        if file in revision.files:
+            local = revision.download(file)
+            try:
+                return local, read_yaml(local, Manifest, f"{revision.address}/{file}").file
+            except LoadError as error:
+                raise SetupError(str(error)) from None
+    return None, None
+
+
+def _settings_and_cases(revision: Revision, graph: PurePosixPath) -> tuple[Links, PurePosixPath]:
+    """The nearest model.yaml and golden cases at or above the graph, and where they expect the graph."""
+    links: Links = {}
+    place, folders = PurePosixPath(graph.name), [graph.parent]
+    for depth, folder in enumerate(graph.parents):
+        manifest, named = _manifest_in(revision, folder)
+        if manifest is None:
+            continue
+        if named and graph not in (folder / named, graph.parent / named):
+            return {}, place  # They are another model's.
+        links[PurePosixPath("model.yaml")] = manifest
+        place, folders = PurePosixPath(named or place), list(graph.parents[: depth + 1])
+        break
+    for folder in folders:
+        if cases := [f for f in revision.files if f.parent == folder / "golden" and f.suffix in SUFFIXES]:
+            return links | {case.relative_to(folder): revision.download(case) for case in cases}, place
+    return links, place
+
+
+def _folder_of(links: Links, parent: Path) -> Path:
+    """The hub's own snapshot will not do, since it also holds whatever else was once downloaded."""
+    folder = parent / sha256(repr(sorted(links.items())).encode()).hexdigest()[:32]
+    unfinished = parent / f".{os.urandom(8).hex()}"
+    try:
+        for place, cached in links.items():
+            (unfinished / place).parent.mkdir(parents=True, exist_ok=True)
+            (unfinished / place).symlink_to(cached)
+        unfinished.rename(folder)
+    except OSError:
+        shutil.rmtree(unfinished, ignore_errors=True)
+        if not folder.is_dir():
+            raise
+    return folder

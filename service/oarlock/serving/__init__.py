@@ -1,0 +1,1 @@
+"""Takes an admitted request to a loaded version and back, and keeps the versions loaded."""

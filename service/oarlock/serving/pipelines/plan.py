@@ -1,0 +1,101 @@
+"""A pipeline wired to the versions of its models that are live at one moment."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from time import monotonic
+
+from oarlock.errors import OarlockError, Timeout
+from oarlock.serving.engine import THREAD_BYTES, Engine
+from oarlock.serving.pipelines.links import REQUEST, Actor
+from oarlock.serving.pipelines.ops import Op
+from oarlock.serving.pipelines.schema import PipelineFile
+from oarlock.serving.pipelines.wiring import wire
+from oarlock.serving.registry.entry import Entry
+from oarlock.serving.servable import Servable
+from oarlock.serving.ticket import Ticket
+from oarlock.spec.description import Description
+from oarlock.spec.manifest import Manifest
+from oarlock.spec.overrides import apply_overrides, public_name
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Array, Coo, Outputs, Tensor, Tensors, dense_bytes
+
+
+class Outdated(Exception):
+    """One of the plan's models has been replaced or unloaded."""
+
+
+class Plan:
+    def __init__(
+        self, file: PipelineFile, ops: Mapping[int, Op], entries: Mapping[int, Entry], manifest: Manifest
+    ) -> None:
+        """`ops` and `entries` are by step. Raises `LoadError` where the steps do not fit."""
+        self.models: dict[int, Servable] = {
+            at: entry.servable for at, entry in entries.items() if entry.servable
+        }
+        actors: Sequence[Actor] = [ops.get(at) or self.models[at].signature for at in range(len(file.steps))]
+        self.wiring = wire(file, actors)
+        devices = dict.fromkeys(model.report.description.device for model in self.models.values())
+        own = Description(",".join(devices) or "cpu", self.wiring.inputs, self.wiring.outputs)
+        uses = dict.fromkeys(f"{entry.name} version {entry.version}" for entry in entries.values())
+        notes = (f"Runs {', '.join(uses)}.",) if uses else ()
+        self.description = replace(apply_overrides(own, manifest), notes=notes)
+        self.signature = Signature(self.description.inputs, self.description.outputs)
+        self._steps, self._ops, self._entries, self._manifest = file.steps, ops, entries, manifest
+
+    def serves_requests_for(self, earlier: "Plan") -> bool:
+        """Whether it reads a request to the same tensors, and still has every output."""
+        reads, read = (
+            {spec.name: (spec.dtype, spec.shape, spec.image) for spec in plan.description.inputs}
+            for plan in (self, earlier)
+        )
+        return reads == read and self.signature.outputs.keys() >= earlier.signature.outputs.keys()
+
+    async def run(self, tensors: Tensors, ticket: Ticket, engine: Engine) -> Outputs:
+        names = {spec.name: public_name(spec.name, self._manifest.inputs) for spec in self.wiring.inputs}
+        values: dict[int, Tensors] = {REQUEST: {own: tensors[public] for own, public in names.items()}}
+        for at, reads in self.wiring.reads.items():
+            inputs = {port: values[step][name] for port, (step, name) in reads.items()}
+            try:
+                if at in self._ops:
+                    values[at] = await self._run_op(self._ops[at], inputs, ticket)
+                else:
+                    values[at] = await self._run_model(at, inputs, ticket, engine)
+            except OarlockError as error:
+                raise type(error)(f"Step {at + 1} ({self._steps[at].title}): {error}") from None
+        return {
+            public_name(name, self._manifest.outputs): _dense(values[step][tensor])
+            for name, (step, tensor) in self.wiring.returns.items()
+        }
+
+    async def _run_model(self, at: int, inputs: dict[str, Tensor], ticket: Ticket, engine: Engine) -> Outputs:
+        if self._entries[at].phase != "ready":
+            raise Outdated
+        with engine.admit() as step:
+            step.priority = ticket.priority
+            step.attach(self._entries[at])
+            try:
+                # The request's deadline replaces the model's default.
+                return await engine.infer(step, inputs, timeout_ms=(ticket.deadline - step.started) * 1000)
+            except Timeout:
+                raise ticket.expired() from None
+            finally:
+                ticket.queue_seconds += step.queue_seconds
+                ticket.run_seconds += step.run_seconds
+
+    async def _run_op(self, op: Op, inputs: dict[str, Tensor], ticket: Ticket) -> Outputs:
+        def run() -> Outputs:
+            return op.run({port: _dense(tensor) for port, tensor in inputs.items()})
+
+        started = monotonic()
+        # Sorting and exponentials cost far more for each byte than the copies that THREAD_BYTES is sized for.
+        is_large = sum(dense_bytes(t.shape, t.dtype) for t in inputs.values()) > THREAD_BYTES // 8
+        outputs = await asyncio.to_thread(run) if is_large else run()
+        ticket.run_seconds += monotonic() - started
+        if monotonic() > ticket.deadline:
+            raise ticket.expired()
+        return outputs
+
+
+def _dense(tensor: Tensor) -> Array:
+    return tensor.to_dense() if isinstance(tensor, Coo) else tensor

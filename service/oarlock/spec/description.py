@@ -1,0 +1,70 @@
+"""What a loaded model takes and returns, as its back end describes it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from oarlock.spec.manifest import ImageOptions
+
+Shape = tuple[int, ...]
+Route = Literal["classify", "detect", "segment", "ocr", "embed", "rerank", "invoke"]
+
+
+@dataclass(frozen=True, slots=True)
+class SparseSource:
+    """How a graph builds a sparse input from two raw tensors. The values tensor gives it its name."""
+
+    indices: str
+    indices_dtype: str
+    transposed: bool
+    """The raw indices are `[nnz, dims]`, not `[dims, nnz]`."""
+    dims: int
+    """Sparse dimensions, the sample dimension included."""
+    max_samples: int
+    """Samples that one run holds."""
+    max_points: int | None = None
+    """Entries past which one run is not expected to end within `max_run_ms`."""
+
+
+@dataclass(frozen=True, slots=True)
+class InputSpec:
+    name: str
+    dtype: str
+    shape: Shape | None
+    """-1 is a dynamic dimension and None an unknown rank. A sparse input has `(-1, *grid, *channels)`."""
+    range: tuple[int | float, int | float] | None = None
+    """Inclusive bounds on every element."""
+    sparse: SparseSource | None = None
+    image: ImageOptions | None = None
+    warmup_shape: Shape | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OutputSpec:
+    name: str
+    dtype: str
+    shape: Shape | None
+    split: Literal["rows", "indices", "values"] = "rows"
+    """How a batch's output divides among its callers.
+
+    rows: along dimension 0. indices: it is `[dims, nnz]`, and row 0 is the sample.
+    values: it has a row for each column of the output named by `pair`.
+    """
+    pair: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    device: str
+    """The one in use: `cpu` or `gpu:N`."""
+    inputs: tuple[InputSpec, ...]
+    outputs: tuple[OutputSpec, ...]
+    notes: tuple[str, ...] = ()
+    """What `auto` chose, fallbacks taken and warnings."""
+    unbatchable: str | None = None
+    """Why the graph alone shows that requests must not be merged. No setting overrides it."""
+    max_batch_points: int | None = None
+    """Sparse entries past which merging requests is slower than running them in turn."""
+    row_step: int = 1
+    """Where each new shape costs the runtime a set-up, larger batches keep to multiples of this many rows."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """JSON-ready facts for `oarlock inspect`: `runtime`, `quantization`, `sparse_conv_buffer`, ..."""

@@ -1,0 +1,81 @@
+"""model.yaml's `inputs:` and `outputs:`, applied to what the model file says."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from oarlock.errors import LoadError, quote, suggest
+from oarlock.spec.description import Description, InputSpec
+from oarlock.spec.image_plan import check_image_settings
+from oarlock.spec.manifest import InputOptions, Manifest, OutputOptions
+from oarlock.spec.shapes import fits
+
+
+def public_name(name: str, options: Mapping[str, InputOptions | OutputOptions]) -> str:
+    return options[name].rename or name if name in options else name
+
+
+def apply_overrides(description: Description, manifest: Manifest) -> Description:
+    raw_indices = [spec.sparse.indices for spec in description.inputs if spec.sparse]
+    _check_names("inputs", manifest.inputs, {*raw_indices, *(spec.name for spec in description.inputs)})
+    _check_names("outputs", manifest.outputs, [spec.name for spec in description.outputs])
+    for name in raw_indices:
+        if name in manifest.inputs and manifest.inputs[name].model_fields_set - {"rename"}:
+            raise LoadError(f"model.yaml: inputs.{name}: the indices of a sparse input take only `rename`.")
+    outputs = tuple(
+        replace(
+            spec,
+            name=public_name(spec.name, manifest.outputs),
+            pair=spec.pair and public_name(spec.pair, manifest.outputs),
+        )
+        for spec in description.outputs
+    )
+    inputs = tuple(_input(spec, manifest.inputs) for spec in description.inputs)
+    return replace(description, inputs=inputs, outputs=outputs)
+
+
+def _check_names(
+    section: str, options: Mapping[str, InputOptions | OutputOptions], known: Collection[str]
+) -> None:
+    for name in options:
+        if name not in known:
+            raise LoadError(
+                f"model.yaml: {section}: the model file has no {quote(name)}; {suggest(name, sorted(known))}"
+            )
+    public = [public_name(name, options) for name in known]
+    if twice := next((name for name in public if public.count(name) > 1), None):
+        raise LoadError(f"model.yaml: {section}: two would be named {twice!r}; change a `rename`.")
+
+
+def _input(spec: InputSpec, all_options: Mapping[str, InputOptions]) -> InputSpec:
+    options = all_options.get(spec.name, InputOptions())
+    key, shape, bounds = f"model.yaml: inputs.{spec.name}", spec.shape, spec.range
+    if options.shape is not None:
+        narrowed = options.shape
+        if shape is not None and len(shape) == len(narrowed):
+            narrowed = tuple(
+                given if given != -1 else own for given, own in zip(narrowed, shape, strict=True)
+            )
+        if not fits(narrowed, shape):
+            raise LoadError(
+                f"{key}.shape: {list(options.shape)} must narrow the model's {list(shape or ())}."
+            )
+        shape = narrowed
+    if options.warmup_shape is not None and not fits(options.warmup_shape, shape):
+        raise LoadError(f"{key}.warmup_shape: {list(options.warmup_shape)} does not fit {list(shape or ())}.")
+    if options.range is not None:
+        if spec.dtype == "string":
+            raise LoadError(f"{key}.range: strings have no range; remove it.")
+        lowest, highest = bounds or options.range
+        bounds = (max(lowest, options.range[0]), min(highest, options.range[1]))
+        if bounds[0] > bounds[1]:
+            raise LoadError(f"{key}.range: it lies outside the model's own, {[lowest, highest]}.")
+    spec = replace(
+        spec,
+        name=public_name(spec.name, all_options),
+        shape=shape,
+        range=bounds,
+        image=options.image or spec.image,
+        warmup_shape=options.warmup_shape or spec.warmup_shape,
+        sparse=spec.sparse and replace(spec.sparse, indices=public_name(spec.sparse.indices, all_options)),
+    )
+    return check_image_settings(spec, key)

@@ -1,0 +1,203 @@
+"""Trying a model: files, the views of a result, exact numbers, and copied code."""
+
+import ast
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
+
+from api.console.repository import HOSTILE, HOSTILE_SETTING, KEY
+from support.programs import require
+from support.server import ROOT, arrays
+
+pytestmark = pytest.mark.system
+
+
+def view(page):
+    return page.sees("[aria-pressed=true]")
+
+
+def canvas(page, selector):
+    return np.array(Image.open(io.BytesIO(page.pixels(selector))).convert("RGBA"))
+
+
+def mixed(ids=((1,),), x=((1.0,),), size=(1, 1, 1, 1), **envelope):
+    return {"model": "mixed", "inputs": {"ids": ids, "x": x, "size": size}, **envelope}
+
+
+def test_a_dropped_digit_gives_the_top_classes(shipped, examples):
+    digit = ROOT / "examples" / "digit.png"
+    reply = examples.http.post(
+        "/predict?model=lenet-qat", content=digit.read_bytes(), headers={"content-type": "image/png"}
+    )
+    scores = arrays(reply)["probabilities"][0]
+    shipped.show("lenet-qat")
+    shipped.drop(digit)
+    shipped.outcome()
+    assert view(shipped) == "Top classes"
+    assert shipped.texts(".classes tbody th") == [str(index) for index in np.argsort(-scores)[:5]]
+    assert shipped.texts(".classes td:last-child")[0] == f"{scores.max():.2%}"
+
+
+def test_a_pipeline_s_labels_name_the_classes(page):
+    page.show("ranked")
+    page.sees(".title", "Pipeline")
+    page.write_request({"model": "ranked", "input": [[1, 2, 3]]})
+    page.run()
+    assert page.texts(".classes tbody tr") == ["dog9", f"{HOSTILE_SETTING}6"]
+
+
+def test_a_dropped_npy_gives_before_and_after(shipped, examples, tmp_path):
+    image = np.random.default_rng(0).uniform(0.3, 0.7, (1, 1, 10, 14)).astype("float32")
+    np.save(tmp_path / "noise.npy", image)
+    shipped.show("super-resolution")
+    shipped.drop(tmp_path / "noise.npy")
+    shipped.outcome()
+    assert view(shipped) == "Picture"
+    assert "float32 [1, 1, 10, 14]" in shipped.sees(".file")
+    larger = examples.predict("super-resolution", {"image": image})["output"]
+    for title, expected in (("Before", image), ("After", larger)):
+        drawn = canvas(shipped, f"canvas[aria-label={title}]")[..., 0]
+        np.testing.assert_allclose(drawn, expected[0, 0].clip(0, 1) * 255, atol=0.51)
+
+    Image.new("RGB", (20, 12), "grey").save(tmp_path / "photo.jpg")
+    shipped.find("input[type=file]").send_keys(str(tmp_path / "photo.jpg"))
+    shipped.sees(".pictures figcaption", "After 60 \N{MULTIPLICATION SIGN} 36")
+    shipped.find(".pictures img[alt='photo.jpg']")
+
+
+@pytest.mark.parametrize("form", ["dense", "coo", "b64"])
+def test_a_sparse_result_is_a_heat_map_in_any_format(shipped, examples, form):
+    points = {"points": [[0, 4, 6], [0, 20, 9]], "values": [[1, 2, 3], [4, 5, 6]]}
+    expected = examples.predict("sparse-conv", {"values": points})["output"][0, :, :, 2]
+    shipped.show("sparse-conv")
+    shipped.write_request({"model": "sparse-conv", "input": points, "output_format": form})
+    shipped.run()
+    assert view(shipped) == "Heat map"
+    shipped.find(".stage input").send_keys(Keys.UP, Keys.UP)
+    shipped.sees(".heat code", "output[0, :, :, 2]")
+    opacity = canvas(shipped, ".heat-grid canvas")[..., 3]
+    np.testing.assert_array_equal(opacity > 0, expected != 0)
+    assert opacity.argmax() == np.abs(expected).argmax()
+
+
+@pytest.mark.parametrize(
+    ("size", "expected", "caption"),
+    [
+        ([1, 3, 9, 12], "Picture", "Output 12 \N{MULTIPLICATION SIGN} 9"),
+        ([1, 9, 12, 3], "Picture", "Output 12 \N{MULTIPLICATION SIGN} 9"),
+        ([2, 16, 9, 12], "Heat map", "grown[0, 0, :, :]"),
+        ([1, 1000, 1, 1], "Top classes", "Score"),
+        ([1, 1, 1, 1], "JSON", '"grown"'),
+        ([0, 3, 9, 12], "JSON", '"data": []'),
+    ],
+)
+def test_the_shape_chooses_the_view(page, size, expected, caption):
+    page.show("mixed")
+    page.write_request(mixed(size=size, outputs=["grown"]))
+    page.run()
+    assert view(page) == expected
+    assert caption in page.sees(".stage")
+
+
+def test_long_integers_and_nan_arrive_and_return_unchanged(page):
+    ids, x = [[2**63 - 1, 2**53 + 1, -(2**53) - 1]], [["NaN", "-Infinity", 0.1]]
+    page.show("mixed")
+    page.write_request(mixed(ids, x, outputs=["same_ids", "same_x"], id='a "9007199254740993" ]'))
+    page.run()
+    assert "NaN in 1 of 3" in page.sees(".stage")
+    Select(page.find(".spread select")).select_by_index(0)
+    reply = json.loads(page.sees(".stage pre"))
+    assert [output["data"] for output in reply["outputs"].values()] == [ids, x]
+    page.click("Top classes")
+    assert page.texts(".classes td:last-child") == list(map(str, ids[0]))
+
+
+def test_indices_with_values_are_seen_from_above(page):
+    picture = page.script(
+        """return import("./static/result/sparse_pair.js").then(({ fromAbove }) => {
+            const { shape, values } = fromAbove([
+                { dtype: "int64", shape: [4, 3], values: BigInt64Array.from(arguments[0].flat(), BigInt) },
+                { dtype: "float32", shape: [3, 2], values: Float32Array.of(1, -5, 2, 3, 7, 0) },
+            ]);
+            return [shape, [...values]];
+        })""",
+        [[0, 0, 0], [0, 9, 4], [0, 0, 1], [2, 2, 0]],
+    )
+    assert picture == [[1, 2, 3], [0, 0, -5, 7, 0, 0]]
+
+
+def test_a_large_example_is_shown_short_and_sent_whole(shipped):
+    shipped.show("face-embedding")
+    assert len(shipped.sees(".editor pre", "… 108 more")) < 30_000
+    assert shipped.run().startswith("version 1")
+    assert view(shipped) == "Heat map"
+
+
+def test_a_large_reply_is_cut_short(page):
+    page.show("mixed")
+    page.write_request(mixed(size=[1, 1, 1500, 1100], outputs=["grown"]))
+    assert "MB" in page.run()
+    assert canvas(page, ".pictures canvas").shape[:2] == (1024, 751)
+    page.click("JSON")
+    text = page.sees(".stage pre")
+    assert len(text) < 2000
+    assert "… 1,090 more" in text
+    assert "… 1,496 more" in text
+
+
+def test_files_that_cannot_be_sent_are_explained(page, tmp_path):
+    page.expected = ["/predict.* 400"]
+    for name in ("notes.txt", "cut.npy"):
+        (tmp_path / name).write_text("nothing")
+    page.show("scale")
+    page.drop(tmp_path / "notes.txt")
+    page.sees(".editor .callout", "Cannot send notes.txt")
+    assert page.texts(".request button:disabled") == ["Run", "Copy as curl", "Copy as Python"]
+    page.drop(tmp_path / "cut.npy")
+    assert page.outcome() == "400 invalid_input"
+
+
+def run_copies(page, folder):
+    """The reply to the copied curl command, and what the copied Python program prints."""
+    require("curl")
+    environment = os.environ | {"OARLOCK_API_KEY": KEY, "no_proxy": "*", "PYTHONPATH": str(ROOT / "service")}
+    printed = []
+    for language, runner in (("curl", "sh"), ("Python", sys.executable)):
+        page.click(f"Copy as {language}")
+        page.sees(".snippet [role=status]", "Copied")
+        code = page.sees(f".snippet pre[aria-label={language}]")
+        assert KEY not in code
+        printed.append(subprocess.check_output([runner, "-c", code], cwd=folder, env=environment, text=True))
+    return json.loads(printed[0]), printed[1]
+
+
+def test_copied_json_runs(page, tmp_path):
+    page.show(HOSTILE)
+    sent = json.loads(page.sees("textarea"))["inputs"]["x"]
+    reply, printed = run_copies(page, tmp_path)
+    assert reply["outputs"] == ast.literal_eval(printed)["outputs"] == {"y": sent}
+
+
+def test_a_copied_file_request_runs(page, tmp_path):
+    file = tmp_path / "it's $HOME.npy"
+    np.save(file, np.float32([[1, 2, 3]]))
+    page.show("scale", version=1)
+    page.drop(file)
+    reply, printed = run_copies(page, tmp_path)
+    assert reply["outputs"]["y"]["data"] == [[2, 4, 6]]
+    assert "[[2., 4., 6.]]" in printed
+
+
+def test_a_copied_large_example_runs(shipped, tmp_path):
+    shipped.show("face-embedding-onnx")
+    reply, printed = run_copies(shipped, tmp_path)
+    assert reply["outputs"] == ast.literal_eval(printed)["outputs"]
+    assert reply["outputs"]["feature"]["shape"] == [2, 128]
