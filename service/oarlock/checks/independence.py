@@ -10,12 +10,13 @@ from oarlock.checks.samples import VARIANTS, make_sample
 from oarlock.errors import OarlockError
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.merging import merge, merge_key, split
-from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.spec.tensors import Array, Outputs, Tensors
 
 Run = Callable[[Tensors], Outputs]
 
 # Relative to the largest output. The first separates rounding from dependence on real fp32 models.
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-4, 1e-2
+_LEAST_SCALE = 0.1
 _MOST_REAL_SAMPLES = 2
 _MAGNIFICATION = 1000
 
@@ -125,16 +126,46 @@ def _same(left: Outputs, right: Outputs) -> bool:
     return True
 
 
+def disagreement(alone: Outputs, batched: Outputs, precision: str) -> str | None:
+    """How a request's share of a batch differs from its answer alone, if by more than rounding."""
+    # One answer can be near 0 by chance, and its rounding error is then still that of the larger terms.
+    scales = {name: max(_largest(array), _LEAST_SCALE) for name, array in alone.items()}
+    return _difference(alone, batched, precision, scales)
+
+
 def _dependence(alone: list[Outputs], shares: list[Outputs], precision: str) -> str | None:
-    for name, example in alone[0].items():
-        halved = precision in ("fp16", "bf16") or example.dtype == np.float16
-        largest = max(magnitudes(outputs[name]).max(initial=0) for outputs in alone)
-        allowed = largest * (_HALF_PRECISION_TOLERANCE if halved else _TOLERANCE)
-        if any(
-            outputs[name].shape != share[name].shape for outputs, share in zip(alone, shares, strict=True)
-        ):
+    scales = {name: max(_largest(outputs[name]) for outputs in alone) for name in alone[0]}
+    found = (_difference(own, share, precision, scales) for own, share in zip(alone, shares, strict=True))
+    return next(filter(None, found), None)
+
+
+def _largest(array: Array) -> float:
+    return float(magnitudes(array).max(initial=0))
+
+
+def _difference(alone: Outputs, batched: Outputs, precision: str, scales: dict[str, float]) -> str | None:
+    for name, array in alone.items():
+        if array.shape != batched[name].shape:
             return f"The shape of output {name!r} depends on a request's batch mates."
-        worst = max(differences(s[name], o[name]).max(initial=0) for o, s in zip(alone, shares, strict=True))
-        if worst > allowed:
+    for name, array in alone.items():
+        apart = differences(batched[name], array)
+        if array.dtype.kind == "f":
+            halved = precision in ("fp16", "bf16") or array.dtype == np.float16
+            allowed = scales[name] * (_HALF_PRECISION_TOLERANCE if halved else _TOLERANCE)
+        else:
+            allowed, apart = 0, np.where(_ties(array.shape, alone, batched), 0, apart)
+        if (worst := apart.max(initial=0)) > allowed:
             return f"Output {name!r} depends on a request's batch mates: it changed by up to {worst:.3g}."
     return None
+
+
+def _ties(shape: tuple[int, ...], alone: Outputs, batched: Outputs) -> Array:
+    """Where a label of this shape may change, because the model's own scores have another winner.
+
+    Those scores are compared too, so they pass only if the two winners were within rounding of each other.
+    """
+    ties = np.zeros(shape, bool)
+    for name, scores in alone.items():
+        if scores.dtype.kind == "f" and scores.size and shape in (scores.shape[:-1], (*scores.shape[:-1], 1)):
+            ties |= np.reshape(scores.argmax(-1) != batched[name].argmax(-1), shape)
+    return ties
