@@ -1,0 +1,72 @@
+"""Read an exporter's YAML or JSON file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from oarlock.errors import quote
+from oarlock.spec.yaml_files import explain
+from oarlock.tasks.base import Export, Unhonoured
+
+_MAX_MIB = 16
+
+
+class _Loader(yaml.CSafeLoader):
+    """Some exporters dump Python's tuples as they are."""
+
+    def construct_tuple(self, node: yaml.SequenceNode) -> list[Any]:
+        return self.construct_sequence(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_tuple)
+
+
+def read_settings(export: Export, name: str) -> dict[str, Any] | None:
+    """The mapping in a file, or None where the export has no such file. Callers must not change it."""
+    path = export.file(name)
+    if path is None:
+        return None
+    settings = read_file(path, name)
+    if not isinstance(settings, dict):
+        raise Unhonoured(f"{name} does not hold a mapping of keys to values.")
+    return settings
+
+
+def read_file(path: Path, name: str) -> Any:
+    """Whatever a file holds: JSON if it ends in .json, and else YAML. Errors call it `name`."""
+    if path.stat().st_size > _MAX_MIB << 20:
+        raise Unhonoured(f"{name} is larger than {_MAX_MIB} MiB, so it cannot be a settings file.")
+    is_json = path.suffix == ".json"
+    try:
+        return _parse(path.read_bytes(), is_json)
+    except json.JSONDecodeError as error:
+        raise Unhonoured(f"{name}, line {error.lineno}, is not valid JSON: {error.msg}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        raise Unhonoured(f"{name}{line} is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise Unhonoured(f"{name} is not {'JSON' if is_json else 'YAML'} in UTF-8.") from None
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Around code that picks a file's content apart: a missing key or a misshapen value is `Unhonoured`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise Unhonoured(f"{name}: {explain(error)}") from None
+    except KeyError as error:
+        raise Unhonoured(f"{name} lacks the key {quote(error.args[0])}.") from None
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+        raise Unhonoured(f"{name} has a value of an unexpected form ({error}).") from None
+
+
+@lru_cache(maxsize=4)  # Several finders look into the same file, which may list thousands of labels.
+def _parse(content: bytes, is_json: bool) -> Any:
+    return json.loads(content) if is_json else yaml.load(content, _Loader)
