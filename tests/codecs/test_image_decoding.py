@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from oarlock.codecs.images import open_images
+from oarlock.codecs.image_files import count_pages
+from oarlock.codecs.images import open_images, read_rgb, read_size
 from oarlock.codecs.png_writer import write_png
 from oarlock.errors import InvalidInput, LoadError, TooLarge
 from oarlock.spec.description import InputSpec, OutputSpec
@@ -48,8 +49,9 @@ def chunk(kind, data):
     return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
 
-def png(width, height, depth=8, colour=2, rows=b""):
+def png(width, height, depth=8, colour=2, rows=b"", hidden=b""):
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0))
+    header += chunk(b"tRNS", hidden) if hidden else b""
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
@@ -118,14 +120,24 @@ def test_integers_are_rounded():
         ("P", "PNG"),
         ("L", "PNG"),
         ("1", "PNG"),
+        ("RGB", "BMP"),
+        ("P", "BMP"),
+        ("P", "GIF"),
+        ("L", "GIF"),
+        ("RGB", "TIFF"),
+        ("CMYK", "TIFF"),
+        ("1", "TIFF"),
     ],
 )
 def test_modes_give_their_colours(mode, kind):
     colour = {"L": (90, 90, 90), "1": (255, 255, 255)}.get(mode, (204, 102, 51))
-    data = saved(Image.new("RGB", (16, 16), colour).convert(mode), kind, quality=100)
+    data = saved(
+        Image.new("RGB", (16, 16), colour).convert(mode), kind, **({} if kind == "TIFF" else {"quality": 100})
+    )
     luma = np.dot(colour, (0.299, 0.587, 0.114))
     for shape, expected in ((GREY, [luma]), (COLOUR, colour), (WITH_ALPHA, (*colour, 255))):
         np.testing.assert_allclose(decode(data, shape)[0, 8, 8], expected, atol=2)
+    np.testing.assert_allclose(read_rgb(data, LIMIT)[8, 8], colour, atol=2)
 
 
 def test_transparency_is_laid_on_white_unless_the_input_takes_it():
@@ -160,10 +172,10 @@ def test_sixteen_bits_are_scaled_and_not_clipped():
     assert decode(colour).ravel().tolist() == [255, 128, 1]
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "PNG with EXIF last"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "PNG with EXIF last"])
 def test_exif_orientation(kind):
     def file(orientation):
-        if kind in ("JPEG", "PNG", "WEBP"):
+        if " " not in kind:
             return saved(PICTURE, kind, exif=exif(orientation))
         plain = saved(PICTURE)
         return plain[:-12] + chunk(b"eXIf", exif(orientation)[6:]) + plain[-12:]
@@ -174,6 +186,8 @@ def test_exif_orientation(kind):
     upright |= {6: np.rot90(stored, -1), 7: np.rot90(mirrored, -1), 8: np.rot90(stored), 9: stored}
     for orientation, expected in upright.items():
         np.testing.assert_array_equal(decode(file(orientation))[0], expected)
+        np.testing.assert_array_equal(read_rgb(file(orientation), LIMIT), expected)
+        assert read_size(file(orientation)) == expected.shape[1::-1]
     assert decode(file(6), size=(28, -1)).shape == (1, 28, 20, 3)
 
 
@@ -182,6 +196,56 @@ def test_the_first_frame_is_taken(kind):
     red, blue = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
     data = saved(red, kind, save_all=True, append_images=[blue])
     np.testing.assert_allclose(decode(data)[0, 4, 4], (255, 0, 0), atol=3)
+
+
+@pytest.mark.parametrize(
+    ("depth", "row", "hidden"), [(2, [0b00_01_10_11], 1), (4, [0x05, 0xAF], 5), (8, [0, 85, 170, 255], 85)]
+)
+def test_transparent_grey_of_any_depth(depth, row, hidden):
+    data = png(4, 1, depth, 0, bytes([0, *row]), bytes([0, hidden]))
+    assert decode(data, GREY).ravel().tolist() == [0, 255, 170, 255]
+    assert decode(data, WITH_ALPHA)[0, 0, :, 3].tolist() == [255, 0, 255, 255]
+    assert read_rgb(data, LIMIT)[0, :, 0].tolist() == [0, 255, 170, 255]
+
+
+def test_a_transparent_colour_of_sixteen_bits_is_matched_whole():
+    row = struct.pack(">9H", *[0x1020] * 3, *[0x1021] * 3, *[0x2020] * 3)
+    data = png(3, 1, 16, 2, b"\0" + row, row[:6])
+    assert decode(data)[0, 0, :, 0].tolist() == [255, 0x10, 0x20]
+
+
+@pytest.mark.parametrize("order", ["<u2", ">u2"])
+def test_a_tiff_of_sixteen_bits(order):
+    data = saved(Image.fromarray(np.array([[0, 300, 32896, 65535]], order)), "TIFF")
+    assert decode(data, GREY).ravel().tolist() == read_rgb(data, LIMIT)[0, :, 1].tolist() == [0, 1, 128, 255]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_tiff_with_no_known_white_is_refused(dtype):
+    with pytest.raises(InvalidInput, match="TIFF of signed or floating-point samples"):
+        decode(saved(Image.fromarray(np.ones((2, 2), dtype)), "TIFF"))
+
+
+@pytest.mark.parametrize(("kind", "words"), [("TIFF", "TIFF of several pages"), ("GIF", "animated GIF")])
+def test_no_page_is_dropped(kind, words):
+    data = saved(PICTURE, kind, save_all=True, append_images=[PICTURE.rotate(180)])
+    for read in (decode, lambda data: read_rgb(data, LIMIT)):
+        with pytest.raises(InvalidInput, match=words):
+            read(data)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_tiffs_pages_leave_out_its_thumbnails():
+    thumbnail, turned = PICTURE.resize((2, 2)), Image.fromarray(np.rot90(PIXELS))
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    data = saved(PICTURE, "TIFF", save_all=True, append_images=[thumbnail, turned], compression="tiff_lzw")
+    assert (count_pages(data), count_pages(saved(PICTURE))) == (2, 1)
+    np.testing.assert_array_equal(read_rgb(data, LIMIT, 0), PIXELS)
+    np.testing.assert_array_equal(read_rgb(data, LIMIT, 1), np.rot90(PIXELS))
+    one_page = saved(PICTURE, "TIFF", save_all=True, append_images=[thumbnail])
+    np.testing.assert_array_equal(decode(one_page)[0], PIXELS)
+    with pytest.raises(InvalidInput, match="cut short"):
+        count_pages(data[: len(data) * 2 // 3])
 
 
 def test_lists():
@@ -196,9 +260,9 @@ def test_lists():
         decode([small, small[:200]])
 
 
-@pytest.mark.parametrize("kind", ["GIF", "BMP", "TIFF", "PPM", "ICO", "EPS"])
+@pytest.mark.parametrize("kind", ["PDF", "PPM", "ICO", "EPS"])
 def test_no_other_decoder_is_reached(kind):
-    with pytest.raises(InvalidInput, match="expected a JPEG, PNG or WebP"):
+    with pytest.raises(InvalidInput, match="expected a JPEG, PNG, WebP, TIFF, BMP or GIF"):
         decode(saved(PICTURE.resize((16, 16)), kind))
 
 
@@ -253,6 +317,7 @@ def test_settings_that_cannot_fit_name_their_key(unfit, words):
 
 FILES = [saved(PICTURE, kind, exif=exif(6)) for kind in ("JPEG", "PNG", "WEBP")]
 FILES += [
+    *(saved(PICTURE, kind) for kind in ("TIFF", "BMP", "GIF")),
     saved(PICTURE.convert("P"), transparency=3),
     saved(PICTURE.convert("CMYK"), "JPEG", progressive=True),
 ]

@@ -2,18 +2,18 @@
 
 import re
 
-IMAGE_TYPES = ("JPEG", "PNG", "WebP")
+IMAGE_TYPES = ("JPEG", "PNG", "WebP", "TIFF", "BMP", "GIF")
+IMAGE_WORDS = "JPEG, PNG, WebP, TIFF, BMP or GIF"
 _KNOWN = re.compile(
     rb"(?P<npy>\x93NUMPY)|(?P<npz>PK\x03\x04|PK\x05\x06)"
-    rb"|(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WebP>RIFF.{4}WEBP)",
+    rb"|(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WebP>RIFF.{4}WEBP)"
+    rb"|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
+    rb"|(?P<GIF>GIF8[79]a)|(?P<PDF>%PDF-)",
     re.DOTALL,
 )
 _OTHERS = {
     rb"\Z": "is empty",
     rb"\x89PNG": "is a PNG file whose line ends were changed (with curl, use --data-binary, not -d)",
-    rb"GIF8": "is a GIF file",
-    rb"BM.{4}\0\0\0\0": "is a BMP file",
-    rb"II\*\0|MM\0\*": "is a TIFF file",
     rb".{4}ftyp": "is a HEIF, AVIF or MP4 file",
     rb"%PDF": "is a PDF file",
     rb"\x1f\x8b": "is a gzip file",
@@ -21,13 +21,13 @@ _OTHERS = {
     rb"\x93NUMPY|PK\x03\x04": "is a NumPy or zip file",
     rb"\s*[{\[]": "looks like JSON",
     rb"\s*<": "looks like SVG or other markup",
-    rb"iVBORw0K|/9j/|UklGR|data:": "is base64 text, not the file's own bytes",
+    rb"iVBORw0K|/9j/|UklGR|SUkqA|TU0AK|R0lGOD|JVBERi|data:": "is base64 text, not the file's own bytes",
     rb"--": "looks like multipart/form-data under another Content-Type",
 }
 
 
 def file_type(data: bytes) -> str | None:
-    """npy, npz, or one of `IMAGE_TYPES`."""
+    """npy, npz, PDF, or one of `IMAGE_TYPES`."""
     found = _KNOWN.match(data)
     return found.lastgroup if found else None
 

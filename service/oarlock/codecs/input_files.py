@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from oarlock.codecs.file_types import IMAGE_TYPES, file_type, why_unknown
+from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.codecs.npy import open_npy
 from oarlock.codecs.npz import Archive
 from oarlock.codecs.packed import Packed
@@ -45,8 +45,8 @@ def unpack(packed: Mapping[str, Packed]) -> dict[str, Tensor]:
 
 def _open(group: list[bytes], spec: InputSpec, limit: Limit) -> Packed:
     kind = file_type(group[0])
-    if kind is None:
-        raise InvalidInput(f"the file {why_unknown(group[0])}; expected .npy, .npz, JPEG, PNG or WebP.")
+    if kind in (None, "PDF"):
+        raise InvalidInput(f"the file {why_unknown(group[0])}; expected .npy, .npz, {IMAGE_WORDS}.")
     if kind in IMAGE_TYPES:
         from oarlock.codecs.images import open_images
 

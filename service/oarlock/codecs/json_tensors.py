@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.codecs.file_types import IMAGE_TYPES, file_type, why_unknown
+from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.codecs.json_lists import as_floats, list_to_array
 from oarlock.codecs.json_writer import Base64
 from oarlock.codecs.raw import array_from_bytes, from_base64, read_shape, reshaped
@@ -115,7 +115,7 @@ def _image_file(text: str) -> bytes:
     prefix = _DATA_URL.match(text)
     data = from_base64(text[prefix.end() :] if prefix else text)
     if file_type(data) not in IMAGE_TYPES:
-        raise InvalidInput(f"the image {why_unknown(data)}; expected a JPEG, PNG or WebP file.")
+        raise InvalidInput(f"the image {why_unknown(data)}; expected a {IMAGE_WORDS} file.")
     return data
 
 

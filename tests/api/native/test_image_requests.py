@@ -83,7 +83,7 @@ def test_settings_that_cannot_fit_fail_the_load(server):
         ("rgb", {"image": "photo.png"}, "not valid base64"),
         ("rgb", {"image": "https://example.invalid/photo.png"}, "fetches nothing"),
         ("rgb", {"image": TEXT[:400]}, "cut short"),
-        ("rgb", {"image": base64.b64encode(saved(Image.fromarray(PIXELS), "GIF")).decode()}, "is a GIF"),
+        ("rgb", {"image": base64.b64encode(saved(Image.fromarray(PIXELS), "PDF")).decode()}, "is a PDF"),
         ("rgb", {"image": TEXT, "shape": [1, 3, 12, 20]}, "no 'shape' beside it"),
         ("rgb", {"imag": TEXT}, "did you mean 'image'"),
     ],

@@ -127,7 +127,7 @@ def lone_file(body: bytes, content_type: bytes, name: str | None) -> Files:
     if file_type(body) is None:
         raise InvalidInput(
             f"Content-Type {quote(content_type.decode('latin-1'))} promises a file, but the body "
-            f"{why_unknown(body)}; expected .npy, .npz, JPEG, PNG or WebP."
+            f"{why_unknown(body)}; expected .npy, .npz, JPEG, PNG, WebP, TIFF, BMP or GIF."
         )
     return {name: [body]}
 

@@ -40,7 +40,7 @@ _TENSOR_FORMS = [
     _form("COO, a row for each sparse dimension", ["indices", "values"], indices=_INDICES, values=_ELEMENTS),
     _form("COO, a row for each entry", ["points", "values"], points=_INDICES, values=_ELEMENTS),
     {
-        "title": "A JPEG, PNG or WebP file in base64 or as a data URL, or a list of them",
+        "title": "A JPEG, PNG, WebP, TIFF, BMP or GIF file in base64 or as a data URL, or a list of them",
         "type": "object",
         "properties": {"image": {"type": ["string", "array"], "items": _TEXT}},
         "required": ["image"],
