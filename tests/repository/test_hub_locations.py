@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+from repository.folders import touch
 from repository.mock_hub import TOKEN, MockHub
 from support import onnx_models
 from support.server import MODELS, ROOT, Server
@@ -50,6 +51,12 @@ def hub(tmp_path_factory):
         onnx_models.scale(root / f"us/{repository}/main/onnx/b.onnx")
     (root / "us/picked/main/model.yaml").write_text("{file: onnx/b.onnx, instances: 2}")
     onnx_models.scale(root / "us/several/v2/c.onnx")
+    touch(root / "us/clone/main", "onnx/model.onnx", "onnx/model_O3.onnx", "config.json", "tokenizer.json")
+    touch(root / "us/clone/main", "1_Pooling/config.json", "model.safetensors")
+    touch(
+        root / "us/hooked/main", "model.onnx", "code/hooks.py", "code/util.py", "en_dict.txt", "names", "x.py"
+    )
+    (root / "us/hooked/main/model.yaml").write_text("{hooks: code/hooks.py, labels: names}")
     (root / "us/text/main").mkdir(parents=True)
     (root / "us/text/main/README.md").write_text("no model")
     with MockHub(root) as mock:
@@ -90,8 +97,18 @@ def test_a_private_revision_is_served_with_its_external_data_settings_and_cases(
 def test_locations_online_and_then_from_the_cache(hub, env):
     cases = ["golden/pair.npz", "golden/single.npz"]
     models = {
-        "us/paddle": ["paddle", 1, *cases, "model.json", "model.pdiparams"],
-        "us/paddle/model.pdiparams": ["paddle", 1, *cases, "model.json", "model.pdiparams"],
+        "us/clone": ["clone", 1, "1_Pooling/config.json", "config.json", "model.onnx", "tokenizer.json"],
+        "us/clone/onnx/model_O3.onnx": [
+            "clone",
+            1,
+            "1_Pooling/config.json",
+            "config.json",
+            "model_O3.onnx",
+            "tokenizer.json",
+        ],
+        "us/hooked": ["hooked", 1, "code/hooks.py", "code/util.py", "en_dict.txt", "model.onnx", "names"],
+        "us/paddle": ["paddle", 1, "config.json", *cases, "model.json", "model.pdiparams"],
+        "us/paddle/model.pdiparams": ["paddle", 1, "config.json", *cases, "model.json", "model.pdiparams"],
         "us/several/onnx/a.onnx": ["several", 1, "a.onnx"],
         "us/several@v2": ["several", 1, "c.onnx"],
         "us/picked": ["picked", 2, "onnx/b.onnx"],
@@ -112,7 +129,7 @@ def test_locations_online_and_then_from_the_cache(hub, env):
     assert {path: found[path] for path in models} == models
     for path, message in errors.items():
         assert message in found[path] and "\n" not in found[path]
-    assert "us/paddle/config.json" not in hub.downloaded
+    assert "us/clone/model.safetensors" not in hub.downloaded
 
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
@@ -124,7 +141,8 @@ def test_locations_online_and_then_from_the_cache(hub, env):
 
 
 def test_minilm_is_served_from_the_real_hub():
-    with Server("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx") as server:
+    with Server("hf://Xenova/all-MiniLM-L6-v2") as server:
+        assert {"config.json", "tokenizer.json"} <= {path.name for path in server.cache.glob("running/*/*/*")}
         ids = np.array([[101, 7592, 102]])
         inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         assert server.predict("all-MiniLM-L6-v2", inputs)["last_hidden_state"].shape == (1, 3, 384)

@@ -4,18 +4,9 @@ import numpy as np
 import pytest
 
 from oarlock.repository.scan import Scanner
+from repository.folders import scanned, touch
 from support import onnx_models
 from support.server import MODELS, Server
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text("")
-
-
-def scanned(path):
-    return {name: found.sources for name, found in Scanner(path).scan().items()}
 
 
 @pytest.mark.parametrize(

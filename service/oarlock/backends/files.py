@@ -8,6 +8,10 @@ from oarlock.backends.base import ModelFiles
 from oarlock.errors import LoadError, suggest
 
 EXPECTED = "*.onnx, X.json with X.pdiparams, X.pdmodel with X.pdiparams, or __model__ with its parameters"
+ONNX_FOLDER = "onnx"
+"""Where a hub repository keeps model.onnx and its variants, below the exporter's other files."""
+_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip", ".7z")
+_POINTER, _POINTER_BYTES = b"version https://git-lfs.github.com/spec/", 1024
 # How protobuf writes the entry {"location": NAME} of a tensor whose data is in another file.
 _LOCATION = re.compile(rb"\x0a\x08location\x12(?:([\x01-\x7f])|([\x80-\xff])([\x01-\x07]))")
 _SCAN_BYTES, _LONGEST_ENTRY = 4 << 20, 2048
@@ -38,6 +42,36 @@ def models_in(folder: Path) -> list[ModelFiles]:
     return [model for path in visible(folder) if not path.is_dir() and (model := model_at(path))]
 
 
+def lone_model(path: Path) -> ModelFiles:
+    """The model that a user means by its graph or its weights."""
+    is_weights = path.suffix == ".pdiparams"
+    for graph in [path.with_suffix(".json"), path.with_suffix(".pdmodel")] if is_weights else [path]:
+        if graph.is_file() and (model := model_at(graph)):
+            return model
+    raise _archive_error(path) or LoadError(f"{path.name} is not a model file; expected {EXPECTED}.")
+
+
+def inner_folder(folder: Path, file: str | None) -> Path | None:
+    """Where a version's model lies one folder down: in a hub clone's onnx/, or in Triton's model.onnx/."""
+    if (folder / file).is_file() if file else models_in(folder):
+        return None
+    names = [file] if file and Path(file).name == file != ".." else []
+    inner = (folder / name for name in (*names, "model.onnx", ONNX_FOLDER))
+    return next((path for path in inner if path.is_dir() and models_in(path)), None)
+
+
+def archive_in(folder: Path) -> Path | None:
+    return next((path for path in visible(folder) if _archive_error(path) and path.is_file()), None)
+
+
+def refuse_pointer(path: Path, size: int) -> None:
+    if size < _POINTER_BYTES and path.read_bytes().startswith(_POINTER):
+        raise LoadError(
+            f"{path.name} is a Git LFS pointer, not the file that it stands for; "
+            "run `git lfs install` and `git lfs pull` in the clone."
+        )
+
+
 def choose_model(folder: Path, file: str | None) -> ModelFiles:
     """`file` is the key of that name in model.yaml."""
     found = models_in(folder)
@@ -49,7 +83,11 @@ def choose_model(folder: Path, file: str | None) -> ModelFiles:
             return model
         raise LoadError(f"model.yaml: file: there is no model file {file!r}; {suggest(file, names)}")
     if not found:
+        if (archive := archive_in(folder)) and (error := _archive_error(archive)):
+            raise error
         raise LoadError(f"The folder holds no model file; expected {EXPECTED}.")
+    if folder.name in (ONNX_FOLDER, "model.onnx") and "model.onnx" in names:
+        return found[names.index("model.onnx")]
     if len(found) > 1:
         raise LoadError(
             f"The folder holds several models ({', '.join(names)}); pick one with `file:` in model.yaml."
@@ -80,6 +118,12 @@ def external_data_names(graph: Path) -> set[str]:
                     names.add(os.fsdecode(name))
             tail = window[-_LONGEST_ENTRY:]
     return {name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts}
+
+
+def _archive_error(path: Path) -> LoadError | None:
+    if not path.name.lower().endswith(_ARCHIVES):
+        return None
+    return LoadError(f"{path.name} is an archive; unpack it, so that the folder holds {EXPECTED}.")
 
 
 def _existing(*paths: Path) -> Path | None:

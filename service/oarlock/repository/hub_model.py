@@ -6,9 +6,10 @@ import shutil
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
-from oarlock.backends.files import EXPECTED, external_data_names
+from oarlock.backends.files import EXPECTED, ONNX_FOLDER, external_data_names
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError, SetupError, quote, suggest
+from oarlock.repository.companions import is_exporter_file, names_in
 from oarlock.repository.hub import Address, Revision
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.yaml_files import read_yaml
@@ -27,6 +28,7 @@ def fetch(location: str, cache_dir: Path, show_progress: bool) -> tuple[Path, st
     log.info("Fetching %s/%s.", address, graph)
     # The graph comes last: then a download that was cut short never passes, offline, for a whole model.
     links, place = _settings_and_cases(revision, graph)
+    links = _exporter_files(revision, graph, place) | links
     links |= {place.with_name(file.name): revision.download(file) for file in _weights(revision, graph)}
     links[place] = revision.download(graph)
     if graph.suffix.lower() == ".onnx":
@@ -55,8 +57,12 @@ def _choose_graph(revision: Revision) -> PurePosixPath:
     if not any(file.is_relative_to(place) for file in files):
         raise SetupError(f"{holder} has no file {quote(str(place))}; {suggest(str(place), map(str, graphs))}")
     found = [graph for graph in graphs if graph.is_relative_to(place)]
-    if len(found) > 1 and (named := _manifest_in(revision, place)[1]) and place / named in found:
-        return place / named
+    if len(found) > 1:
+        named = _manifest_in(revision, place)[1].file
+        inner = place if place.name == ONNX_FOLDER else place / ONNX_FOLDER
+        for graph in (place / named, inner / named) if named else (inner / "model.onnx",):
+            if graph in found:
+                return graph
     if not found:
         raise SetupError(
             f"{holder} holds no model file{f' in {place}' * bool(place.name)}; expected {EXPECTED}."
@@ -88,16 +94,16 @@ def _weights(revision: Revision, graph: PurePosixPath) -> list[PurePosixPath]:
     ]
 
 
-def _manifest_in(revision: Revision, folder: PurePosixPath) -> tuple[Path | None, str | None]:
-    """The folder's model.yaml, and its `file:`."""
+def _manifest_in(revision: Revision, folder: PurePosixPath) -> tuple[Path | None, Manifest]:
+    """The folder's model.yaml, and what it says."""
     for file in (folder / "model.yaml", folder / "model.yml"):
         if file in revision.files:
             local = revision.download(file)
             try:
-                return local, read_yaml(local, Manifest, f"{revision.address}/{file}").file
+                return local, read_yaml(local, Manifest, f"{revision.address}/{file}")
             except LoadError as error:
                 raise SetupError(str(error)) from None
-    return None, None
+    return None, Manifest()
 
 
 def _settings_and_cases(revision: Revision, graph: PurePosixPath) -> tuple[Links, PurePosixPath]:
@@ -105,18 +111,45 @@ def _settings_and_cases(revision: Revision, graph: PurePosixPath) -> tuple[Links
     links: Links = {}
     place, folders = PurePosixPath(graph.name), [graph.parent]
     for depth, folder in enumerate(graph.parents):
-        manifest, named = _manifest_in(revision, folder)
-        if manifest is None:
+        file, manifest = _manifest_in(revision, folder)
+        if file is None:
             continue
+        named = manifest.file
         if named and graph not in (folder / named, graph.parent / named):
             return {}, place  # They are another model's.
-        links[PurePosixPath("model.yaml")] = manifest
+        links[PurePosixPath("model.yaml")] = file
+        links |= _named_files(revision, manifest, folder)
         place, folders = PurePosixPath(named or place), list(graph.parents[: depth + 1])
         break
     for folder in folders:
         if cases := [f for f in revision.files if f.parent == folder / "golden" and f.suffix in SUFFIXES]:
             return links | {case.relative_to(folder): revision.download(case) for case in cases}, place
     return links, place
+
+
+def _named_files(revision: Revision, manifest: Manifest, folder: PurePosixPath) -> Links:
+    """One that the hub lacks is left out, and the scan reports it."""
+    links = {}
+    for key, name in names_in(manifest):
+        for file in revision.files:
+            is_module = key == "hooks" and file.suffix == ".py" and file.parent == (folder / name).parent
+            if (file == folder / name or is_module) and file.is_relative_to(folder):
+                links[file.relative_to(folder)] = revision.download(file)
+    return links
+
+
+def _exporter_files(revision: Revision, graph: PurePosixPath, place: PurePosixPath) -> Links:
+    """Those beside the graph stay beside it, and those above onnx/ go to the top."""
+    files = {}
+    homes = [(graph.parent.parent, PurePosixPath())] if graph.parent.name == ONNX_FOLDER else []
+    for folder, target in [*homes, (graph.parent, place.parent)]:
+        for file in revision.files:
+            may_be_dictionary = file.parent == graph.parent == folder and file.suffix == ".txt"
+            if may_be_dictionary or (
+                file.is_relative_to(folder) and is_exporter_file(file.relative_to(folder))
+            ):
+                files[target / file.relative_to(folder)] = file
+    return {name: revision.download(file) for name, file in files.items()}
 
 
 def _folder_of(links: Links, parent: Path) -> Path:

@@ -4,8 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from oarlock.backends.files import models_in, visible
+from oarlock.backends.files import ONNX_FOLDER, models_in, visible
 from oarlock.errors import LoadError
+from oarlock.repository.companions import EXPORTER_FILES
 
 _NEVER_MODELS = ("lost+found", "__pycache__", "__MACOSX", "@eaDir")
 
@@ -44,12 +45,22 @@ def unnumbered_folders(folder: Path) -> list[Path]:
     return found
 
 
+def is_hub_clone(path: Path) -> bool:
+    """It has an exporter's files at the top, and its only models in onnx/."""
+    inner = path / ONNX_FOLDER
+    return (
+        any((path / name).is_file() for name in EXPORTER_FILES)
+        and unnumbered_folders(path) == [inner]
+        and not (models_in(path) or version_folders(inner))
+    )
+
+
 def is_repository(path: Path) -> bool:
     """Otherwise the folder is one model."""
     if any((path / f"{stem}.{ext}").exists() for stem in ("model", "pipeline") for ext in ("yaml", "yml")):
         return False
     if not (models_in(path) or version_folders(path)):
-        return True
+        return not is_hub_clone(path)
     # It has files of its own. They are strays in a repository, unless golden cases lie beside them.
     models, golden = unnumbered_folders(path), path / "golden"
     return bool(models) and (golden in models or not golden.is_dir())

@@ -22,6 +22,8 @@ class Member:
     """Its place within the version."""
     path: Path
     stamp: Stamp
+    is_companion: bool = False
+    """The exporter wrote it beside the graph, or model.yaml names it. The runtime needs only the others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ class Source:
     """Then its files are whole, and a second scan need not confirm them."""
     error: str | None = None
     """Why it cannot be loaded, where the scan already shows that."""
+    notes: tuple[str, ...] = ()
+    """What its files ask for that is not honoured."""
 
     @property
     def backend(self) -> str | None:

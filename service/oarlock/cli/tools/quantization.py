@@ -14,7 +14,7 @@ from oarlock.cli.tools.inspection import size_of
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import as_plain_arrays, sample_in
-from oarlock.cli.tools.selection import Selection, golden_files, model_files
+from oarlock.cli.tools.selection import Selection, companion_files, golden_files, model_files
 from oarlock.cli.tools.verification import run_cases
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import LoadError, SetupError
@@ -60,6 +60,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
             layers = await _calibrate(original, order, draft / "model.onnx", progress)
             settings = new_folder.carried_settings(source) | {"precision": "int8"}
             new_folder.write_settings(draft, settings)
+            new_folder.copy_files(companion_files(source), draft)
             spread = order.calibration[:: -(-len(order.calibration) // _MOST_COMPARED)]
             samples = [sample_in(file, original) for file in spread]
             async with load_one(*new_folder.select_draft(draft, selection), progress) as new:

@@ -69,11 +69,15 @@ def golden_files(source: Source) -> list[Member]:
 
 
 def model_files(source: Source) -> list[Member]:
-    return [member for member in source.members if not member.name.startswith("golden/")]
+    return [member for member in without_golden(source).members if not member.is_companion]
+
+
+def companion_files(source: Source) -> list[Member]:
+    return [member for member in source.members if member.is_companion]
 
 
 def without_golden(source: Source) -> Source:
-    return replace(source, members=tuple(model_files(source)))
+    return replace(source, members=tuple(m for m in source.members if not m.name.startswith("golden/")))
 
 
 def _steps_of(models: dict[str, Found], repository: dict[str, Found]) -> dict[str, Found]:

@@ -57,6 +57,7 @@ class Registry:
             if not self._scanner.names_one_model or not self._entries:
                 raise InvalidInput(f"`model` is required; {suggest('', self._entries)}")
             name = next(iter(self._entries))
+        name = self._scanner.other_names.get(name, name)
         if name not in self._entries:
             raise NotFound(f"There is no model {quote(name)}; {suggest(name, self._entries)}")
         entries = self._entries[name]

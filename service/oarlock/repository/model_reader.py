@@ -1,0 +1,180 @@
+"""One model's folder or file, read into its versions. It blocks."""
+
+import logging
+import os
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from oarlock.backends.base import ModelFiles
+from oarlock.backends.files import (
+    choose_model,
+    external_data_names,
+    inner_folder,
+    lone_model,
+    models_in,
+    refuse_pointer,
+    visible,
+    weight_files,
+)
+from oarlock.checks.golden_files import SUFFIXES
+from oarlock.errors import LoadError
+from oarlock.repository import companions, layout
+from oarlock.repository.source import Member, Source, Stamp, stamp_of
+from oarlock.spec.manifest import Manifest
+from oarlock.spec.yaml_files import read_yaml
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A model's versions."""
+
+    sources: dict[int, Source]
+    versions: str | tuple[int, ...] | None = "latest"
+    """The key of that name in model.yaml, or None where that cannot be read."""
+
+    @property
+    def fingerprints(self) -> dict[int, Hashable]:
+        return {number: source.fingerprint for number, source in self.sources.items()}
+
+
+class ModelReader:
+    def __init__(self, name: str, path: Path) -> None:
+        self._name, self._path = name, path
+        self._external_data: dict[Path, tuple[Stamp, set[str]]] = {}
+        self._misnamed: set[Path] = set()
+
+    def read_file(self) -> Found:
+        folder = self._path.parent
+        source = Source(self._name, 1, folder)
+        try:
+            files = lone_model(self._path)
+            source = replace(source, files=files, members=self._members_of(files, folder, {}))
+        except LoadError as error:
+            source = replace(source, error=_reason(error))
+        return Found({1: source})
+
+    def read_folder(self) -> Found:
+        name, folder = self._name, self._path
+        self._external_data = {
+            graph: known for graph, known in self._external_data.items() if os.path.lexists(graph)
+        }
+        numbered: list[tuple[int, Path]] = []
+        try:
+            numbered = layout.version_folders(folder)
+            if not numbered or layout.holds_a_version(folder):
+                numbered.append((1, folder))
+            manifest = _read_manifest(folder, folder) or Manifest()
+            if manifest.file is None:  # `file:` may lead into such a folder.
+                self._warn_of_misnamed_versions(numbered)
+        except (LoadError, OSError) as error:
+            version = max((number for number, _ in numbered), default=1)
+            return Found({version: Source(name, version, folder, error=_reason(error))}, versions=None)
+
+        sources: dict[int, Source] = {}
+        for number, version_folder in numbered:
+            source = Source(name, number, version_folder, manifest)
+            try:
+                if number in sources:
+                    raise LoadError(
+                        f"Version {number} is in two places; files directly in {name}/ are version 1."
+                    )
+                source = self._version(source)
+                renamed = any(_was_renamed(place, source) for place in (folder, version_folder))
+                sources[number] = replace(source, renamed_into_place=renamed)
+            except (LoadError, OSError) as error:
+                sources[number] = replace(source, error=_reason(error))
+        for number in manifest.versions if isinstance(manifest.versions, tuple) else ():
+            missing = f"model.yaml: versions: there is no folder {number}/."
+            sources.setdefault(number, Source(name, number, folder, error=missing))
+        return Found(sources, manifest.versions)
+
+    def _warn_of_misnamed_versions(self, numbered: list[tuple[int, Path]]) -> None:
+        """Otherwise a release that is put in `v2/` never goes live, and nothing says why."""
+        misnamed = set(layout.unnumbered_folders(self._path)) - self._misnamed
+        if misnamed and (1, self._path) in numbered:
+            misnamed.discard(inner_folder(self._path, None) or self._path)
+        for inner in misnamed:
+            self._misnamed.add(inner)
+            log.warning(
+                "Ignoring the model in %s/%s/: a version's folder is named by a whole number, such as 2/.",
+                self._name,
+                layout.name_of(inner.name),
+            )
+
+    def _version(self, source: Source) -> Source:
+        folder, manifest = source.folder, source.manifest
+        folders = [folder]
+        """From the one with the graph outwards, to the model's."""
+        if folder != self._path:
+            folders.append(self._path)
+            manifest = _read_manifest(folder, self._path) or manifest
+        pipeline = layout.yaml_in(folder, "pipeline")
+        if not pipeline and (inner := inner_folder(folder, manifest.file)):
+            folders.insert(0, folder := inner)
+            if manifest.file == inner.name:
+                manifest = manifest.model_copy(update={"file": None})
+            manifest = _read_manifest(folder, self._path) or manifest
+        source = replace(source, folder=folder, manifest=manifest)
+        cases = self._golden_cases(folders)
+
+        if pipeline:
+            if models_in(folder):
+                raise LoadError(
+                    f"The folder holds both {pipeline.name} and a model file; give each its own folder."
+                )
+            beside = [path for path in visible(folder) if path.is_file()]  # Such as a file of labels.
+            return replace(source, pipeline=pipeline.name, members=cases + _members(folder, beside))
+        files = choose_model(folder, manifest.file)
+        named = companions.named_files(manifest, folders)
+        return replace(source, files=files, members=cases + self._members_of(files, folder, named))
+
+    def _golden_cases(self, folders: list[Path]) -> tuple[Member, ...]:
+        for folder in folders:
+            # Beside the files of version 1, they are its own, and no other version's.
+            if (folder / "golden").is_dir() and (folder == folders[0] or not layout.holds_a_version(folder)):
+                return _members(folder, (p for p in visible(folder / "golden") if p.suffix in SUFFIXES))
+        return ()
+
+    def _members_of(self, files: ModelFiles, folder: Path, named: dict[str, Path]) -> tuple[Member, ...]:
+        members = {member.name: member for member in _members(folder, self._needed_by(files))}
+        for member in members.values():
+            refuse_pointer(member.path, size=member.stamp[0])
+        for name, path in sorted((companions.exporter_files(files.graph, folder) | named).items()):
+            members[name] = Member(name, path, stamp_of(path), is_companion=True)
+        return tuple(members.values())
+
+    def _needed_by(self, files: ModelFiles) -> list[Path]:
+        graph = files.graph
+        if files.format != "onnx":
+            return [graph, *weight_files(files)]
+        stamp = stamp_of(graph)
+        if graph not in self._external_data or self._external_data[graph][0] != stamp:
+            self._external_data[graph] = (stamp, external_data_names(graph))
+        external = [graph.parent / name for name in sorted(self._external_data[graph][1])]
+        return [graph, *(path for path in external if os.path.isfile(path))]  # noqa: PTH113 (never raises)
+
+
+def _was_renamed(folder: Path, source: Source) -> bool:
+    """A rename sets a folder's ctime and leaves its mtime, so it shows as the last change of all."""
+    status = folder.stat()
+    return status.st_ctime_ns > max([status.st_mtime_ns, *(member.stamp[2] for member in source.members)])
+
+
+def _members(folder: Path, paths: Iterable[Path]) -> tuple[Member, ...]:
+    return tuple(Member(str(path.relative_to(folder)), path, stamp_of(path)) for path in paths)
+
+
+def _read_manifest(folder: Path, model_folder: Path) -> Manifest | None:
+    path = layout.yaml_in(folder, "model")
+    return read_yaml(path, Manifest, str(path.relative_to(model_folder))) if path else None
+
+
+def _reason(error: LoadError | OSError) -> str:
+    if isinstance(error, OSError):
+        return layout.name_of(
+            f"{Path(error.filename or 'The folder').name} cannot be read: {error.strerror}."
+        )
+    return layout.name_of(str(error))
