@@ -60,6 +60,8 @@ class Description:
     outputs: tuple[OutputSpec, ...]
     notes: tuple[str, ...] = ()
     """What `auto` chose, fallbacks taken and warnings."""
+    optional_inputs: tuple[InputSpec, ...] = ()
+    """Inputs that a request may leave out."""
     unbatchable: str | None = None
     """Why the graph alone shows that requests must not be merged. No setting overrides it."""
     max_batch_points: int | None = None
@@ -67,4 +69,7 @@ class Description:
     row_step: int = 1
     """Where each new shape costs the runtime a set-up, larger batches keep to multiples of this many rows."""
     details: dict[str, Any] = field(default_factory=dict)
-    """JSON-ready facts for `oarlock inspect`: `runtime`, `quantization`, `sparse_conv_buffer`, ..."""
+    """JSON-ready facts: `runtime`, `quantization`, `sparse_conv_buffer`, and so on.
+
+    An ONNX file may add `classes`, a classifier's labels in the order of its scores, and its `metadata`.
+    """

@@ -30,9 +30,8 @@ def _install(switches):
             if (switches / "die-at-start").exists():
                 os.abort()
             super().__init__(path, *arguments, **options)
-            self._native, self._sess = self._sess, self  # The back end runs `_sess`.
 
-        def run(self, outputs, inputs, options):
+        def run(self, outputs, inputs, options=None):
             marks = set(inputs["x"].flat[:1000].tolist()) if "x" in inputs else set()
             if GATE in marks:
                 _wait_at(switches / "run")
@@ -43,7 +42,7 @@ def _install(switches):
                 self.is_broken = True
             if self.is_broken:
                 raise RuntimeError("CUDA error 700: an illegal memory access was encountered")
-            return self._native.run(outputs, inputs, options)
+            return super().run(outputs, inputs, options)
 
     onnxruntime.InferenceSession = Session
 

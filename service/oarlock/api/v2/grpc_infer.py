@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, read_parameters
-from oarlock.api.v2.grpc_wire import Parts, field_head, split_request
+from oarlock.api.v2.grpc_wire import Parts, split_request
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
+from oarlock.codecs.protobuf_wire import field_head
 from oarlock.codecs.raw import read_shape, reshaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_raw, read_strings, write_raw
 from oarlock.errors import InvalidInput, TooLarge

@@ -5,11 +5,13 @@ So a large message is first cut at its fields' edges, and the library gets only 
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from google.protobuf.message_factory import GetMessageClass
 
 from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, parse
+from oarlock.codecs.protobuf_wire import Malformed, field_head, fields, varint
 from oarlock.errors import InvalidInput, TooLarge
 
 Bytes = bytes | memoryview
@@ -21,8 +23,6 @@ _Contents = GetMessageClass(_CONTENTS.message_type)
 _STRINGS = _CONTENTS.message_type.fields_by_name["bytes_contents"].number
 _FLOATS = {_CONTENTS.message_type.fields_by_name[f"fp{bits}_contents"].number for bits in (32, 64)}
 
-_VARINT, _DELIMITED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
-_LONGEST_VARINT = 10
 _STEP_BYTES = 32 << 10
 _MAX_FIELDS = 8192
 _MAX_ENVELOPE_BYTES = 256 << 10
@@ -68,15 +68,6 @@ def split_request(data: bytes) -> Parts:
     return Parts(parse(_Request, b"".join(envelope)), raw, contents)
 
 
-def field_head(number: int, size: int) -> bytes:
-    """What goes before `size` bytes to make them a field, whose number is below 16."""
-    head = [number << 3 | _DELIMITED]
-    while size > 0x7F:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size])
-
-
 def _steps(contents: memoryview, most_fields: int) -> Iterator[bytes]:
     gathered = bytearray()
     for number, whole, packed in _fields(contents, most_fields):
@@ -86,7 +77,8 @@ def _steps(contents: memoryview, most_fields: int) -> Iterator[bytes]:
         while packed:
             size = _STEP_BYTES
             if number not in _FLOATS and size < len(packed):
-                size = _varint(packed, size - 1)[1]  # On to the end of the number that the step cuts.
+                with _well_formed():
+                    size = varint(packed, size - 1)[1]  # On to the end of the number that the step cuts.
             step, packed = packed[:size], packed[size:]
             yield b"".join([gathered, field_head(number, len(step)), step])
             gathered.clear()
@@ -98,34 +90,19 @@ def _steps(contents: memoryview, most_fields: int) -> Iterator[bytes]:
 
 def _fields(data: memoryview, most: int) -> Iterator[tuple[int, memoryview, memoryview | None]]:
     """Each field's number, the whole of it, and its payload if it has a length."""
-    end = 0
-    while (start := end) < len(data):
-        if (most := most - 1) < 0:
-            raise TooLarge("The message has too many fields; list each tensor once, and pack its numbers.")
-        tag, end = _varint(data, start)
-        payload = None
-        if tag & 7 == _DELIMITED:
-            size, at = _varint(data, end)
-            end = at + size
-            payload = data[at:end]
-        elif tag & 7 == _VARINT:
-            end = _varint(data, end)[1]
-        else:
-            end += _FIXED_SIZES.get(tag & 7, len(data))
-        if end > len(data):
-            raise _malformed()
-        yield tag >> 3, data[start:end], payload
+    with _well_formed():
+        for count, field in enumerate(fields(data)):
+            if count >= most:
+                raise TooLarge(
+                    "The message has too many fields; list each tensor once, and pack its numbers."
+                )
+            payload = data[field.payload : field.end] if field.delimited else None
+            yield field.number, data[field.start : field.end], payload
 
 
-def _varint(data: memoryview, at: int) -> tuple[int, int]:
-    """The number, and where it ends."""
-    number = 0
-    for index, byte in enumerate(data[at : at + _LONGEST_VARINT]):
-        number |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return number, at + index + 1
-    raise _malformed()
-
-
-def _malformed() -> InvalidInput:
-    return InvalidInput(f"The message is not a valid {_Request.DESCRIPTOR.full_name}.")
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
+    except Malformed:
+        raise InvalidInput(f"The message is not a valid {_Request.DESCRIPTOR.full_name}.") from None

@@ -5,19 +5,16 @@ import re
 from typing import Any
 
 from oarlock.backends.base import LoadSpec, choose_gpu
-from oarlock.backends.onnx.graph import GraphFacts, read_graph
+from oarlock.backends.onnx.graph import OnnxFile, open_onnx
 from oarlock.backends.onnx.providers import CUDA, check_precision, providers_for, visible_gpus
+from oarlock.backends.onnx.signature import class_labels, read_signature, stack_maps
 from oarlock.errors import LoadError
-from oarlock.spec.description import Description, InputSpec, OutputSpec, Shape
-from oarlock.spec.tensors import DTYPES, Outputs, Tensors
+from oarlock.spec.description import Description
+from oarlock.spec.tensors import Outputs, Tensors
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is on by default, and read at import.
 import onnxruntime
 
-_DTYPES = {f"tensor({name})": name for name in DTYPES} | {
-    "tensor(float)": "float32",
-    "tensor(double)": "float64",
-}
 _FATAL_ONLY = 4  # Every error also comes as an exception.
 _DYNAMIC_QUANTIZERS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
 _STATIC_QUANTIZERS = {"QuantizeLinear", "DequantizeLinear", "QLinearConv", "QLinearMatMul"}
@@ -31,28 +28,34 @@ _NOISE = re.compile(
 class OnnxBackend:
     def __init__(self, spec: LoadSpec) -> None:
         self._session, gpu, notes = _open(spec)
-        facts = read_graph(spec.files.graph)
-        quantization = _quantization(facts)
+        with open_onnx(spec.files.graph) as file:
+            quantization = _quantization(file)
+            signature = read_signature(self._session, file)
+            details = {"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization}
+            found = {"classes": class_labels(file), "metadata": file.metadata}
         check_precision(spec, quantized=quantization is not None)
         self._description = Description(
             device="cpu" if gpu is None else f"gpu:{gpu}",
-            inputs=tuple(InputSpec(*_typed(arg, "Input", facts)) for arg in self._session.get_inputs()),
-            outputs=tuple(OutputSpec(*_typed(arg, "Output", facts)) for arg in self._session.get_outputs()),
+            inputs=signature.inputs,
+            optional_inputs=signature.optional_inputs,
+            outputs=signature.outputs,
             notes=notes,
-            details={"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization},
+            details=details | {key: value for key, value in found.items() if value},
         )
-        # The Python wrapper only repeats the front's checks, and takes as long as a small model's run.
-        self._run = getattr(self._session, "_sess", self._session).run
-        self._outputs = [output.name for output in self._description.outputs]
+        self._outputs = [output.name for output in signature.outputs]
+        self._maps = signature.maps
 
     def describe(self) -> Description:
         return self._description
 
     def run(self, inputs: Tensors) -> Outputs:
         try:
-            return dict(zip(self._outputs, self._run(self._outputs, inputs, None), strict=True))
+            outputs = dict(zip(self._outputs, self._session.run(self._outputs, inputs, None), strict=True))
         except Exception as error:
             raise RuntimeError(_NOISE.sub("", str(error))) from None
+        for name, labels in self._maps.items():
+            outputs[name] = stack_maps(outputs[name], labels)
+        return outputs
 
 
 def _open(spec: LoadSpec) -> tuple[Any, int | None, tuple[str, ...]]:
@@ -96,15 +99,8 @@ def _session(spec: LoadSpec, gpu: int | None) -> Any:
     return session
 
 
-def _typed(arg: Any, side: str, facts: GraphFacts) -> tuple[str, str, Shape | None]:
-    if arg.type not in _DTYPES:
-        hint = " (for scikit-learn, export with zipmap=False)" if "map" in arg.type else ""
-        raise LoadError(f"{side} {arg.name!r} has the type {arg.type}; only plain tensors are served{hint}.")
-    shape = tuple(size if isinstance(size, int) and size >= 0 else -1 for size in arg.shape)
-    return arg.name, _DTYPES[arg.type], shape if shape or arg.name in facts.ranked else None
-
-
-def _quantization(facts: GraphFacts) -> str | None:
-    if facts.op_types & _DYNAMIC_QUANTIZERS:
+def _quantization(file: OnnxFile) -> str | None:
+    kinds = {operator.kind for operator in file.operators}
+    if kinds & _DYNAMIC_QUANTIZERS:
         return "dynamic"
-    return "static" if facts.op_types & _STATIC_QUANTIZERS else None
+    return "static" if kinds & _STATIC_QUANTIZERS else None

@@ -1,6 +1,7 @@
 """What a model takes and returns, and what the server would do with it."""
 
 from dataclasses import dataclass, field
+from textwrap import shorten
 from typing import Any
 
 from oarlock.cli.tools.loading import Loaded, load_all
@@ -68,6 +69,10 @@ def _from_files(source: Source) -> Facts:
 def _fill(facts: Facts, model: Loaded) -> None:
     description, verdict = model.report.description, model.report.batching
     facts.device, facts.inputs, facts.outputs = description.device, description.inputs, description.outputs
-    facts.details, facts.notes = description.details, description.notes
+    facts.details, facts.notes = dict(description.details), description.notes
+    if metadata := facts.details.get("metadata"):  # An entry can be a whole OCR dictionary.
+        facts.details["metadata"] = {
+            key: shorten(text, 80, placeholder="...") for key, text in metadata.items()
+        }
     facts.batching = BatchingFacts(verdict.batches, verdict.reason, model.max_batch_size)
     facts.example_shapes = {name: tensor.shape for name, tensor in model.example.items()}

@@ -1,0 +1,79 @@
+"""An ONNX model's inputs and outputs, as plain tensors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oarlock.backends.onnx.graph import OnnxFile, Operator
+from oarlock.errors import LoadError
+from oarlock.spec.description import InputSpec, OutputSpec, Shape
+from oarlock.spec.tensors import DTYPES, Array
+
+Labels = list[int] | list[str]
+
+_DTYPES = {f"tensor({name})": name for name in DTYPES} | {
+    "tensor(float)": "float32",
+    "tensor(double)": "float64",
+}
+_LABELS = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
+
+
+@dataclass(frozen=True, slots=True)
+class OnnxSignature:
+    inputs: tuple[InputSpec, ...]
+    optional_inputs: tuple[InputSpec, ...]
+    outputs: tuple[OutputSpec, ...]
+    maps: dict[str, Labels]
+    """The outputs that the runtime gives as a map for each row, with the keys in the model's order."""
+
+
+def read_signature(session: Any, file: OnnxFile) -> OnnxSignature:
+    required: list[InputSpec] = []
+    optional: list[InputSpec] = []
+    for arg in session.get_inputs():
+        spec = InputSpec(*_typed(arg, "Input", file.graph.inputs))
+        (optional if arg.type.startswith("optional(") else required).append(spec)
+    for arg in session.get_overridable_initializers():
+        if arg.type in _DTYPES:
+            optional.append(InputSpec(*_typed(arg, "Input", file.graph.inputs)))
+    outputs, maps = [], {}
+    for arg in session.get_outputs():
+        if arg.type.startswith("seq(map(") and (labels := _keys_of(arg.name, file)):
+            maps[arg.name] = labels
+            outputs.append(OutputSpec(arg.name, "float32", (-1, len(labels))))
+        else:
+            outputs.append(OutputSpec(*_typed(arg, "Output", dict(file.graph.outputs))))
+    return OnnxSignature(tuple(required), tuple(optional), tuple(outputs), maps)
+
+
+def stack_maps(rows: Sequence[Mapping[Any, float]], labels: Labels) -> Array:
+    return np.array([[row[label] for label in labels] for row in rows], np.float32).reshape(-1, len(labels))
+
+
+def class_labels(file: OnnxFile) -> Labels | None:
+    """Those of the last classifier or ZipMap: in a stack of classifiers, the earlier ones only feed it."""
+    return next(filter(None, map(_labels, reversed(file.graph.operators))), None)
+
+
+def _labels(operator: Operator) -> Labels | None:
+    return next(filter(None, map(operator.get, _LABELS)), None)
+
+
+def _keys_of(output: str, file: OnnxFile) -> Labels | None:
+    for operator in reversed(file.graph.operators):
+        if output in operator.outputs:
+            if operator.kind != "Identity":
+                return _labels(operator)
+            output = operator.inputs[0]
+    return None
+
+
+def _typed(arg: Any, side: str, declared: Mapping[str, Shape | None]) -> tuple[str, str, Shape | None]:
+    if side == "Input" and (inner := _DTYPES.get(arg.type.removeprefix("optional(")[:-1])):
+        return arg.name, inner, declared[arg.name]
+    if arg.type not in _DTYPES:
+        raise LoadError(f"{side} {arg.name!r} has the type {arg.type}; only plain tensors are served.")
+    shape = tuple(size if isinstance(size, int) and size >= 0 else -1 for size in arg.shape)
+    return arg.name, _DTYPES[arg.type], shape if shape or declared.get(arg.name) is not None else None
