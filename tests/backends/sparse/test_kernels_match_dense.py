@@ -7,10 +7,10 @@ from backends.sparse.cases import Layer, assert_close, random_cloud, random_laye
 from oarlock.backends.sparse import Conv, SparseTensor, max_pool, rulebook
 
 
-@pytest.fixture(params=[7, 200, None], ids=["tiny blocks", "a few blocks", "one block"])
+@pytest.fixture(params=[1, 20, None], ids=["tiny blocks", "a few blocks", "one block"])
 def any_block_size(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(rulebook, "_PAIRS_PER_BLOCK", request.param)
+        monkeypatch.setattr(rulebook, "_ROWS_PER_BLOCK", request.param)
 
 
 def windows(dense, layer, fill):

@@ -105,8 +105,8 @@ def test_every_operation_keeps_the_dtype_and_leaves_its_input_alone(dtype, count
 
 def test_layers_on_the_same_sites_search_for_neighbours_once(monkeypatch):
     searches = []
-    search = rulebook.pairs_in_place
-    monkeypatch.setattr(rulebook, "pairs_in_place", lambda *args: searches.append(args) or search(*args))
+    search = rulebook._blocks
+    monkeypatch.setattr(rulebook, "_blocks", lambda *args: searches.append(args) or search(*args))
     x = random_cloud(np.random.default_rng(0), (1, 9, 9), 1, count=30)
     for _ in range(3):
         x = sparse.relu(sparse.add(Conv(ONES, subm=True)(x), x))
@@ -139,4 +139,5 @@ def test_memory_does_not_follow_the_grid():
         finally:
             tracemalloc.stop()
 
+    peak(64)  # Compiles the kernels.
     assert peak(2**30) < 1.2 * peak(64)

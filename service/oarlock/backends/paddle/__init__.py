@@ -5,10 +5,12 @@ from oarlock.backends.paddle.quiet_import import paddle
 # isort: split
 from oarlock.backends.base import Backend, LoadSpec
 from oarlock.backends.paddle.backend import PaddleBackend
+from oarlock.backends.sparse import keep_compiled_in
 
 __all__ = ["load"]
 
 
 def load(spec: LoadSpec) -> Backend:
     paddle.disable_signal_handler()  # Its handlers print a crash banner on SIGTERM.
+    keep_compiled_in(spec.cache_dir)
     return PaddleBackend(spec)

@@ -24,7 +24,7 @@ def choose_engine(model: Model) -> Engine:
     engine: Engine
     try:
         engine = OarlockEngine(model)
-        _compare(Trunk(model), engine.steps)
+        _compare(Trunk(model), engine.steps)  # It runs every step, so no request waits for a compiler.
         note = "Oarlock's sparse engine runs the sparse ops, and matched Paddle on a sample."
     except (Unsupported, OarlockError) as error:
         why = str(error).rstrip(".")

@@ -39,6 +39,7 @@ class _Compiler:
         self._graph, self._weights = model.graph, model.weights
         self._parameters = {value: name for name, value in model.graph.parameters.items()}
         self._built = {source.tensor for source in model.sparse_inputs}
+        self._threads = model.options.threads
         self._folded: set[Op] = set()
 
     def steps(self, ops: Sequence[Op]) -> Iterator[Step]:
@@ -57,7 +58,8 @@ class _Compiler:
         if op.kind == SPARSE_CONV:
             return self._conv(op)
         if op.kind == SPARSE_POOL:
-            return Step(x, out, partial(sparse.max_pool, kernel=attrs["kernel_sizes"], **_geometry(op)))
+            pool = partial(sparse.max_pool, kernel=attrs["kernel_sizes"], threads=self._threads)
+            return Step(x, out, partial(pool, **_geometry(op)))
         if op.uses_batch_statistics:
             scale, shift = (self._parameter(op, position) for position in (3, 4))
             return Step(
@@ -86,7 +88,7 @@ class _Compiler:
         return Step((*op.inputs, SAMPLES), op.outputs[0], build)
 
     def _conv(self, op: Op) -> Step:
-        """With the biases and frozen BatchNorms that follow it folded in."""
+        """With the biases, frozen BatchNorms and ReLU that follow it folded in."""
         if op.attrs["groups"] != 1:
             raise Unsupported(f"it does not have {op.kind} with groups")
         stored, out = self._parameter(op, 1), op.outputs[0]
@@ -98,9 +100,12 @@ class _Compiler:
             weight, bias = weight * scale, shift if bias is None else bias * scale + shift
             self._folded.add(follower)
             out = follower.outputs[0]
-        bias = None if bias is None else bias.astype(stored.dtype)
+        options = {"subm": op.attrs["subm"], "threads": self._threads, **_geometry(op)}
+        if follower and follower.kind == "relu_coo_sp":
+            self._folded.add(follower)
+            out, options["relu"] = follower.outputs[0], True
         try:
-            conv = sparse.Conv(weight.astype(stored.dtype), bias, subm=op.attrs["subm"], **_geometry(op))
+            conv = sparse.Conv(weight.astype(stored.dtype), bias, **options)
         except ValueError:
             raise Unsupported(f"it does not have {op.kind} with {_geometry(op)}") from None
         return Step(op.inputs[:1], out, conv)

@@ -12,9 +12,11 @@ the values, float32 or float64.
 Convolutions with equal windows over the same sites share a rulebook without being told to, so there is no
 `key`. Paddle reuses a key's rulebook even where the window or the sites differ; that is not reproduced.
 
-The only threads are those of NumPy's BLAS, which `OPENBLAS_NUM_THREADS` sets.
+Numba compiles a layer's loops when it is first used, whatever the size of that tensor, and is not imported
+before. Results have the same bits for any number of `threads`.
 """
 
+from oarlock.backends.sparse.compiler import keep_compiled_in
 from oarlock.backends.sparse.conv import Conv
 from oarlock.backends.sparse.pointwise import add, batch_norm, leaky_relu, relu, relu6, scale_shift
 from oarlock.backends.sparse.pool import max_pool
@@ -25,6 +27,7 @@ __all__ = [
     "SparseTensor",
     "add",
     "batch_norm",
+    "keep_compiled_in",
     "leaky_relu",
     "max_pool",
     "relu",

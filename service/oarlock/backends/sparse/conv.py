@@ -1,14 +1,20 @@
 """Sparse and submanifold convolution."""
 
 from collections.abc import Sequence
+from math import prod
+from typing import Any
 
 import numpy as np
 
-from oarlock.backends.sparse.rulebook import rulebook_for
+from oarlock.backends.sparse.compiler import compiled, read_only
+from oarlock.backends.sparse.rulebook import PAIR_TYPES, Block, rulebook_for
 from oarlock.backends.sparse.tensor import SparseTensor
+from oarlock.backends.sparse.threads import share
 from oarlock.backends.sparse.window import Window
 from oarlock.errors import InvalidInput
 from oarlock.spec.tensors import Array
+
+_CACHE_LINE = 64
 
 
 class Conv:
@@ -17,6 +23,7 @@ class Conv:
     `weight` is `[*kernel, input channels, output channels]`, and `bias` is added at active sites only.
     `strides`, `paddings` and `dilations` hold one number per axis of the kernel, or `ValueError` is raised.
     As in Paddle, `subm` replaces the strides with 1 and the paddings with `kernel // 2`.
+    `relu` applies that activation while the rows are still in cache. The weight's dtype is that of the sums.
     """
 
     def __init__(
@@ -28,10 +35,24 @@ class Conv:
         paddings: Sequence[int] | None = None,
         dilations: Sequence[int] | None = None,
         subm: bool = False,
+        relu: bool = False,
+        threads: int = 1,
     ) -> None:
+        from oarlock.backends.sparse.products import STRIP_BYTES, convolve  # This imports Numba.
+
         self._window = Window.of(weight.shape[:-2], strides, paddings, dilations, subm)
-        self._weight = np.ascontiguousarray(weight).reshape(-1, *weight.shape[-2:])
-        self._bias = bias
+        self._relu, self._threads = relu, threads
+        self._channels_in, self._channels_out = weight.shape[-2:]
+        dtype, lanes = weight.dtype, STRIP_BYTES // weight.itemsize
+        # The kernel computes whole strips of output channels, so the last is filled up with zeros.
+        filler = (0, -self._channels_out % lanes)
+        self._bias = np.pad(np.zeros(self._channels_out) if bias is None else bias, filler).astype(dtype)
+        by_tap = np.pad(weight.reshape(-1, *weight.shape[-2:]), [(0, 0), (0, 0), filler])
+        strips = by_tap.reshape(*by_tap.shape[:2], -1, lanes).swapaxes(1, 2)
+        self._weight = _aligned_empty(strips.shape, dtype)
+        self._weight[:] = strips
+        constants = (read_only(dtype, 2), read_only(dtype, 4), read_only(dtype), "boolean")
+        self._convolve = compiled(convolve, *constants, *PAIR_TYPES, f"{dtype}[:, ::1]")
 
     @property
     def mixes_samples(self) -> bool:
@@ -43,28 +64,26 @@ class Conv:
         return self._window.subm and not self._window.keeps_sites
 
     def __call__(self, x: SparseTensor) -> SparseTensor:
-        _, channels_in, channels_out = self._weight.shape
-        if x.values.shape[1:] != (channels_in,):
+        if x.values.shape[1:] != (self._channels_in,):
             raise InvalidInput(
-                f"A sparse convolution over {channels_in} channels was given values "
+                f"A sparse convolution over {self._channels_in} channels was given values "
                 f"of shape {list(x.values.shape)}."
             )
-        sites, blocks = rulebook_for(x.sites, self._window)
-        values = np.ascontiguousarray(x.values)
-        weights = list(self._weight.astype(values.dtype, copy=False))
-        longest = max((len(block.sources) for block in blocks), default=0)
-        gathered = np.empty((longest, channels_in), values.dtype)
-        products = np.empty((longest, channels_out), values.dtype)
-        output = np.empty((len(sites), channels_out), values.dtype)
-        for block in blocks:
-            size = len(block.sources)
-            # The rows are in range; "clip" only spares the copy that the default mode makes of `out`.
-            values.take(block.sources, axis=0, out=gathered[:size], mode="clip")
-            for tap, pairs in block.taps:
-                gathered[pairs].dot(weights[tap], out=products[pairs])
-            sums = block.scatter @ products[:size]
-            if self._bias is None:
-                output[block.rows] = sums
-            else:
-                np.add(sums, self._bias, out=output[block.rows])
-        return SparseTensor(sites, output)
+        values = np.require(x.values, self._weight.dtype, ["C", "A"])
+        sites, blocks = rulebook_for(x.sites, self._window, self._threads)
+        output = _aligned_empty((len(sites), len(self._bias)), values.dtype)
+
+        def fill(block: Block) -> None:
+            rows, *pairs = block
+            self._convolve(values, self._weight, self._bias, self._relu, *pairs, output[rows])
+
+        share(fill, blocks, self._threads)
+        return SparseTensor(sites, np.ascontiguousarray(output[:, : self._channels_out], x.values.dtype))
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """NumPy aligns to 16 bytes only, and a vector that straddles two cache lines takes two loads."""
+    size = prod(shape) * dtype.itemsize
+    spare = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -spare.ctypes.data % _CACHE_LINE
+    return spare[start : start + size].view(dtype).reshape(shape)
