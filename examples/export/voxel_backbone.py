@@ -1,6 +1,6 @@
 """Rebuild voxel-backbone: a SECOND-style sparse 3-D backbone and a small dense head, with random weights.
 
-Needs: pip install paddlepaddle==3.3.1 setuptools httpx
+Needs: pip install paddlepaddle==3.3.1 setuptools
 """
 
 import sys
@@ -12,12 +12,17 @@ from paddle import nn, sparse
 from paddle.static import InputSpec
 
 sys.path.append(str(EXAMPLES))
-from voxelize import simulated_scan, voxelize
+from simulate_scan import simulated_scan
 
 GRID, FEATURES, CLASSES = (41, 1600, 1408), 4, 3
-MANIFEST = """\
+VOXEL, LOW, HIGH = [0.05, 0.05, 0.1], [0, -40, -3], [70.4, 40, 1]  # In metres, along x, y and z.
+MANIFEST = f"""\
 outputs:
-  fetch_name_0: {rename: heatmap}
+  fetch_name_0: {{rename: heatmap}}
+scan:
+  fields: 4
+  voxel_size: {VOXEL}
+  range: {LOW + HIGH}
 """
 
 
@@ -65,6 +70,16 @@ class VoxelBackbone(nn.Layer):
         volume = self.backbone(grid).to_dense()
         # Unlike a reshape to [1, ...], flatten does not write the batch size into the head.
         return self.head(volume.transpose([0, 4, 1, 2, 3]).flatten(1, 2))
+
+
+def voxelize(points):
+    """A row of (sample, z, y, x) for each occupied voxel, and the mean of each voxel's points."""
+    points = points[((points[:, :3] >= LOW) & (points[:, :3] < HIGH)).all(axis=1)]
+    cells = np.floor((points[:, :3] - LOW) / VOXEL).astype(np.int32)
+    zyx, voxel_of_point, counts = np.unique(cells[:, ::-1], axis=0, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(zyx), points.shape[1]))
+    np.add.at(sums, voxel_of_point.ravel(), points)
+    return np.pad(zyx, [(0, 0), (1, 0)]), (sums / counts[:, None]).astype(np.float32)
 
 
 def patches(rng, count, size):

@@ -1,8 +1,6 @@
 """Sparse models behind a real server: concurrent callers share runs, and each gets its own answer."""
 
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +8,7 @@ import pytest
 from paddle import nn, sparse
 
 from backends.paddle.exports import assert_same, copy_example, export_sparse, plain_paddle, random_coo, raw
-from support.server import ROOT, Server, arrays
+from support.server import Server, arrays
 
 pytestmark = [pytest.mark.paddle, pytest.mark.filterwarnings("ignore")]
 both_engines = pytest.mark.parametrize("engine", ["oarlock", "paddle"])
@@ -122,9 +120,3 @@ def test_a_cloud_too_slow_for_paddle_is_refused_and_the_worker_lives(server):
 
 def test_workers_print_nothing(server):
     assert "printed" not in server.log
-
-
-def test_the_example_client_gets_a_whole_scan_through(examples):
-    command = [sys.executable, ROOT / "examples/voxelize.py", "--url", examples.url]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "heatmap [1, 3, 100, 88]" in output
