@@ -19,7 +19,7 @@ class Target:
 
 
 def _growth(metric, server):
-    return Target(sparse_workload(100_000), metric, server, 13, (server,), sparse_workload(10_000))
+    return Target(sparse_workload(100_000), metric, server, 12, (server,), sparse_workload(10_000))
 
 
 TARGETS = (
@@ -47,8 +47,17 @@ TARGETS = (
     Target(STARTUP, "idle_mb", "predict", 200, ()),
     Target(STARTUP, "ready_s", "predict", 3, ()),
     Target(sparse_workload(16_000), "ms", "predict", 100, ("paddle",), speed_up=True),
-    Target(sparse_workload(16_000), "ms", "kernels", 1.0, ("spconv",), speed_up=True),
-    Target(sparse_workload(100_000), "ms", "kernels", 1.0, ("spconv",), speed_up=True),
+    *(
+        Target(sparse_workload(voxels), "ms", server, bound, (rival,), speed_up=True)
+        for server, rival, bound in (
+            ("kernels", "released", 1.7),
+            ("kernels", "spconv", 2.5),
+            ("kernels-2", "kernels", None),
+        )
+        for voxels in (16_000, 40_000, 100_000)
+    ),
+    Target(sparse_workload(40_000), "ms", "voxelise", 1.0, ("kernels",), speed_up=True),
+    _growth("ms", "voxelise"),
     _growth("ms", "predict"),
     _growth("ms", "kernels"),
     _growth("peak_mb", "kernels"),

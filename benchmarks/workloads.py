@@ -13,6 +13,9 @@ SERVERS = {
     "echo": "ASGI echo",
     "paddle": "Paddle in process",
     "kernels": "Oarlock in process",
+    "kernels-2": "Oarlock on two threads",
+    "released": "Commit d480a06 in process",
+    "voxelise": "Voxelising 3 points a voxel",
     "spconv": "spconv in process",
 }
 OURS = ("oarlock", "predict")
@@ -61,7 +64,7 @@ WORKLOADS = {
 }
 STARTUP, SPARSE = "startup", "sparse"
 STARTUP_WORKLOAD = Workload("tiny", "json", 1, ("predict", *PEERS))
-SPARSE_SERVERS = ("predict", "kernels", "spconv", "paddle")
+SPARSE_SERVERS = ("predict", "kernels", "kernels-2", "released", "voxelise", "spconv", "paddle")
 SPARSE_VOXELS = (2_000, 4_000, 10_000, 16_000, 40_000, 100_000)
 PADDLE_VOXELS = (2_000, 4_000, 16_000)  # Its cost is quadratic: the last takes 10 to 30 s.
 

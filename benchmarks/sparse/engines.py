@@ -1,24 +1,59 @@
 """The net in each library: a function from indices and values to indices and values.
 
-Each imports its library when called, because no environment holds all three.
+Each imports its library when called, because no environment holds them all.
 """
+
+from functools import partial
 
 from benchmarks.sparse.net import FEATURES, GRID, SHAPE, layers
 
 
-def kernels(folder):
+def kernels(folder, threads=1):
     from oarlock.backends import sparse
 
-    convs = [
-        sparse.Conv(layer.weight, strides=[layer.stride] * 3, paddings=[1] * 3, subm=layer.stride == 1)
-        for layer in layers()
-    ]
+    sparse.keep_compiled_in(folder.parent)
+    return _in_oarlock(sparse, [_conv(sparse, layer, relu=True, threads=threads) for layer in layers()])
 
+
+def released(folder):
+    """The NumPy kernels of the released commit, whose source must be first on the path."""
+    from oarlock import sparse
+
+    return _in_oarlock(sparse, [step for layer in layers() for step in (_conv(sparse, layer), sparse.relu)])
+
+
+def _conv(sparse, layer, **options):
+    geometry = {"strides": [layer.stride] * 3, "paddings": [1] * 3, "subm": layer.stride == 1}
+    return sparse.Conv(layer.weight, **geometry, **options)
+
+
+def _in_oarlock(sparse, steps):
     def run(indices, values):
         x = sparse.SparseTensor.from_indices(indices, values, SHAPE)
-        for conv in convs:
-            x = sparse.relu(conv(x))
+        for step in steps:
+            x = step(x)
         return x.indices(indices.dtype), x.values
+
+    return run
+
+
+def voxelise(folder):
+    """Not the net but what comes before it: from a scan's file to the net's indices and values."""
+    from oarlock.spec.description import Description, InputSpec, SparseSource
+    from oarlock.spec.manifest import Manifest
+    from oarlock.tasks import scans
+    from oarlock.tasks.base import Export
+    from oarlock.tasks.items import Options, Scan
+
+    spec = InputSpec(
+        "values", "float32", (-1, *SHAPE[1:]), sparse=SparseSource("indices", "int32", False, 4, 1)
+    )
+    settings = {"voxel_size": [1, 1, 1], "range": [0, 0, 0, *GRID[::-1]], "max_voxels": 400_000}
+    task = scans.find(Export(folder, folder, Manifest(scan=settings), Description("cpu", (spec,), ())))
+
+    def run(data):
+        coo = task.prepare(Scan(data), Options())[0]["values"]
+        return coo.indices, coo.values
 
     return run
 
@@ -89,4 +124,11 @@ def export(folder):
     jit.save(jit.to_static(Net(), input_spec=specs, full_graph=True), str(folder / "model"))
 
 
-ENGINES = {"kernels": kernels, "spconv": spconv, "paddle": paddle}
+ENGINES = {
+    "kernels": kernels,
+    "kernels-2": partial(kernels, threads=2),
+    "released": released,
+    "voxelise": voxelise,
+    "spconv": spconv,
+    "paddle": paddle,
+}

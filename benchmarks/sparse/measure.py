@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -25,7 +26,9 @@ from benchmarks.workloads import PADDLE_VOXELS, SPARSE_SERVERS, Workload, sparse
 
 ROOT = Path(__file__).resolve().parents[2]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-SHARE_OF_A_RUN = 0.2  # There are many sizes, and one call is already a long sample.
+SHARE_OF_A_RUN = 0.08  # There are many sizes, and one call is already a long sample.
+RELEASED = "d480a06"
+FEWEST_VOXELS = {"kernels-2": 16_000, "released": 16_000, "voxelise": 10_000}
 
 
 class Judge:
@@ -63,6 +66,17 @@ def _through_http(stack, folder):
     return run
 
 
+def _unpack_released(scratch):
+    """Whether the released source is now in `scratch`. A copy without git's history does not have it."""
+    archive = scratch / "released.zip"
+    command = ["git", "archive", "--output", archive, RELEASED, "service"]
+    if not shutil.which("git") or subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
+        print(f"Commit {RELEASED} is not in this checkout's history, so it is left out.", flush=True)
+        return False
+    shutil.unpack_archive(archive, scratch)
+    return True
+
+
 def _in_process(stack, folder, engine):
     python = peer_environment(engine) / "bin" / "python" if engine == "spconv" else sys.executable
     answer, log = (folder.with_name(engine + suffix) for suffix in (".npz", ".log"))
@@ -72,7 +86,10 @@ def _in_process(stack, folder, engine):
         "stdout": subprocess.PIPE,
         "stderr": stack.enter_context(log.open("w")),
     }
-    process = stack.enter_context(child(command, ONE_THREAD, cwd=ROOT, bufsize=0, **pipes))
+    variables = ONE_THREAD | (
+        {"PYTHONPATH": str(folder.with_name("service"))} if engine == "released" else {}
+    )
+    process = stack.enter_context(child(command, variables, cwd=ROOT, bufsize=0, **pipes))
 
     def run(voxels, seconds):
         with contextlib.suppress(BrokenPipeError):
@@ -85,14 +102,21 @@ def _in_process(stack, folder, engine):
     return run
 
 
-def _judged(judge, run, voxels, seconds):
+def _check_voxels(voxels, indices, means):
+    if not (np.array_equal(indices, cloud(voxels)[0]) and np.array_equal(np.floor(means.T[::-1]), indices)):
+        raise BenchmarkError(f"its {voxels} voxels are not those that the scan was made from")
+
+
+def _judged(check, run, voxels, seconds):
     figures, answer = run(voxels, seconds)
-    judge.check(voxels, *answer)
+    check(voxels, *answer)
     return figures
 
 
 def measure_sparse(sizes, wanted_servers, scratch, seconds, rounds):
     servers = [server for server in SPARSE_SERVERS if server in wanted_servers]
+    if "released" in servers and not _unpack_released(scratch):
+        servers.remove("released")
     folder = scratch / "four-convs"
     if {"predict", "paddle"} & set(servers):
         export(folder)
@@ -101,7 +125,8 @@ def measure_sparse(sizes, wanted_servers, scratch, seconds, rounds):
 
     def contender(server, voxels, length):
         label = {"workload": sparse_workload(voxels), "server": server}
-        return label, partial(_judged, judge, runs[server], voxels, length)
+        check = _check_voxels if server == "voxelise" else judge.check
+        return label, partial(_judged, check, runs[server], voxels, length)
 
     with contextlib.ExitStack() as stack:
         for server in servers:
@@ -114,5 +139,5 @@ def measure_sparse(sizes, wanted_servers, scratch, seconds, rounds):
                 [contender("paddle", size, 0) for size in sizes if size in PADDLE_VOXELS], 1
             )
         quick = [server for server in servers if server != "paddle"]
-        length = seconds * SHARE_OF_A_RUN
-        yield from take_turns([contender(server, size, length) for size in sizes for server in quick], rounds)
+        turns = [(server, size) for size in sizes for server in quick if size >= FEWEST_VOXELS.get(server, 0)]
+        yield from take_turns([contender(*turn, seconds * SHARE_OF_A_RUN) for turn in turns], rounds)

@@ -37,3 +37,10 @@ def cloud(voxels):
     z = np.rint(20 + 6 * np.sin(x / 11) * np.cos(y / 14)).astype(int)
     indices = np.stack([np.zeros_like(z), z, y + 500, x + 400])[:, np.lexsort((x, y, z))]
     return np.ascontiguousarray(indices, np.int32), rng.normal(size=(voxels, FEATURES)).astype(np.float32)
+
+
+def scan(voxels):
+    """A .bin file with three points in each voxel of that cloud, in no order. A voxel is one unit wide."""
+    rng = np.random.default_rng(voxels)
+    corners = rng.permutation(cloud(voxels)[0][::-1].T.repeat(3, axis=0))  # x, y, z, and 0 for reflectance.
+    return (corners + rng.uniform(0.1, 0.9, corners.shape)).astype("<f4").tobytes()

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.sparse.engines import ENGINES
-from benchmarks.sparse.net import cloud
+from benchmarks.sparse.net import cloud, scan
 
 FEWEST_CALLS = 3  # The first after a change of size is slower, and must not be the median.
 
@@ -32,7 +32,7 @@ def time_calls(call, seconds):
 
 
 def _peak_mb(call):
-    """Every array that NumPy and SciPy allocate is traced; what Paddle and PyTorch allocate is not."""
+    """Only NumPy's arrays are traced. Oarlock's kernels allocate nothing else, unlike Paddle and PyTorch."""
     tracemalloc.start()
     call()
     _, peak = tracemalloc.get_traced_memory()
@@ -44,10 +44,11 @@ def main(engine, folder, answer_file):
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print too.
     run = ENGINES[engine](Path(folder))
-    run(*cloud(100))
+    inputs = (lambda voxels: [scan(voxels)]) if engine == "voxelise" else cloud
+    run(*inputs(100))
     for line in sys.stdin:
         voxels, seconds = json.loads(line)
-        call = partial(run, *cloud(voxels))
+        call = partial(run, *inputs(voxels))
         figures = {"peak_mb": _peak_mb(call)} if engine == "kernels" else {}
         figures["ms"], (indices, values) = time_calls(call, seconds)
         np.savez(answer_file, indices=indices, values=values)
