@@ -18,7 +18,7 @@ _SCAN_BYTES, _LONGEST_ENTRY = 4 << 20, 2048
 
 
 def visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]  # noqa: PTH208
 
 
 def model_at(graph: Path) -> ModelFiles | None:

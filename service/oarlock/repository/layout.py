@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from oarlock.backends.files import ONNX_FOLDER, models_in, visible
+from oarlock.backends.files import ONNX_FOLDER, models_in
 from oarlock.errors import LoadError
 from oarlock.repository.companions import EXPORTER_FILES
 
@@ -24,7 +24,14 @@ def yaml_in(folder: Path, stem: str) -> Path | None:
 
 
 def model_folders(repository: Path) -> list[Path]:
-    return [path for path in visible(repository) if path.is_dir() and path.name not in _NEVER_MODELS]
+    return [repository / name for name in folder_names(repository)]
+
+
+def folder_names(repository: Path) -> list[str]:
+    with os.scandir(repository) as entries:
+        visible = (entry for entry in entries if entry.name[0] != "." and entry.name not in _NEVER_MODELS)
+        # Only a link costs a call, and `isdir` takes a broken one calmly.
+        return sorted(e.name for e in visible if (os.path.isdir(e) if e.is_symlink() else e.is_dir()))  # noqa: PTH112
 
 
 def version_folders(model: Path) -> list[tuple[int, Path]]:

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from oarlock.backends.base import ModelFiles
@@ -20,24 +20,11 @@ from oarlock.backends.files import (
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError
 from oarlock.repository import companions, layout
-from oarlock.repository.source import Member, Source, Stamp, stamp_of
+from oarlock.repository.source import Found, Member, Source, Stamp, stamp_of
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    """A model's versions."""
-
-    sources: dict[int, Source]
-    versions: str | tuple[int, ...] | None = "latest"
-    """The key of that name in model.yaml, or None where that cannot be read."""
-
-    @property
-    def fingerprints(self) -> dict[int, Hashable]:
-        return {number: source.fingerprint for number, source in self.sources.items()}
 
 
 class ModelReader:
@@ -71,7 +58,7 @@ class ModelReader:
                 self._warn_of_misnamed_versions(numbered)
         except (LoadError, OSError) as error:
             version = max((number for number, _ in numbered), default=1)
-            return Found({version: Source(name, version, folder, error=_reason(error))}, versions=None)
+            return Found({version: Source(name, version, folder, error=_reason(error))}, None, None)
 
         sources: dict[int, Source] = {}
         for number, version_folder in numbered:
@@ -89,7 +76,7 @@ class ModelReader:
         for number in manifest.versions if isinstance(manifest.versions, tuple) else ():
             missing = f"model.yaml: versions: there is no folder {number}/."
             sources.setdefault(number, Source(name, number, folder, error=missing))
-        return Found(sources, manifest.versions)
+        return Found(sources, manifest.versions, manifest)
 
     def _warn_of_misnamed_versions(self, numbered: list[tuple[int, Path]]) -> None:
         """Otherwise a release that is put in `v2/` never goes live, and nothing says why."""
@@ -106,8 +93,7 @@ class ModelReader:
 
     def _version(self, source: Source) -> Source:
         folder, manifest = source.folder, source.manifest
-        folders = [folder]
-        """From the one with the graph outwards, to the model's."""
+        folders = [folder]  # From the one with the graph outwards, to the model's.
         if folder != self._path:
             folders.append(self._path)
             manifest = _read_manifest(folder, self._path) or manifest

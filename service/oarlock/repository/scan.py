@@ -6,7 +6,8 @@ from pathlib import Path
 
 from oarlock.backends.files import ONNX_FOLDER, archive_in
 from oarlock.repository import layout
-from oarlock.repository.model_reader import Found, ModelReader
+from oarlock.repository.source import Found
+from oarlock.repository.watching import Turns, WatchedModel
 
 __all__ = ["Found", "Scanner"]
 
@@ -23,36 +24,44 @@ class Scanner:
         self._path = Path(os.path.abspath(path))  # noqa: PTH100 (a link must stay a link, since it may be swapped)
         self._name = name
         self._is_repository: bool | None = None
-        self._readers: dict[Path, ModelReader] = {}
+        self._watched: dict[str, WatchedModel] = {}
+        """By the name of the folder in PATH, which is empty for PATH itself."""
+        self._turns = Turns()
 
-    def scan(self) -> dict[str, Found]:
-        """Raises `OSError` where PATH itself cannot be read."""
+    def scan(self, fresh: bool = False) -> dict[str, Found]:
+        """A model that has not changed gives the same object as before.
+
+        In a large repository the models take turns to be checked, unless `fresh` asks for all.
+        Raises `OSError` where PATH itself cannot be read.
+        """
         path = self._path
         if stat.S_ISREG(path.stat().st_mode):
             self.names_one_model = True
             name = self._name or layout.name_of(path.parent.name if path.name == "__model__" else path.stem)
-            return {name: self._readers_of({name: path})[name].read_file()}
-        return {name: reader.read_folder() for name, reader in self._readers_of(self._folders()).items()}
+            self._watched = {path.name: self._watched.get(path.name) or WatchedModel(name, path)}
+        else:
+            self._watched = {
+                folder: self._watched.get(folder) or self._watch(folder) for folder in self._folders()
+            }
+        models = list(self._watched.values())
+        for model in models if fresh else self._turns.due(models):
+            model.read()
+        return {model.name: model.found for model in models}
 
-    def _folders(self) -> dict[str, Path]:
+    def _watch(self, folder: str) -> WatchedModel:
+        name = layout.name_of(folder) or self._name or layout.name_of(self._path.name)
+        if not folder and layout.is_hub_clone(self._path):
+            self.other_names[ONNX_FOLDER] = name  # Read as a repository, the clone has a model of that name.
+        return WatchedModel(name, self._path / folder)
+
+    def _folders(self) -> list[str]:
         path = self._path
         is_repository = layout.is_repository(path) if self._is_repository is None else self._is_repository
-        if is_repository and (folders := layout.model_folders(path)):
+        folders = layout.folder_names(path) if is_repository else [""]
+        if folders:
             # From now on a stray file cannot turn a repository into one model.
-            self._is_repository, self.names_one_model = True, False
-            return {layout.name_of(folder.name): folder for folder in folders}
-        name = self._name or layout.name_of(path.name)
-        if is_repository:
-            # An archive is listed, to say what it is. Unpacked, it may give one model or several.
-            self.names_one_model = self._is_repository is None and archive_in(path) is not None
-            return {name: path} if self.names_one_model else {}
-        if self._is_repository is None and layout.is_hub_clone(path):
-            self.other_names[ONNX_FOLDER] = name  # Read as a repository, the clone has a model of that name.
-        self._is_repository, self.names_one_model = False, True
-        return {name: path}
-
-    def _readers_of(self, paths: dict[str, Path]) -> dict[str, ModelReader]:
-        self._readers = {
-            path: self._readers.get(path) or ModelReader(name, path) for name, path in paths.items()
-        }
-        return {name: self._readers[path] for name, path in paths.items()}
+            self._is_repository, self.names_one_model = is_repository, not is_repository
+            return folders
+        # An archive is listed, to say what it is. Unpacked, it may give one model or several.
+        self.names_one_model = self._is_repository is None and archive_in(path) is not None
+        return [""] if self.names_one_model else []

@@ -1,18 +1,22 @@
 """One version of a model, as it lies on disk at the time of a scan."""
 
+import hashlib
+import os
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from oarlock.backends.base import ModelFiles
+from oarlock.errors import LoadError
 from oarlock.spec.manifest import ROUTING_KEYS, Manifest
 
 Stamp = tuple[int, int, int, int]
 
 
-def stamp_of(path: Path) -> Stamp:
+def stamp_of(path: Path | str) -> Stamp:
     """Changes with the file: `cp -p` keeps size and mtime, and a swapped link may keep all but the inode."""
-    status = path.stat()
+    status = os.stat(path)  # noqa: PTH116 (a poll makes thousands of these calls)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
@@ -26,7 +30,7 @@ class Member:
     """The exporter wrote it beside the graph, or model.yaml names it. The runtime needs only the others."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Source:
     name: str
     version: int
@@ -48,7 +52,46 @@ class Source:
     def backend(self) -> str | None:
         return self.files.backend if self.files else "pipeline" if self.pipeline else None
 
-    @property
+    @cached_property
     def fingerprint(self) -> Hashable:
-        settings = self.manifest.model_dump_json(exclude=ROUTING_KEYS, warnings=False)
-        return tuple((member.name, member.stamp) for member in self.members), settings, self.error
+        """It changes whenever the version must be loaded again, and reads no file."""
+        stamps = tuple((member.name, member.stamp) for member in self.members)
+        return stamps, self._settings(), self.error, self.notes
+
+    def content_key(self) -> str:
+        """The same for the same bytes and settings, wherever they lie. It blocks while it reads new files.
+
+        Raises `LoadError` where a file is no longer as the scan saw it.
+        """
+        digests = sorted((member.name, _digest(member)) for member in self.members)
+        return hashlib.sha256(repr((digests, self._settings())).encode()).hexdigest()
+
+    def _settings(self) -> str:
+        return self.manifest.model_dump_json(exclude=ROUTING_KEYS, warnings=False)
+
+
+@lru_cache(maxsize=16384)
+def _digest(member: Member) -> str:
+    try:
+        with member.path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if stamp_of(member.path) == member.stamp:
+            return digest
+    except OSError as error:
+        raise LoadError(f"{member.name} cannot be read: {error.strerror}.") from None
+    raise LoadError(f"{member.name} changed while it was being read.")
+
+
+@dataclass(frozen=True)
+class Found:
+    """A model's versions."""
+
+    sources: dict[int, Source]
+    versions: str | tuple[int, ...] | None = "latest"
+    """The key of that name in model.yaml, or None where that cannot be read."""
+    manifest: Manifest | None = field(default_factory=Manifest)
+    """The model.yaml above the versions, or None where it cannot be read."""
+
+    @cached_property
+    def fingerprints(self) -> dict[int, Hashable]:
+        return {number: source.fingerprint for number, source in self.sources.items()}
