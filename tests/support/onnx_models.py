@@ -51,3 +51,20 @@ def spin(path):
             y = Add(kept, kept)
         }""",
     )
+
+
+def detector(path):
+    """Of each picture's three boxes, lists those whose first number is above 0.5, and counts them."""
+    return save(
+        path,
+        """detector (float[N, 3, 6] x) => (float[M, 6] boxes, int32[N] counts)
+            <int64 first = {0}, float half = {0.5}, int64[1] one = {1}> {
+            scores = Gather<axis = 2>(x, first)
+            keep = Greater(scores, half)
+            found = NonZero(keep)
+            places = Transpose(found)
+            boxes = GatherND(x, places)
+            kept = Cast<to = 6>(keep)
+            counts = ReduceSum<keepdims = 0>(kept, one)
+        }""",
+    )

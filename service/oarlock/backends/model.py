@@ -23,7 +23,9 @@ class Model:
         # Imported here, so that an ONNX worker never pays for Paddle.
         self._backend: Backend = import_module(f"oarlock.backends.{spec.files.backend}").load(spec)
         own = self._backend.describe()
-        self._inputs = {public_name(i.name, spec.manifest.inputs): i for i in own.inputs}
+        self._inputs = {
+            public_name(i.name, spec.manifest.inputs): i for i in (*own.inputs, *own.optional_inputs)
+        }
         self._outputs = {public_name(o.name, spec.manifest.outputs): o.name for o in own.outputs}
 
     def describe(self) -> Description:

@@ -43,7 +43,7 @@ def inputs_of(case: Case, signature: Signature) -> dict[str, Tensor]:
         and (signature.outputs[name].shape or [0])[0] == -1
     ]
     for name, tensor in bound.items():
-        source = signature.inputs[name].sparse
+        source = signature.input(name).sparse
         if (
             source
             and isinstance(tensor, Coo)

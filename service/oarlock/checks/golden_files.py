@@ -45,7 +45,7 @@ def _read_npz(path: Path, signature: Signature) -> Case:
             arrays = {name: np.asarray(archive[name]) for name in archive.files}
     except (BadZipFile, EOFError, MemoryError, NotImplementedError, OSError, ValueError, ZlibError):
         raise InvalidInput("it is cut short, or is not a NumPy archive of plain arrays.") from None
-    inputs = {name: arrays.pop(name) for name in signature.raw_inputs if name in arrays}
+    inputs = {name: arrays.pop(name) for name in signature.raw_inputs | signature.optional if name in arrays}
     for name in arrays:
         if name not in signature.outputs:
             known = [*signature.raw_inputs, *signature.outputs]

@@ -1,14 +1,15 @@
-"""Whether batching leaves answers unchanged. A dynamic first dimension does not prove it."""
+"""The trial at load: whether samples give the same answers alone and together."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oarlock.checks.differences import differences, magnitudes
-from oarlock.checks.samples import VARIANTS, make_sample
+from oarlock.checks.varied import far_apart, groups_of_samples, magnified
 from oarlock.errors import OarlockError
-from oarlock.spec.description import Description, InputSpec
+from oarlock.spec.description import Description, OutputSpec
 from oarlock.spec.merging import merge, merge_key, split
 from oarlock.spec.tensors import Array, Outputs, Tensors
 
@@ -17,8 +18,15 @@ Run = Callable[[Tensors], Outputs]
 # Relative to the largest output. The first separates rounding from dependence on real fp32 models.
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-4, 1e-2
 _LEAST_SCALE = 0.1
-_MOST_REAL_SAMPLES = 2
-_MAGNIFICATION = 1000
+_BOX_COLUMNS = 6
+
+
+class Failed(Exception):
+    """A trial has shown a dependence, or has shown nothing. The message says which."""
+
+
+class _Inconclusive(Failed):
+    pass
 
 
 def why_never(description: Description) -> str | None:
@@ -37,82 +45,123 @@ def why_never(description: Description) -> str | None:
     return None
 
 
-def why_not(run: Run, description: Description, real: Sequence[Tensors], precision: str) -> str | None:
-    """Run unlike samples alone and together. `real` are inputs that are known to run."""
-    if not real:
-        return (
+@dataclass(frozen=True, slots=True)
+class Trial:
+    run: Run
+    description: Description
+    precision: str
+    is_slow: bool
+    """Whether a run takes so long that a few samples must do."""
+
+    def outputs(self, real: Sequence[Tensors]) -> tuple[OutputSpec, ...]:
+        """How the outputs of a batch divide. `real` are inputs that are known to run. Raises `Failed`."""
+        doubt = (
             "No sample input ran, so batching could not be checked; set `warmup_shape` or add a golden case."
         )
-    room = min((spec.sparse.max_samples for spec in description.inputs if spec.sparse), default=1 << 30)
-    samples, alone = [], []
-    for sample in _unlike_samples(description.inputs, real):
-        rows, key = merge_key(sample)
-        if key is not None and rows <= room:
-            with suppress(OarlockError):  # Made-up values may mean nothing to this model.
-                alone.append(run(sample))
-                samples.append(sample)
-                room -= rows
-    if len(samples) < 2:
-        return "Fewer than two samples with one first dimension ran, so batching could not be checked."
-    if all(_same(outputs, alone[0]) for outputs in alone):
-        return "Unlike samples gave the same answer, so batching could not be checked; add two golden cases."
-    try:
-        together = run(merge(samples))
-    except OarlockError:
-        return "Samples that run alone fail when they run together."
-    counts = [merge_key(sample)[0] for sample in samples]
-    shares = split(together, description.outputs, counts)
-    if shares is None:
-        return "An output does not have one row for each input row."
-    if reason := _dependence(alone, shares, precision):
-        return reason
-    # A batch-wide term can cancel for tame values, as the maximum in a hand-written softmax does.
-    if outlier := _magnified(description.inputs, samples[0]):
-        with suppress(OarlockError):  # A batch that raises or loses rows is taken apart at run time.
-            if shares := split(run(merge([outlier, *samples[1:]])), description.outputs, counts):
-                return _dependence(alone, [alone[0], *shares[1:]], precision)
-    return None
+        doubts, specs = [], None
+        for samples in groups_of_samples(self.description, real, few=self.is_slow):
+            try:
+                specs = self._compare(samples, specs)
+            except _Inconclusive as error:
+                doubts.append(str(error))
+            if specs and self.is_slow:
+                break
+        if specs is None and real and not self.is_slow:
+            with suppress(_Inconclusive):
+                specs = self._compare(far_apart(self.description, real[0]), None)
+        if specs is None:
+            raise Failed([*doubts, doubt][0])
+        return specs
+
+    def alone(self, candidates: Sequence[Tensors]) -> tuple[list[Tensors], list[Outputs]]:
+        """Those that run and fit into one batch, and their answers."""
+        sources = [spec.sparse for spec in self.description.inputs if spec.sparse]
+        room = min((source.max_samples for source in sources), default=1 << 30)
+        samples, answers = [], []
+        for sample in candidates:
+            rows, key = merge_key(sample)
+            if key is not None and rows <= room:
+                with suppress(OarlockError):  # Made-up values may mean nothing to this model.
+                    answers.append(self.run(sample))
+                    samples.append(sample)
+                    room -= rows
+        if len(samples) < 2:
+            raise _Inconclusive(
+                "Fewer than two samples with one first dimension ran, so batching could not be checked."
+            )
+        if all(_same(outputs, answers[0]) for outputs in answers):
+            raise _Inconclusive(
+                "Unlike samples gave the same answer, so batching could not be checked; add two golden cases."
+            )
+        return samples, answers
+
+    def together(self, samples: Sequence[Tensors], specs: Sequence[OutputSpec]) -> list[Outputs]:
+        try:
+            outputs = self.run(merge(samples))
+        except OarlockError:
+            raise Failed("Samples that run alone fail when they run together.") from None
+        if shares := split(outputs, specs, [merge_key(sample)[0] for sample in samples]):
+            return shares
+        raise Failed("An output does not have one row for each input row.")
+
+    def expect_same(self, alone: Sequence[Outputs], shares: Sequence[Outputs]) -> None:
+        scales = {name: max(_largest(outputs[name]) for outputs in alone) for name in alone[0]}
+        for own, share in zip(alone, shares, strict=True):
+            if reason := _difference(own, share, self.precision, scales):
+                raise Failed(reason)
+
+    def _compare(
+        self, candidates: list[Tensors], specs: tuple[OutputSpec, ...] | None
+    ) -> tuple[OutputSpec, ...]:
+        samples, alone = self.alone(candidates)
+        if specs:  # Another shape has passed already, and a batch that does not divide is run singly.
+            try:
+                shares = self.together(samples, specs)
+            except Failed:
+                return specs
+            self.expect_same(alone, shares)
+            return specs
+        specs = _with_counted_lists(self.description, samples, alone)
+        self.expect_same(alone, self.together(samples, specs))
+        # A batch-wide term can cancel for tame values, as the maximum in a hand-written softmax does.
+        if outlier := magnified(self.description.inputs, samples[0]):
+            try:
+                shares = self.together([outlier, *samples[1:3]], specs)
+            except Failed:
+                return specs  # A batch that raises or loses rows is taken apart at run time.
+            self.expect_same(alone, [alone[0], *shares[1:], *alone[3:]])
+        return specs
 
 
-def _magnified(inputs: Sequence[InputSpec], sample: Tensors) -> Tensors | None:
-    """Only the largest float input grows: a small one beside it is often a size or a scale factor."""
-    floats = {
-        spec.name: array
-        for spec in inputs
-        if isinstance(array := sample[spec.name], np.ndarray) and array.dtype.kind == "f"
-    }
-    name = max(floats, key=lambda name: floats[name].size, default=None)
-    if name is None or any(spec.name == name and spec.range for spec in inputs):
-        return None
-    with np.errstate(over="ignore"):
-        return {**sample, name: floats[name] * _MAGNIFICATION}
-
-
-def _unlike_samples(inputs: Sequence[InputSpec], real: Sequence[Tensors]) -> list[Tensors]:
-    key = merge_key(real[0])[1]
-    samples: list[Tensors] = []
-    for variant in range(VARIANTS):
-        # Unequal numbers of rows show an output whose rows are in another order.
-        rows = 2 if variant == VARIANTS - 1 else 1
-        shapes = {name: (rows, *tensor.shape[1:]) if tensor.shape else () for name, tensor in real[0].items()}
-        samples.append(make_sample(inputs, shapes, variant))
-    samples += _without_mixed_bits(inputs, samples[0])
-    samples += [sample for sample in real if merge_key(sample)[1] == key][:_MOST_REAL_SAMPLES]
-    return [sample for sample in samples if merge_key(sample)[1] == key]
-
-
-def _without_mixed_bits(inputs: Sequence[InputSpec], sample: Tensors) -> list[Tensors]:
-    """Random 0s and 1s all have one minimum and one maximum, so here are only 0s, and only 1s."""
-    bits = {
-        spec.name: sample[spec.name]
-        for spec in inputs
-        if spec.range is None and not spec.sparse and sample[spec.name].dtype.kind in "biu"
-    }
-    # Attention with every token masked magnifies rounding, which would pass for dependence.
-    masks = [name for name in bits if "mask" in name.lower()]
-    zeros = {name: np.full(like.shape, name in masks, like.dtype) for name, like in bits.items()}
-    ones = {name: np.ones(like.shape, like.dtype) for name, like in bits.items()}
-    return [{**sample, **zeros}, {**sample, **ones}] if bits else []
+def _with_counted_lists(
+    description: Description, samples: Sequence[Tensors], answers: Sequence[Outputs]
+) -> tuple[OutputSpec, ...]:
+    """A detector lists the boxes of all pictures in one output, and counts each picture's in another."""
+    runs = [(merge_key(sample)[0], outputs) for sample, outputs in zip(samples, answers, strict=True)]
+    counts = [
+        spec.name
+        for spec in description.outputs
+        if "int" in spec.dtype and all(outputs[spec.name].shape == (rows,) for rows, outputs in runs)
+    ]
+    specs = []
+    for spec in description.outputs:
+        lengths = [outputs[spec.name].shape[:1] for outputs in answers]
+        fitting = (name for name in counts if lengths == [(outputs[name].sum(),) for outputs in answers])
+        count = next(fitting, None) if spec.split == "rows" else None
+        if lengths != [(rows,) for rows, _ in runs]:
+            spec = replace(spec, split="counted", pair=count) if count else spec
+        elif (
+            count
+            and answers[0][spec.name].shape[1:] == (_BOX_COLUMNS,)
+            and "classes" not in description.details
+        ):
+            raise _Inconclusive(
+                "Every sample gave one box, so batching could not be checked; add a golden case."
+            )
+        elif spec.split == "rows" and spec.shape:
+            spec = replace(spec, shape=(-1, *spec.shape[1:]))  # LightGBM's exports declare a single label.
+        specs.append(spec)
+    return tuple(specs)
 
 
 def _same(left: Outputs, right: Outputs) -> bool:
@@ -131,12 +180,6 @@ def disagreement(alone: Outputs, batched: Outputs, precision: str) -> str | None
     # One answer can be near 0 by chance, and its rounding error is then still that of the larger terms.
     scales = {name: max(_largest(array), _LEAST_SCALE) for name, array in alone.items()}
     return _difference(alone, batched, precision, scales)
-
-
-def _dependence(alone: list[Outputs], shares: list[Outputs], precision: str) -> str | None:
-    scales = {name: max(_largest(outputs[name]) for outputs in alone) for name in alone[0]}
-    found = (_difference(own, share, precision, scales) for own, share in zip(alone, shares, strict=True))
-    return next(filter(None, found), None)
 
 
 def _largest(array: Array) -> float:

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import process_time
 
 from oarlock.backends.model import Model
-from oarlock.checks import golden, independence
+from oarlock.checks import golden
 from oarlock.checks.golden_files import read_cases
-from oarlock.checks.samples import guess_shapes, make_sample, shapes_are_known
+from oarlock.checks.independence import Trial, disagreement
+from oarlock.checks.samples import guess_shapes, make_sample
+from oarlock.checks.verdict import Verdict, decide_batching
+from oarlock.checks.warm_up import warm_up
 from oarlock.errors import LoadError, OarlockError
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Tensors
+from oarlock.spec.tensors import Tensors, total_bytes
 
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    batches: bool
-    reason: str
+_SLOW_RUN_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ def check_model(
 ) -> tuple[Report, Tensors]:
     """Raises `LoadError` for a model that must not go live. `examples` come from its task."""
     description = model.describe()
-    signature = Signature(description.inputs, description.outputs)
+    signature = Signature(description.inputs, description.outputs, description.optional_inputs)
     real: list[Tensors] = []
     matches: list[golden.Match] = []
     for case in read_cases(golden_folder, signature):
@@ -50,45 +50,28 @@ def check_model(
         with suppress(OarlockError):
             model.run(example)
             real.append(example)
-    real = real or _guess_a_sample(model, description, notes)
-    verdict = _decide_batching(model, manifest, real, notes)
+    if not real:
+        guess, note = warm_up(model.run, description)
+        real, notes = [guess] if guess is not None else [], [note] if note else []
+    is_random, seconds = _repeat(model, real, manifest.precision)
     description = model.describe()  # A first run may have taken a fallback.
     description = replace(description, notes=(*description.notes, *notes))
-    sample = real[0] if real else make_sample(description.inputs, next(guess_shapes(description.inputs)))
+    trial = Trial(model.run, description, manifest.precision, is_slow=seconds > _SLOW_RUN_SECONDS)
+    verdict, description = decide_batching(trial, manifest.batching, real, is_random)
+    shapes = guess_shapes(description.inputs, description.graph.hints)
+    sample = real[0] if real else make_sample(description.inputs, next(shapes))
+    # The front has no use for the hints, which can be long.
+    description = replace(description, graph=replace(description.graph, hints={}))
     return Report(description, verdict, tuple(matches), warmed_up=bool(real)), sample
 
 
-def _guess_a_sample(model: Model, description: Description, notes: list[str]) -> list[Tensors]:
-    failures = []
-    for shapes in guess_shapes(description.inputs):
-        sample = make_sample(description.inputs, shapes)
-        try:
-            model.run(sample)
-        except OarlockError as error:
-            failures.append(f"{ {name: list(shape) for name, shape in shapes.items()} }. {error}")
-        else:
-            return [sample]
-    if shapes_are_known(description.inputs):
-        raise LoadError(
-            f"The warm-up run failed (if its made-up values are at fault, set `range` in model.yaml "
-            f"or add a golden case), on inputs of shape {failures[0]}"
-        )
-    notes.append(f"Not warmed up, because no guessed input ran. The first guess was {failures[0]}")
-    return []
-
-
-def _decide_batching(model: Model, manifest: Manifest, real: list[Tensors], notes: list[str]) -> Verdict:
-    wish, description = manifest.batching.enabled, model.describe()
-    if wish is False or manifest.batching.max_size == 1:
-        return Verdict(False, "Turned off in model.yaml.")
-    if reason := independence.why_never(description):
-        if wish is True:
-            raise LoadError(f"model.yaml: batching.enabled: true cannot be honoured. {reason}")
-        return Verdict(False, reason)
-    reason = independence.why_not(model.run, description, real, manifest.precision)
-    if reason is None:
-        return Verdict(True, "Samples gave the same answers alone and together.")
-    if wish is True:
-        notes.append(f"Batching is forced, against the load-time check. {reason}")
-        return Verdict(True, "Forced by model.yaml.")
-    return Verdict(False, reason)
+def _repeat(model: Model, real: Sequence[Tensors], precision: str) -> tuple[bool, float]:
+    """Whether the same input gives another answer, and how long a warm run takes."""
+    if not real:
+        return False, 0
+    sample = min(real, key=total_bytes)
+    try:
+        first, started = model.run(sample), process_time()
+        return disagreement(first, model.run(sample), precision) is not None, process_time() - started
+    except OarlockError as error:
+        raise LoadError(f"An input that had run failed when it was run again. {error}") from None

@@ -1,16 +1,17 @@
 """Made-up inputs for a model, for want of real ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
-from oarlock.spec.description import InputSpec, Shape
-from oarlock.spec.tensors import DTYPES, Array, Coo, Tensor
+from oarlock.spec.description import EVERY_COLUMN, Hint, InputSpec, Shape
+from oarlock.spec.tensors import DTYPES, Array, Coo, Tensor, Tensors
 
 Shapes = dict[str, Shape]
 
-_GUESSED_SIZES = (32, 8, 64, 224, 1)  # Detection models need multiples of 32.
+_GUESSED_SIZES = (32, 8, 64, 224, 384, 1)  # Detection models need multiples of 32.
 _MOST_GUESSED_ELEMENTS = 1 << 24
 # Statistics over a batch differ from those of one row only where the rows are unlike.
 _FLOAT_RANGES = ((0.0, 1.0), (-2.0, 2.0), (-0.5, 8.0))
@@ -20,36 +21,98 @@ _CLUSTER_SIDE, _CLUSTER_POINTS = 5, 24
 VARIANTS = len(_FLOAT_RANGES)
 
 
-def shapes_are_known(inputs: Iterable[InputSpec]) -> bool:
-    return all(spec.warmup_shape or (spec.shape is not None and -1 not in spec.shape[1:]) for spec in inputs)
-
-
-def guess_shapes(inputs: Iterable[InputSpec]) -> Iterator[Shapes]:
+def guess_shapes(inputs: Iterable[InputSpec], hints: Mapping[str, Hint] | None = None) -> Iterator[Shapes]:
     """The likeliest first: one row, then a first dimension like the others, as a list of points has."""
-    specs, seen = list(inputs), []
+    specs, seen = [_narrowed(spec, (hints or {}).get(spec.name, Hint())) for spec in inputs], []
     for rows, size in [*((1, size) for size in _GUESSED_SIZES), *((size, size) for size in _GUESSED_SIZES)]:
-        shapes = {spec.name: _guess(spec, rows, size) for spec in specs}
-        guessed = [shapes[spec.name] for spec in specs if not shapes_are_known([spec]) and not spec.sparse]
-        if shapes not in seen and (size == 1 or sum(map(prod, guessed)) <= _MOST_GUESSED_ELEMENTS):
-            seen.append(shapes)
-            yield shapes
+        for channels in (3, size):
+            shapes = {spec.name: _guess(spec, rows, size, channels) for spec in specs}
+            guessed = [shapes[spec.name] for spec in specs if not _shape_is_known(spec) and not spec.sparse]
+            if shapes not in seen and (size == 1 or sum(map(prod, guessed)) <= _MOST_GUESSED_ELEMENTS):
+                seen.append(shapes)
+                yield shapes
 
 
-def _guess(spec: InputSpec, rows: int, size: int) -> Shape:
+def _narrowed(spec: InputSpec, hint: Hint) -> InputSpec:
+    if not spec.shape or len(hint.sizes) != len(spec.shape):
+        return spec
+    rest = (demanded if own == -1 else own for own, demanded in zip(spec.shape, hint.sizes, strict=True))
+    return replace(spec, shape=(spec.shape[0], *tuple(rest)[1:]))
+
+
+def _shape_is_known(spec: InputSpec) -> bool:
+    return bool(spec.warmup_shape) or (spec.shape is not None and -1 not in spec.shape[1:])
+
+
+def _guess(spec: InputSpec, rows: int, size: int, channels: int) -> Shape:
     if spec.warmup_shape is not None:
         return spec.warmup_shape
     shape = (-1, -1) if spec.shape is None else spec.shape
+    if shape[1:] == (-1, -1, -1):
+        shape = (shape[0], channels, -1, -1)
     first = 1 if spec.sparse else rows
     return tuple(fixed if fixed != -1 else size if axis else first for axis, fixed in enumerate(shape))
 
 
 def make_sample(inputs: Iterable[InputSpec], shapes: Shapes, variant: int = 0) -> dict[str, Tensor]:
     """The same for the same arguments, and unlike for each of the `VARIANTS`."""
-    rng = np.random.default_rng(variant)
-    return {
+    specs, rng = list(inputs), np.random.default_rng(variant)
+    sample: dict[str, Tensor] = {
         spec.name: (_cluster if spec.sparse else _values)(spec, shapes[spec.name], variant, rng)
-        for spec in inputs
+        for spec in specs
     }
+    return sample | _voxel_places(specs, shapes)
+
+
+def with_words(
+    sample: Tensors, inputs: Iterable[InputSpec], hints: Mapping[str, Hint], variant: int
+) -> Tensors:
+    """With ids and words from the model's own tables in place of made-up ones."""
+    rng, changed = np.random.default_rng(variant), dict(sample)
+    for spec in inputs:
+        array = sample[spec.name]
+        if spec.name not in hints or not isinstance(array, np.ndarray) or not array.ndim:
+            continue
+        changed[spec.name] = array = array.copy()
+        for column, words in sorted(hints[spec.name].words.items()):
+            usable = [word for word in words if _takes(spec, word)]
+            part = array if column == EVERY_COLUMN else array[..., column : column + 1]
+            if usable:
+                part[...] = np.array(usable, array.dtype)[rng.integers(len(usable), size=part.shape)]
+                # Even where there is room for one word only, each variant has another.
+                part.flat[:1] = usable[(0, -1, len(usable) // 2)[variant]]
+    return changed
+
+
+def _takes(spec: InputSpec, word: int | str) -> bool:
+    dtype = DTYPES[spec.dtype]
+    if isinstance(word, str) or dtype.kind in "Ob":
+        return isinstance(word, str) and dtype.hasobject
+    lowest, highest = spec.range or (
+        (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind != "f" else (word, word)
+    )
+    return lowest <= word <= highest
+
+
+def _voxel_places(inputs: list[InputSpec], shapes: Shapes) -> dict[str, Tensor]:
+    """A model with a voxel encoder takes voxels `[V, P, C]`, counts `[V]` and coordinates `[V, 3 or 4]`.
+
+    Random bits would give it empty voxels, the same voxel twice, and a sample that its batch does not have.
+    """
+    by_rank = {len(shapes[spec.name]): spec for spec in inputs if not spec.sparse}
+    if len(inputs) != 3 or by_rank.keys() != {1, 2, 3} or "float" not in by_rank[3].dtype:
+        return {}
+    counts, places = by_rank[1], by_rank[2]
+    if (
+        "int" not in places.dtype
+        or (places.shape or ())[1:] not in ((3,), (4,))
+        or counts.range
+        or places.range
+    ):
+        return {}
+    coordinates = np.zeros(shapes[places.name], places.dtype)
+    coordinates[:, -2], coordinates[:, -1] = np.divmod(np.arange(len(coordinates)), _CLUSTER_SIDE)
+    return {counts.name: np.ones(shapes[counts.name], DTYPES[counts.dtype]), places.name: coordinates}
 
 
 def _values(spec: InputSpec, shape: Shape, variant: int, rng: np.random.Generator) -> Array:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from oarlock.spec.manifest import ImageOptions
 
 Shape = tuple[int, ...]
+Words = tuple[int | str, ...]
+EVERY_COLUMN = -1
 Route = Literal["classify", "detect", "segment", "ocr", "embed", "rerank", "invoke"]
 
 
@@ -43,13 +45,45 @@ class OutputSpec:
     name: str
     dtype: str
     shape: Shape | None
-    split: Literal["rows", "indices", "values"] = "rows"
+    split: Literal["rows", "indices", "coordinates", "values", "counted"] = "rows"
     """How a batch's output divides among its callers.
 
     rows: along dimension 0. indices: it is `[dims, nnz]`, and row 0 is the sample.
-    values: it has a row for each column of the output named by `pair`.
+    coordinates: the same as `[nnz, dims]`. values: it has a row for each entry of the output named by `pair`.
+    counted: it lists the rows of all samples in turn, and the output named by `pair` counts each sample's.
     """
     pair: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """What the graph says about the inputs that it will run."""
+
+    sizes: Shape = ()
+    """What the weights demand of each dynamic dimension, or -1."""
+    words: dict[int, Words] = field(default_factory=dict)
+    """Some of the ids or words in the model's tables, for each column or for `EVERY_COLUMN`."""
+
+
+@dataclass(frozen=True, slots=True)
+class GraphFacts:
+    """What following the axes through the ops has shown. A finding names the op, and what it does."""
+
+    mixes_rows: str | None = None
+    mask: str | None = None
+    """The input that marks the tokens that count."""
+    sees_padding: str | None = None
+    random: str | None = None
+    hints: dict[str, Hint] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Padding:
+    mask: str
+    inputs: tuple[str, ...]
+    """Those with a token at each position of dimension 1."""
+    outputs: dict[str, tuple[int, ...]]
+    """The axes of each output that have a position for each token."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +98,11 @@ class Description:
     """Inputs that a request may leave out."""
     unbatchable: str | None = None
     """Why the graph alone shows that requests must not be merged. No setting overrides it."""
+    graph: GraphFacts = field(default_factory=GraphFacts)
+    padding: Padding | None = None
+    """Set by the checks at load, where they have shown that padding changes no answer."""
+    runs_alone_with: tuple[str, ...] = ()
+    """Set by the checks at load: the optional inputs whose requests must not be merged."""
     max_batch_points: int | None = None
     """Sparse entries past which merging requests is slower than running them in turn."""
     row_step: int = 1

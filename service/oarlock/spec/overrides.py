@@ -16,7 +16,8 @@ def public_name(name: str, options: Mapping[str, InputOptions | OutputOptions]) 
 
 def apply_overrides(description: Description, manifest: Manifest) -> Description:
     raw_indices = [spec.sparse.indices for spec in description.inputs if spec.sparse]
-    _check_names("inputs", manifest.inputs, {*raw_indices, *(spec.name for spec in description.inputs)})
+    names = [spec.name for spec in (*description.inputs, *description.optional_inputs)]
+    _check_names("inputs", manifest.inputs, {*raw_indices, *names})
     _check_names("outputs", manifest.outputs, [spec.name for spec in description.outputs])
     for name in raw_indices:
         if name in manifest.inputs and manifest.inputs[name].model_fields_set - {"rename"}:
@@ -30,7 +31,13 @@ def apply_overrides(description: Description, manifest: Manifest) -> Description
         for spec in description.outputs
     )
     inputs = tuple(_input(spec, manifest.inputs) for spec in description.inputs)
-    return replace(description, inputs=inputs, outputs=outputs)
+    optional = tuple(_input(spec, manifest.inputs) for spec in description.optional_inputs)
+    graph = replace(
+        description.graph,
+        mask=description.graph.mask and public_name(description.graph.mask, manifest.inputs),
+        hints={public_name(name, manifest.inputs): hint for name, hint in description.graph.hints.items()},
+    )
+    return replace(description, inputs=inputs, optional_inputs=optional, outputs=outputs, graph=graph)
 
 
 def _check_names(

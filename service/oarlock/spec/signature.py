@@ -28,8 +28,12 @@ def about_input(name: str, error: InvalidInput | TooLarge) -> InvalidInput | Too
 
 
 class Signature:
-    def __init__(self, inputs: Sequence[InputSpec], outputs: Sequence[OutputSpec]) -> None:
+    def __init__(
+        self, inputs: Sequence[InputSpec], outputs: Sequence[OutputSpec], optional: Sequence[InputSpec] = ()
+    ) -> None:
         self.inputs = {spec.name: spec for spec in inputs}
+        self.optional = {spec.name: spec for spec in optional}
+        """The inputs that a request may leave out. They are in neither `inputs` nor `raw_inputs`."""
         self.outputs = {spec.name: spec for spec in outputs}
         self.raw_inputs = {
             raw.name: raw
@@ -40,9 +44,11 @@ class Signature:
         self._ready_layouts: dict[Hashable, Footprint] = {}
 
     def input(self, name: str) -> InputSpec:
-        spec = self.inputs.get(name) or self.raw_inputs.get(name)
+        spec = self.inputs.get(name) or self.raw_inputs.get(name) or self.optional.get(name)
         if spec is None:
-            raise InvalidInput(f"The model has no input {quote(name)}; {suggest(name, self.inputs)}")
+            raise InvalidInput(
+                f"The model has no input {quote(name)}; {suggest(name, self.inputs | self.optional)}"
+            )
         return spec
 
     def dtype_of(self, name: str) -> np.dtype[Any]:
@@ -83,7 +89,8 @@ class Signature:
         limit.check(size, "The request's tensors")
 
         bound: dict[str, Tensor] = {}
-        for name, spec in self.inputs.items():
+        chosen = {name: spec for name, spec in self.optional.items() if name in given}
+        for name, spec in (self.inputs | chosen).items():
             tensor, source = given[name], spec.sparse
             try:
                 if source is None:
@@ -104,7 +111,7 @@ class Signature:
         self._ready_layouts[layout] = footprint
 
     def _is_plain(self, name: str, given: Tensor, bound: Tensor) -> bool:
-        spec = self.inputs[name]
+        spec = self.input(name)
         return bound is given and isinstance(bound, np.ndarray) and not spec.range and spec.dtype != "string"
 
     def _check_names(self, given: Tensors) -> None:

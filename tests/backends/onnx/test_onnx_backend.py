@@ -6,9 +6,9 @@ import pytest
 from onnx import numpy_helper
 
 from oarlock.backends.base import LoadSpec, ModelFiles, choose_gpu
-from oarlock.backends.files import external_data_names
 from oarlock.backends.model import Model
-from oarlock.backends.onnx import backend
+from oarlock.backends.onnx import backend, load
+from oarlock.backends.onnx.graph import external_data_names
 from oarlock.backends.onnx.providers import CPU, CUDA, TENSORRT, providers_for
 from oarlock.checks.loading import check_model
 from oarlock.errors import LoadError
@@ -50,12 +50,12 @@ def test_external_data_that_is_cut_short_does_not_load(tmp_path):
     file = with_external_data(tmp_path)
     os.truncate(tmp_path / "weights.blob", 2000)
     with pytest.raises(LoadError, match="cannot load model"):
-        backend.load(spec_for(file))
+        load(spec_for(file))
 
 
 def test_a_scalar_is_told_from_an_unknown_rank(tmp_path):
     file = onnx_models.save(tmp_path, "g (float a, float[] b) => (float[] y) { y = Add(a, b) }")
-    assert [spec.shape for spec in backend.load(spec_for(file)).describe().inputs] == [(), None]
+    assert [spec.shape for spec in load(spec_for(file)).describe().inputs] == [(), None]
 
 
 def test_a_custom_operator_is_named(tmp_path):
@@ -65,13 +65,13 @@ def test_a_custom_operator_is_named(tmp_path):
         onnx.parser.parse_model(f"{header} g (float[N] x) => (float[N] y) {{ y = acme.Warp(x) }}"), file
     )
     with pytest.raises(LoadError, match=r"Warp.*custom operators are not supported"):
-        backend.load(spec_for(file))
+        load(spec_for(file))
 
 
 def test_an_output_that_is_no_tensor_is_named(tmp_path):
     file = onnx_models.save(tmp_path, "g (float[N] x) => (seq(float[N]) y) { y = SequenceConstruct(x) }")
     with pytest.raises(LoadError, match="Output 'y' has the type seq"):
-        backend.load(spec_for(file))
+        load(spec_for(file))
 
 
 def needing_width_5(folder, shape):
@@ -90,9 +90,25 @@ def test_where_no_guess_runs_the_model_is_served_unbatched_with_a_note(tmp_path)
     assert (report.batching.batches, report.description.notes, sample["x"].shape) == (True, (), (1, 5))
 
 
-def test_a_model_of_known_shapes_that_cannot_run_has_failed(tmp_path):
-    with pytest.raises(LoadError, match="The warm-up run failed"):
-        checked(needing_width_5(tmp_path, "N, 3"))
+def test_external_data_is_found_in_subgraphs_and_attributes_and_not_in_weights(tmp_path):
+    branch = "g () => (float[2] t) { t = Constant<value = float[2] {1, 2}>() }"
+    graph = f"g (bool on) => (float[2] y) {{ y = If<then_branch = {branch}, else_branch = {branch}>(on) }}"
+    model = onnx.load(file := onnx_models.save(tmp_path, graph))
+    inner = model.graph.node[0].attribute[0].g.node[0].attribute[0].t
+    inner.external_data.add(key="location", value="inner/data")
+    decoy = np.frombuffer(b"\x0a\x08location\x12\x05decoy" * 1000, np.uint8)
+    model.graph.initializer.append(numpy_helper.from_array(decoy, "w"))
+    file.write_bytes(model.SerializeToString())
+    assert external_data_names(file) == {"inner/data"}
+    os.truncate(file, 300)
+    assert external_data_names(file) == set()
+
+
+def test_metadata_is_part_of_the_description(tmp_path):
+    model = onnx.load(file := onnx_models.scale(tmp_path))
+    model.metadata_props.add(key="character", value="a\nb\n\u4e00")
+    onnx.save(model, file)
+    assert load(spec_for(file)).describe().details["metadata"] == {"character": "a\nb\n\u4e00"}
 
 
 @pytest.mark.parametrize(
@@ -121,8 +137,8 @@ def test_a_provider_that_does_not_start_is_never_silent(tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "visible_gpus", lambda: 1)
     file = onnx_models.scale(tmp_path)
     with pytest.raises(LoadError, match="could not start CUDAExecutionProvider"):
-        backend.load(spec_for(file, device="gpu"))
-    fallen_back = backend.load(spec_for(file)).describe()
+        load(spec_for(file, device="gpu"))
+    fallen_back = load(spec_for(file)).describe()
     assert fallen_back.device == "cpu"
     assert "because the GPU failed" in fallen_back.notes[0]
 

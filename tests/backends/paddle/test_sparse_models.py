@@ -20,6 +20,7 @@ from backends.paddle.exports import (
 )
 from oarlock.errors import InvalidInput, LoadError, TooLarge
 from oarlock.spec.description import SparseSource
+from oarlock.spec.merging import merge, split
 from oarlock.spec.tensors import Coo
 
 pytestmark = [pytest.mark.paddle, pytest.mark.filterwarnings("ignore")]
@@ -78,6 +79,22 @@ def test_indices_come_back_in_the_type_that_is_listed(tmp_path, load, rng, engin
         indices.name,
     )
     assert_same(backend.run({"values": coo}), plain_paddle(tmp_path)(**raw(coo, "int64")))
+
+
+@pytest.mark.parametrize(
+    ("engine", "index"), [("paddle", "int32"), ("oarlock", "int32"), ("oarlock", "int64")]
+)
+def test_transposed_indices_divide_among_requests(tmp_path, load, rng, engine, index):
+    folder = after_conv(
+        tmp_path, lambda x: (x.indices().transpose([1, 0]), x.values(), x.to_dense()), index=index
+    )
+    backend, requests = load(folder, engine), [random_coo(rng, (1, *SHAPE[1:]), count) for count in (5, 9)]
+    description = backend.describe()
+    assert description.unbatchable is None
+    shares = split(backend.run(merge([{"values": coo} for coo in requests])), description.outputs, [1, 1])
+    for share, coo in zip(shares, requests, strict=True):
+        assert_same(share, list(backend.run({"values": coo}).values()))
+        assert next(iter(share.values())).shape[1] == 3
 
 
 @both_engines

@@ -12,7 +12,8 @@ WHEN_FULL = "batching: {max_size: 4, max_wait_ms: 60000}\n"
 CENTRED = "g (float[N, 2] x) => (float[N, 2] y) { m = ReduceMean<axes = [0]>(x) y = Sub(x, m) }"
 DEPENDENT = {
     "centred": (CENTRED, "depends on a request's batch mates"),
-    "summed": ("g (float[N, 2] x) => (float[1, 1] y) { y = ReduceMean(x) }", "one row for each input row"),
+    "summed": ("g (float[N, 2] x) => (float[1, 1] y) { y = ReduceMean(x) }", "ReduceMean takes a statistic"),
+    "turned": ("g (float[N, 2] x) => (float[2, N] y) { y = Transpose(x) }", "one row for each input row"),
     "fixed": ("g (float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }", "fixed at 1"),
     "by-max": ("g (int64[N, 2] x) => (int64[N, 2] y) { m = ReduceMax(x) y = Add(x, m) }", "batch mates"),
     # Exact on paper, but a batch mate with a large value makes every other row 0 / 0.

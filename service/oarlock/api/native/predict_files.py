@@ -150,7 +150,7 @@ def _looks_like_json(data: bytes) -> bool:
 def _input_named(name: str, signature: Signature) -> str:
     # Browsers and HTTP libraries write a quote or a line end in a name as %22 or %0A.
     for spelling in (name, unquote(name)):
-        if spelling in signature.raw_inputs:
+        if spelling in signature.raw_inputs or spelling in signature.optional:
             return spelling
     if name in _STAND_INS and len(signature.inputs) == 1:
         return signature.only_input()

@@ -2,10 +2,14 @@
 
 import os
 import re
+from functools import partial
 from typing import Any
 
+from oarlock.backends.axes.follow import analyse
 from oarlock.backends.base import LoadSpec, choose_gpu
 from oarlock.backends.onnx.graph import OnnxFile, open_onnx
+from oarlock.backends.onnx.locales import missing_locale, standing_in_for
+from oarlock.backends.onnx.nodes import read_net
 from oarlock.backends.onnx.providers import CUDA, check_precision, providers_for, visible_gpus
 from oarlock.backends.onnx.signature import class_labels, read_signature, stack_maps
 from oarlock.errors import LoadError
@@ -31,6 +35,8 @@ class OnnxBackend:
         with open_onnx(spec.files.graph) as file:
             quantization = _quantization(file)
             signature = read_signature(self._session, file)
+            with_rows = [spec for spec in signature.optional_inputs if (spec.shape or ())[:1] == (-1,)]
+            facts = analyse(read_net(file, [*signature.inputs, *with_rows]))
             details = {"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization}
             found = {"classes": class_labels(file), "metadata": file.metadata}
         check_precision(spec, quantized=quantization is not None)
@@ -40,6 +46,7 @@ class OnnxBackend:
             optional_inputs=signature.optional_inputs,
             outputs=signature.outputs,
             notes=notes,
+            graph=facts,
             details=details | {key: value for key, value in found.items() if value},
         )
         self._outputs = [output.name for output in signature.outputs]
@@ -84,8 +91,7 @@ def _session(spec: LoadSpec, gpu: int | None) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     name = spec.files.graph.name
     try:
-        # By path, or external data is not found.
-        session = onnxruntime.InferenceSession(str(spec.files.graph), options, providers, enable_fallback=0)
+        session = _create(spec, options, providers)
     except Exception as error:
         reason = _NOISE.sub("", str(error)).strip().rstrip(".")
         if "not a registered function/op" in reason or "No Op registered" in reason:
@@ -97,6 +103,20 @@ def _session(spec: LoadSpec, gpu: int | None) -> Any:
             f"ONNX Runtime could not start {providers[0][0]}; check its CUDA and TensorRT libraries."
         )
     return session
+
+
+def _create(spec: LoadSpec, options: Any, providers: Any) -> Any:
+    # By path, or external data is not found.
+    create = partial(
+        onnxruntime.InferenceSession, str(spec.files.graph), options, providers, enable_fallback=0
+    )
+    try:
+        return create()
+    except Exception as error:
+        if not (locale := missing_locale(error)):
+            raise
+    with standing_in_for(locale, spec.cache_dir):
+        return create()
 
 
 def _quantization(file: OnnxFile) -> str | None:

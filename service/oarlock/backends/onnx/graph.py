@@ -37,16 +37,20 @@ class Constant:
         self.name = fields.text(_TENSOR_NAME)
         self.shape = tuple(fields.integers(_TENSOR_DIMS))
 
-    def elements(self) -> tuple[Any, ...] | None:
+    def elements(self, most: int = _MOST_ELEMENTS) -> tuple[Any, ...] | None:
         """Only of a small tensor, such as a list of axes."""
         fields, count = self._fields, prod(self.shape)
         dtype = _SMALL_TYPES.get(sum(fields.integers(_TENSOR_TYPE)))
-        if dtype is None or count > _MOST_ELEMENTS:
+        if dtype is None or count > most:
             return None
         raw = b"".join(fields.blobs(_TENSOR_RAW) + fields.blobs(_TENSOR_FLOATS))
         found = np.frombuffer(raw, dtype).tolist() + fields.integers(_TENSOR_INT32S)
         found += fields.integers(_TENSOR_INT64S)
         return tuple(found) if len(found) == count else None
+
+    def labels(self) -> list[int] | list[str]:
+        """Of a tensor of strings or integers, however long."""
+        return self._fields.texts(_TENSOR_TEXTS) or list(self.elements(most=prod(self.shape)) or ())
 
     def external_file(self) -> str | None:
         entries = self._fields.messages(_TENSOR_EXTERNAL)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,14 @@ def stack_maps(rows: Sequence[Mapping[Any, float]], labels: Labels) -> Array:
 
 def class_labels(file: OnnxFile) -> Labels | None:
     """Those of the last classifier or ZipMap: in a stack of classifiers, the earlier ones only feed it."""
-    return next(filter(None, map(_labels, reversed(file.graph.operators))), None)
+    operators = file.graph.operators
+    # For other models than its linear ones and trees, skl2onnx looks the winner's place up in a constant.
+    winners = {op.outputs[0] for op in operators if op.kind == "ArgMax"}
+    tables = {
+        op.inputs[0] for op in operators if op.kind == "ArrayFeatureExtractor" and op.inputs[1] in winners
+    }
+    listed = (each.labels() for each in file.graph.initializers() if each.name in tables)
+    return next(filter(None, chain(map(_labels, reversed(operators)), listed)), None)
 
 
 def _labels(operator: Operator) -> Labels | None:

@@ -4,14 +4,16 @@ from typing import Any
 
 import paddle
 
+from oarlock.backends.axes.follow import analyse
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.paddle.config import quantization
 from oarlock.backends.paddle.engine_choice import choose_engine
 from oarlock.backends.paddle.inputs import dense_spec
 from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.nodes import read_net
 from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
 from oarlock.errors import LoadError
-from oarlock.spec.description import Description, InputSpec
+from oarlock.spec.description import Description, GraphFacts, InputSpec
 from oarlock.spec.tensors import Coo, Outputs, Tensors
 
 # oneDNN builds kernels for each shape. With any batch size allowed, that took a sixth of PP-OCR's time.
@@ -27,6 +29,8 @@ class PaddleBackend:
         self._outputs = output_specs(self._graph, trails)
         self._per_sample = {value for value, trail in trails.items() if trail.is_row_per_sample}
         self._unbatchable = why_unbatchable(self._graph, sparse_inputs, trails)
+        # The samples of a sparse input have their own trails.
+        self._facts = GraphFacts() if self._graph.has_sparse_ops else analyse(read_net(self._graph))
         self._engine = choose_engine(model)
 
     def describe(self) -> Description:
@@ -53,6 +57,7 @@ class PaddleBackend:
             outputs=self._outputs,
             notes=tuple(dict.fromkeys(notes)),
             unbatchable=self._unbatchable,
+            graph=self._facts,
             max_batch_points=engine.max_batch_points,
             row_step=_ONEDNN_ROW_STEP if any(p.onednn for p in engine.predictors) else 1,
             details=self._details(),

@@ -5,7 +5,7 @@ Ops and attributes go by their `.json` names, and every value is assigned once.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,14 @@ class Value:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Block:
+    """One branch, or a loop's body."""
+
+    ops: tuple["Op", ...]
+    parameters: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Op:
     kind: str
     inputs: tuple[str, ...]
@@ -34,8 +42,14 @@ class Op:
     attrs: dict[str, Any]
     source: Any
     """The op as its file has it."""
-    body: tuple["Op", ...] = ()
-    """The ops inside a branch or a loop."""
+    blocks: tuple[Block, ...] = ()
+    slots: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """In a legacy program, the operands under the names that they have there."""
+
+    @property
+    def body(self) -> tuple["Op", ...]:
+        """The ops inside a branch or a loop."""
+        return tuple(op for block in self.blocks for op in block.ops)
 
     @property
     def uses_batch_statistics(self) -> bool:

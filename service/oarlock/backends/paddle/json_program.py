@@ -8,7 +8,7 @@ from typing import Any
 
 import paddle
 
-from oarlock.backends.paddle.graph import Graph, Op, Value, walk
+from oarlock.backends.paddle.graph import Block, Graph, Op, Value, walk
 from oarlock.backends.paddle.program import Cut, sparse_parts
 
 Json = dict[str, Any]
@@ -63,7 +63,11 @@ class JsonProgram:
         for result in results + arguments:
             self._types[str(result["%"])] = result["TT"]
             self._values[str(result["%"])] = _value(result["TT"])
-        body = tuple(self._read_op(inner) for block in blocks for inner in block["ops"])
+        inner = tuple(
+            Block(tuple(map(self._read_op, block["ops"])), tuple(str(arg["#"]) for arg in block["args"]))
+            for block in blocks
+        )
+        body = [op for block in inner for op in block.ops]
         local = {value for op in body for value in op.outputs} | {str(arg["%"]) for arg in arguments}
         captured = [value for op in body for value in op.inputs if value not in local]
         return Op(
@@ -72,7 +76,7 @@ class JsonProgram:
             outputs=tuple(str(result["%"]) for result in results),
             attrs={} if is_parameter else _attributes(raw),
             source=raw,
-            body=body,
+            blocks=inner,
         )
 
     def patched(self) -> bytes | None:

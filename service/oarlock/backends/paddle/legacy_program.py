@@ -8,7 +8,16 @@ from typing import Any
 import paddle
 from paddle.base.proto.framework_pb2 import AttrType, ProgramDesc, VarType
 
-from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, Graph, Op, Value, walk
+from oarlock.backends.paddle.graph import (
+    SPARSE_CONV,
+    SPARSE_POOL,
+    SPARSE_TENSOR,
+    Block,
+    Graph,
+    Op,
+    Value,
+    walk,
+)
 from oarlock.backends.paddle.program import Cut, sparse_parts
 
 _KINDS = {
@@ -86,7 +95,8 @@ class LegacyProgram:
     def _read_op(self, raw: Any) -> Op:
         inputs = [self._current(name) for name in _arguments(raw.inputs)]
         blocks = [self._desc.blocks[a.block_idx] for a in raw.attrs if a.type == AttrType.BLOCK]
-        body = tuple(self._read_op(inner) for block in blocks for inner in block.ops)
+        slots = {slot.parameter: tuple(map(self._current, slot.arguments)) for slot in raw.inputs}
+        inner = tuple(Block(tuple(map(self._read_op, block.ops))) for block in blocks)
         written = _arguments(raw.outputs)
         self._writes.update(name for name in written if not self._is_parameter(name))
         outputs = [self._current(name) for name in written if not self._is_parameter(name)]
@@ -99,7 +109,7 @@ class LegacyProgram:
             kind = "add_coo_dense_sp"
         if attrs.get("reduce_all") or raw.type == "mean":
             attrs["axis"] = []
-        return Op(kind, tuple(inputs), tuple(outputs), attrs, raw, body)
+        return Op(kind, tuple(inputs), tuple(outputs), attrs, raw, inner, slots)
 
     def _is_parameter(self, name: str) -> bool:
         return name in self._variables and self._variables[name].persistable

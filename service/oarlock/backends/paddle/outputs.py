@@ -13,13 +13,14 @@ def output_specs(graph: Graph, trails: dict[str, Trail]) -> tuple[OutputSpec, ..
     specs = []
     for name, value in graph.outputs.items():
         trail, declared = trails.get(value, Trail("lost")), graph.values[value]
+        split: Literal["indices", "coordinates", "rows"] = "coordinates" if trail.axis else "indices"
         if trail.is_row_per_sample:
             specs.append(OutputSpec(name, declared.dtype, (-1, *graph.shape(value)[1:])))
         elif value in graph.producers and graph.producers[value].kind == "indices_sp":
-            split: Literal["indices", "rows"] = "indices" if trail.kind == "indices" else "rows"
+            split = split if trail.kind == "indices" else "rows"
             specs.append(OutputSpec(name, indices_dtype(graph, value), declared.shape, split))
         elif trail.kind == "indices":
-            specs.append(OutputSpec(name, declared.dtype, declared.shape, split="indices"))
+            specs.append(OutputSpec(name, declared.dtype, declared.shape, split))
         elif pair := _indices_output(graph, trails, trail):
             specs.append(OutputSpec(name, declared.dtype, declared.shape, split="values", pair=pair))
         else:

@@ -19,7 +19,7 @@ class Trail:
 
     kind: Literal["sparse", "samples", "points", "indices", "lost"]
     axis: int = 0
-    """Where the samples or points lie."""
+    """Where the samples or points lie. For indices, the axis along which each site's coordinates lie."""
     block: int = 1
     """Consecutive positions on that axis for each sample."""
     sites: str | None = None
@@ -126,6 +126,7 @@ def _leave_sparse(step: _Step) -> Trail | None:
 def _rebuild_sparse(step: _Step) -> Trail | None:
     values, indices = (step.trails.get(value, Trail("lost")) for value in step.op.inputs)
     paired = (values.kind, values.axis, indices.kind, indices.sites) == ("points", 0, "indices", values.sites)
+    paired = paired and indices.axis == 0
     return replace(values, kind="sparse") if paired and step.op.attrs["shape"][0] == step.batch else None
 
 
@@ -179,7 +180,7 @@ def _matmul(step: _Step) -> Trail | None:
 
 
 def _transpose(step: _Step) -> Trail | None:
-    trail, order = step.dense(), step.op.attrs["perm"]
+    trail, order = step.only("samples", "points", "indices"), step.op.attrs["perm"]
     return trail and replace(trail, axis=[axis % len(order) for axis in order].index(trail.axis))
 
 

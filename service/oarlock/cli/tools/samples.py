@@ -78,7 +78,7 @@ def as_plain_arrays(tensors: Tensors, model: Loaded) -> dict[str, Array]:
     """Dense inputs scattered, and each sparse one as the graph's two raw tensors."""
     arrays = {}
     for name, tensor in tensors.items():
-        sparse = model.signature.inputs[name].sparse
+        sparse = model.signature.input(name).sparse
         if not isinstance(tensor, Coo):
             arrays[name] = tensor
         elif sparse is None:

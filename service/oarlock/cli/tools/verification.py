@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from oarlock.checks import golden
 from oarlock.checks.golden_files import Case
-from oarlock.checks.loading import Verdict
+from oarlock.checks.verdict import Verdict
 from oarlock.cli.tools.loading import Loaded, load_all
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import golden_cases

@@ -11,8 +11,9 @@ from time import monotonic
 
 from oarlock.checks import golden
 from oarlock.checks.golden_files import read_cases
-from oarlock.checks.loading import Report, Verdict
+from oarlock.checks.loading import Report
 from oarlock.checks.samples import guess_shapes, make_sample
+from oarlock.checks.verdict import Verdict
 from oarlock.errors import LoadError, NotFound, Overloaded, Unavailable
 from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine

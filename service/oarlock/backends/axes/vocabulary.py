@@ -1,0 +1,87 @@
+"""The ids and words that mean something to a model, traced back from its tables to its inputs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from oarlock.backends.axes.nodes import Node, walk
+from oarlock.backends.axes.steps import Value
+from oarlock.spec.description import EVERY_COLUMN, Words
+
+_MOST_WORDS = 32
+_REARRANGING = {"copy", "reshape", "flatten", "matrix", "transpose", "squeeze", "unsqueeze", "expand", "tile"}
+
+
+def vocabularies(
+    nodes: Sequence[Node], values: Mapping[str, Value], inputs: Collection[str]
+) -> dict[str, dict[int, Words]]:
+    """For each input, by column."""
+    producers = {name: node for node in walk(nodes) for name in node.outputs}
+    found: dict[str, dict[int, Sequence[Any]]] = defaultdict(dict)
+    for node in walk(nodes):
+        start, words = _looked_up(node, values)
+        is_text = bool(words) and isinstance(words[0], str)
+        for name, column in _sources(start, producers, values, is_text) if words else ():
+            known = found[name].get(column)
+            # An id must be in every table that it is looked up in.
+            if name in inputs and (known is None or (not is_text and len(words) < len(known))):
+                found[name][column] = words
+    return {name: {at: _spread(words) for at, words in columns.items()} for name, columns in found.items()}
+
+
+def _looked_up(node: Node, values: Mapping[str, Value]) -> tuple[str, Sequence[Any]]:
+    if words := node.args.get("words"):
+        return node.inputs[0], words
+    if node.kind in ("gather", "gather_elements") and isinstance(axis := node.args["axes"], int):
+        table, indices = (values.get(name, Value()) for name in node.inputs[:2])
+        if indices.data and table.shape and isinstance(size := table.shape[axis % len(table.shape)], int):
+            return node.inputs[1], range(size)
+    return "", ()
+
+
+def _spread(words: Sequence[Any]) -> Words:
+    """The first, the last, and some between."""
+    places = {at * (len(words) - 1) // (_MOST_WORDS - 1) for at in range(_MOST_WORDS)}
+    return tuple(words[at] for at in sorted(places))
+
+
+def _sources(
+    start: str, producers: Mapping[str, Node], values: Mapping[str, Value], is_text: bool
+) -> Iterator[tuple[str, int]]:
+    """The values whose elements reach `start` unchanged. Text may be changed, as by a tokenizer."""
+    pending, seen = [(start, EVERY_COLUMN)], set()
+    while pending:
+        name, column = place = pending.pop()
+        if place in seen:
+            continue
+        seen.add(place)
+        if (node := producers.get(name)) is None:
+            yield place
+        elif node.kind == "concat":
+            pending += _members(node, column, values)
+        elif node.kind in ("gather", "slice"):
+            pending.append((node.inputs[0], _column(node, values)))
+        elif node.inputs and (is_text or node.kind in _REARRANGING):
+            pending.append((node.inputs[0], column if node.kind == "copy" else EVERY_COLUMN))
+
+
+def _column(node: Node, values: Mapping[str, Value]) -> int:
+    """The one column of a matrix that a node takes."""
+    source, result = (values.get(name, Value()).shape or () for name in (node.inputs[0], node.outputs[0]))
+    if len(source) != 2 or result not in (source[:1], (source[0], 1)) or not isinstance(source[1], int):
+        return EVERY_COLUMN
+    starts = node.args.get("starts")
+    name = node.inputs[1] if node.kind == "gather" else getattr(starts, "names", [""])[0]
+    places = starts if isinstance(starts, list) else values.get(name, Value()).elements
+    return places[-1] % source[1] if places and isinstance(places[-1], int) else EVERY_COLUMN
+
+
+def _members(node: Node, column: int, values: Mapping[str, Value]) -> list[tuple[str, int]]:
+    for name in node.inputs if column != EVERY_COLUMN else ():
+        width = (values.get(name, Value()).shape or (None,))[-1]
+        if not isinstance(width, int):
+            break
+        if column < width:
+            return [(name, column)]
+        column -= width
+    return [(name, EVERY_COLUMN) for name in node.inputs]
