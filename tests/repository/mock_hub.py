@@ -16,6 +16,8 @@ class MockHub(ThreadingHTTPServer):
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.downloaded = root, []
+        self.refusals = {}
+        """By a part of the path, how many more requests get a 429."""
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def __enter__(self):
@@ -34,6 +36,10 @@ class _Handler(BaseHTTPRequestHandler):
         )
         if route is None:
             return self._reply(404)
+        for part, left in self.server.refusals.items():
+            if left and part in self.path:
+                self.server.refusals[part] -= 1
+                return self._reply(429, {"Retry-After": "0"})
         repository, revision, file = route[1], route[2], unquote(route[3])
         folder = self.server.root / repository / revision
         is_hidden = repository.startswith("private/") and self.headers["Authorization"] != f"Bearer {TOKEN}"

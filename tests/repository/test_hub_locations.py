@@ -110,6 +110,7 @@ def test_locations_online_and_then_from_the_cache(hub, env):
         "us/paddle": ["paddle", 1, "config.json", *cases, "model.json", "model.pdiparams"],
         "us/paddle/model.pdiparams": ["paddle", 1, "config.json", *cases, "model.json", "model.pdiparams"],
         "us/several/onnx/a.onnx": ["several", 1, "a.onnx"],
+        "models/us/several/onnx/b.onnx": ["several", 1, "b.onnx"],
         "us/several@v2": ["several", 1, "c.onnx"],
         "us/picked": ["picked", 2, "onnx/b.onnx"],
         "us/picked/onnx/a.onnx": ["picked", 1, "a.onnx"],
@@ -138,6 +139,12 @@ def test_locations_online_and_then_from_the_cache(hub, env):
             found = resolve(env | change, *models, "us/text")
             error = found.pop("us/text")
             assert found == models and "not in the Hugging Face cache" in error and why in error
+
+
+def test_a_first_start_outlasts_a_rate_limit(hub, env):
+    hub.refusals.update({"/api/models/us/several": 2, "c.onnx": 1})
+    assert resolve(env, "us/several@v2") == {"us/several@v2": ["several", 1, "c.onnx"]}
+    assert not any(hub.refusals.values())
 
 
 def test_minilm_is_served_from_the_real_hub():

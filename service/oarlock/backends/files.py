@@ -12,9 +12,6 @@ ONNX_FOLDER = "onnx"
 """Where a hub repository keeps model.onnx and its variants, below the exporter's other files."""
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip", ".7z")
 _POINTER, _POINTER_BYTES = b"version https://git-lfs.github.com/spec/", 1024
-# How protobuf writes the entry {"location": NAME} of a tensor whose data is in another file.
-_LOCATION = re.compile(rb"\x0a\x08location\x12(?:([\x01-\x7f])|([\x80-\xff])([\x01-\x07]))")
-_SCAN_BYTES, _LONGEST_ENTRY = 4 << 20, 2048
 
 
 def visible(folder: Path) -> list[Path]:
@@ -102,22 +99,6 @@ def weight_files(model: ModelFiles) -> list[Path]:
     if model.format == "paddle-legacy":
         return [path for path in visible(model.graph.parent) if path.is_file() and path != model.graph]
     return []
-
-
-def external_data_names(graph: Path) -> set[str]:
-    """The files that an ONNX graph names, relative to its folder, found without loading the weights."""
-    names = set()
-    with graph.open("rb") as file:
-        tail = b""
-        while block := file.read(_SCAN_BYTES):
-            window = tail + block
-            for entry in _LOCATION.finditer(window):
-                length = entry[1][0] if entry[1] else entry[2][0] - 128 + (entry[3][0] << 7)
-                name = window[entry.end() : entry.end() + length]
-                if len(name) == length and b"\0" not in name:
-                    names.add(os.fsdecode(name))
-            tail = window[-_LONGEST_ENTRY:]
-    return {name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts}
 
 
 def _archive_error(path: Path) -> LoadError | None:

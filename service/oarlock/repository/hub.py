@@ -2,8 +2,11 @@
 
 import logging
 import re
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 from urllib.parse import unquote
 
 from huggingface_hub import HfApi, constants, errors, hf_hub_download, snapshot_download
@@ -14,11 +17,16 @@ from oarlock.errors import SetupError, quote
 log = logging.getLogger(__name__)
 
 _ADDRESS = re.compile(
-    r"hf://(?P<repository>[\w.-]+/[\w.-]+)"
+    r"hf://(models/(?=[\w.-]+/))?(?P<repository>[\w.-]+/[\w.-]+)"
     r"(@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?(/(?P<place>.*))?",
     re.ASCII,
 )
 _LISTING_SECONDS = 20
+_PASSING_STATUSES = (429, 500, 502, 503, 504)
+_RETRY_SECONDS = (1, 2, 4, 8, 16)
+_LONGEST_PAUSE_SECONDS = 60
+
+Reply = TypeVar("Reply")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +60,12 @@ class Revision:
             logging.getLogger("huggingface_hub").handlers.clear()
             logging.getLogger("huggingface_hub").propagate = True
         try:
-            info = HfApi().model_info(address.repository, revision=address.revision, timeout=_LISTING_SECONDS)
+            info = _with_retries(
+                lambda: HfApi().model_info(
+                    address.repository, revision=address.revision, timeout=_LISTING_SECONDS
+                ),
+                is_needed=lambda: self._snapshot() is None,
+            )
             self._commit, names = info.sha, [sibling.rfilename for sibling in info.siblings or ()]
         except Exception as error:  # Its HTTP library, and so its errors, differ between releases.
             if refusal := self._refusal(error):
@@ -69,8 +82,10 @@ class Revision:
         address = self.address
         try:
             # By the revision's name, since only then does the cache record which commit that stands for.
-            local = hf_hub_download(
-                address.repository, str(file), revision=address.revision, local_files_only=self.is_offline
+            local = _with_retries(
+                lambda: hf_hub_download(
+                    address.repository, str(file), revision=address.revision, local_files_only=self.is_offline
+                )
             )
         except Exception as error:
             failure = f"{address}/{file} could not be downloaded: {_first_line(error)}."
@@ -97,15 +112,38 @@ class Revision:
             why = "HF_HUB_OFFLINE is set"
         else:
             why = f"{constants.ENDPOINT} cannot be reached ({_first_line(error)})"
-        try:
-            snapshot = snapshot_download(
-                address.repository, revision=address.revision, local_files_only=True, allow_patterns=[]
-            )
-        except OSError:
+        if (snapshot := self._snapshot()) is None:
             raise SetupError(f"{address} is not in the Hugging Face cache, and {why}.") from None
         level = logging.INFO if isinstance(error, errors.OfflineModeIsEnabled) else logging.WARNING
         log.log(level, "Using the cached copy of %s, because %s.", address, why)
-        return Path(snapshot)
+        return snapshot
+
+    def _snapshot(self) -> Path | None:
+        repository, revision = self.address.repository, self.address.revision
+        try:
+            return Path(
+                snapshot_download(repository, revision=revision, local_files_only=True, allow_patterns=[])
+            )
+        except OSError:
+            return None
+
+
+def _with_retries(call: Callable[[], Reply], is_needed: Callable[[], bool] = lambda: True) -> Reply:
+    """The hub limits requests by address, so replicas that start together get 429s."""
+    for pause in _RETRY_SECONDS:
+        try:
+            return call()
+        except Exception as error:
+            # A download wraps the refusal in an error of its own.
+            response = getattr(error.__cause__, "response", None)
+            response = getattr(error, "response", None) if response is None else response
+            if response is None or response.status_code not in _PASSING_STATUSES or not is_needed():
+                raise
+            asked = response.headers.get("Retry-After", "")
+            seconds = min(int(asked), _LONGEST_PAUSE_SECONDS) if asked.isdecimal() else pause
+            log.warning("The hub answered %d; trying again in %d s.", response.status_code, seconds)
+            time.sleep(seconds)
+    return call()
 
 
 def _first_line(error: Exception) -> str:

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oarlock.backends.base import ModelFiles
 from oarlock.backends.files import (
     choose_model,
-    external_data_names,
     inner_folder,
     lone_model,
     models_in,
@@ -17,12 +17,16 @@ from oarlock.backends.files import (
     visible,
     weight_files,
 )
+from oarlock.backends.onnx.graph import external_data_names
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError
 from oarlock.repository import companions, layout
 from oarlock.repository.source import Found, Member, Source, Stamp, stamp_of
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.yaml_files import read_yaml
+
+if TYPE_CHECKING:
+    from oarlock.repository.triton import TritonConfig
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +57,9 @@ class ModelReader:
             numbered = layout.version_folders(folder)
             if not numbered or layout.holds_a_version(folder):
                 numbered.append((1, folder))
-            manifest = _read_manifest(folder, folder) or Manifest()
+            own = _read_manifest(folder, folder)
+            triton = None if own else _read_triton_config(folder)
+            manifest = own or (triton.manifest if triton else Manifest())
             if manifest.file is None:  # `file:` may lead into such a folder.
                 self._warn_of_misnamed_versions(numbered)
         except (LoadError, OSError) as error:
@@ -68,11 +74,13 @@ class ModelReader:
                     raise LoadError(
                         f"Version {number} is in two places; files directly in {name}/ are version 1."
                     )
-                source = self._version(source)
+                source = self._version(triton.applied_to(source) if triton else source)
                 renamed = any(_was_renamed(place, source) for place in (folder, version_folder))
                 sources[number] = replace(source, renamed_into_place=renamed)
             except (LoadError, OSError) as error:
                 sources[number] = replace(source, error=_reason(error))
+        if triton:
+            return triton.found(sources)
         for number in manifest.versions if isinstance(manifest.versions, tuple) else ():
             missing = f"model.yaml: versions: there is no folder {number}/."
             sources.setdefault(number, Source(name, number, folder, error=missing))
@@ -156,6 +164,14 @@ def _members(folder: Path, paths: Iterable[Path]) -> tuple[Member, ...]:
 def _read_manifest(folder: Path, model_folder: Path) -> Manifest | None:
     path = layout.yaml_in(folder, "model")
     return read_yaml(path, Manifest, str(path.relative_to(model_folder))) if path else None
+
+
+def _read_triton_config(folder: Path) -> "TritonConfig | None":
+    if not (folder / "config.pbtxt").is_file():
+        return None
+    from oarlock.repository.triton import TritonConfig  # Most servers have no other use for protobuf.
+
+    return TritonConfig(folder / "config.pbtxt")
 
 
 def _reason(error: LoadError | OSError) -> str:

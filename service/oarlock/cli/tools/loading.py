@@ -48,7 +48,7 @@ class _Scanned(Scanner):
         super().__init__(Path(selection.settings.path))
         self._found = selection.steps | selection.models
 
-    def scan(self) -> dict[str, Found]:
+    def scan(self, fresh: bool = False) -> dict[str, Found]:
         return self._found
 
 

@@ -14,7 +14,7 @@ from oarlock.cli.tools.samples import Sample, as_plain_arrays, golden_samples, s
 from oarlock.cli.tools.selection import Selection, golden_files, without_golden
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import LoadError, SetupError
-from oarlock.repository.locations import HUB_SCHEME
+from oarlock.repository.locations import REMOTE_SCHEMES
 from oarlock.spec.tensors import Array
 
 
@@ -23,7 +23,7 @@ async def record_cases(
 ) -> list[Path]:
     """One case for each file, or with no files, the model's cases afresh. None is written unless all run."""
     source, location = selection.only(), selection.settings.path
-    if location.startswith(HUB_SCHEME) or Path(location).expanduser().is_file():
+    if location.startswith(REMOTE_SCHEMES) or Path(location).expanduser().is_file():
         raise SetupError("Golden cases are read only from a model's folder, so --record needs one as PATH.")
     existing = [member.path for member in golden_files(source)]
     folder = existing[0].parent if existing else source.folder / "golden"

@@ -11,7 +11,7 @@ from oarlock.cli.tools.inspection import Facts
 from oarlock.cli.tools.selection import Selection
 from oarlock.errors import SetupError
 from oarlock.repository.layout import yaml_in
-from oarlock.repository.locations import HUB_SCHEME
+from oarlock.repository.locations import REMOTE_SCHEMES
 from oarlock.repository.source import Source
 from oarlock.spec.description import InputSpec, Shape
 from oarlock.spec.manifest import Batching
@@ -20,7 +20,7 @@ from oarlock.spec.manifest import Batching
 def place_for_manifest(selection: Selection) -> Path:
     """Raises `SetupError` where none should be written."""
     source, location = selection.only(), selection.settings.path
-    if location.startswith(HUB_SCHEME) or source.pipeline:
+    if location.startswith(REMOTE_SCHEMES) or source.pipeline:
         raise SetupError("--write-yaml is for a Paddle or ONNX model in a folder of your own.")
     given = Path(location).expanduser()
     folder = source.folder.parent if _is_in_a_version_folder(source, given) else source.folder
