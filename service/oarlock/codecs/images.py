@@ -38,6 +38,14 @@ def read_size(data: bytes) -> tuple[int, int]:
         return upright_size(image, data)
 
 
+def from_rgb(rgb: Array, plan: ImagePlan) -> Array:
+    """The tensor of one picture that is decoded already."""
+    size = plan.size_for(*rgb.shape[:2])
+    tensor = np.empty(plan.shape_for(1, *size), plan.dtype)
+    _normalise(_pixels(Image.fromarray(rgb), b"", plan.channels, size), plan, as_nchw(tensor, plan.axes)[0])
+    return tensor
+
+
 def open_images(files: Sequence[bytes], plan: ImagePlan, limit: Limit) -> Packed:
     """The files are the rows of one batch."""
     if len(files) > 1 and "N" not in plan.axes:

@@ -1,0 +1,102 @@
+"""Make a picture task from the exporter's files and model.yaml, which wins."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from oarlock.errors import InvalidInput, LoadError
+from oarlock.spec.description import InputSpec
+from oarlock.tasks.base import Export, Unhonoured
+from oarlock.tasks.labels import given_labels
+from oarlock.tasks.pictures.classify import classify
+from oarlock.tasks.pictures.detect import detect
+from oarlock.tasks.pictures.embed import embed
+from oarlock.tasks.pictures.feeding import (
+    Feeding,
+    feeding_by_exporter,
+    feeding_by_plan,
+    picture_input,
+    unfilled_inputs,
+)
+from oarlock.tasks.pictures.segment import segment
+from oarlock.tasks.pictures.settings import Answering, Exported
+from oarlock.tasks.pictures.task import PictureTask, Unfit
+from oarlock.tasks.readers.files import read_settings
+from oarlock.tasks.readers.hugging_face_pictures import read_hugging_face
+from oarlock.tasks.readers.paddle_clas import read_classifier
+from oarlock.tasks.readers.paddle_detection import read_detector
+from oarlock.tasks.readers.paddle_seg import read_segmenter
+
+_TASKS: dict[str | None, Callable[[Export, Feeding, Answering], PictureTask]] = {
+    "classify": classify,
+    "detect": detect,
+    "segment": segment,
+    "embed": embed,
+}
+# Any of Paddle's toolkits may use any of these names, so the keys tell which it was.
+_PADDLE_FILES = ("inference.yml", "infer_cfg.yml", "deploy.yaml")
+_PADDLE_READERS = {"PreProcess": read_classifier, "Preprocess": read_detector, "Deploy": read_segmenter}
+
+
+def find_task(export: Export) -> PictureTask | None:
+    picture, manifest = picture_input(export), export.manifest
+    if picture is None or manifest.task not in ("auto", *_TASKS):
+        return None
+    is_asked_for = manifest.task != "auto" or manifest.labels is not None
+    try:
+        exported = _read_exporter(export)
+    except Unhonoured:
+        if not (picture.image and manifest.task != "auto"):
+            raise
+        exported = None  # model.yaml says all that is needed.
+    # Rows and text can have an input of unknown rank too.
+    if exported is None and not (is_asked_for and (picture.shape or picture.image)):
+        return None
+
+    def refusal(what: str, is_the_users: bool) -> Exception:
+        if is_the_users or exported is None:
+            key = "labels" if manifest.task == "auto" else "task"
+            return LoadError(f"model.yaml: {key}: {what}")
+        return Unhonoured(f"{exported.file}: {what}")
+
+    if unfilled := unfilled_inputs(export, picture):
+        raise refusal(f"a picture cannot fill the inputs {unfilled}.", is_asked_for)
+    feeding, answering = _feeding(export, picture, exported), _answering(export, exported)
+    if answering.route is None:
+        return PictureTask(feeding)
+    try:
+        return _TASKS[answering.route](export, feeding, answering)
+    except Unfit as unfit:
+        raise refusal(f"to {answering.route}, Oarlock needs {unfit}.", is_asked_for) from None
+
+
+def _read_exporter(export: Export) -> Exported | None:
+    for name in _PADDLE_FILES:
+        settings = read_settings(export, name) or {}
+        for key, read in _PADDLE_READERS.items():
+            if key in settings:
+                return read(name, settings)
+    return read_hugging_face(export)
+
+
+def _feeding(export: Export, picture: InputSpec, exported: Exported | None) -> Feeding:
+    if exported and not picture.image:
+        return feeding_by_exporter(export, picture, exported)
+    try:
+        return feeding_by_plan(export, picture)
+    except InvalidInput as error:
+        raise LoadError(f"model.yaml: input {picture.name!r}: {error}") from None
+
+
+def _answering(export: Export, exported: Exported | None) -> Answering:
+    wish, labels = export.manifest.task, given_labels(export)
+    try:
+        answering = exported.answering() if exported else Answering()
+    except Unhonoured:
+        if wish == "auto":
+            raise
+        answering = Answering()
+    if wish not in ("auto", "none", answering.route):
+        answering = Answering(wish, has_class_token=answering.has_class_token)
+    if labels is None:
+        return answering
+    return replace(answering, route=answering.route or "classify", labels=labels)

@@ -1,0 +1,37 @@
+"""What a reader makes of an exporter's files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from oarlock.spec.description import Route
+from oarlock.tasks.pictures.steps import Size, Step
+
+Activation = Literal["softmax", "sigmoid", "none"]
+
+
+@dataclass(frozen=True, slots=True)
+class Answering:
+    """How the outputs become a result. What is left out is judged from the model."""
+
+    route: Route | None = None
+    labels: Sequence[str] | None = None
+    activation: Activation | None = None
+    threshold: float = 0.5
+    """Of a detector."""
+    smooths: bool = False
+    """A segmenter's scores are enlarged before the best is taken, and not the mask afterwards."""
+    has_class_token: bool = False
+    """Of an embedder: the first of its tokens stands for the picture."""
+    unit_length: bool = False
+    """Of an embedding."""
+
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    """Each half is read when it is called for, so that model.yaml can replace one that cannot be honoured."""
+
+    file: str
+    steps: Callable[[Size], list[Step]]
+    """Given the width and height of the model's input, in which -1 is free."""
+    answering: Callable[[], Answering]

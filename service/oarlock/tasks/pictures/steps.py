@@ -1,0 +1,224 @@
+"""What exporters do to a picture before their model sees it. Pixels are `[height, width, 3]` throughout.
+
+Toolkits differ in how they round a side and in the library that resizes, and both show in the answers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from math import ceil
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field, FiniteFloat
+from pydantic.dataclasses import dataclass
+
+from oarlock.errors import InvalidInput
+from oarlock.spec.limits import Limit
+from oarlock.spec.tensors import Array
+
+Size = tuple[int, int]
+"""Width and height."""
+Side = Annotated[int, Field(ge=1, le=1 << 16)]
+PerChannel = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+Filter = tuple[Literal["OpenCV", "Pillow"], str]
+"""A library, and a filter by that library's name for it."""
+
+
+class Step(ABC):
+    def size_after(self, width: int, height: int) -> Size:
+        return width, height
+
+    @abstractmethod
+    def apply(self, pixels: Array) -> Array: ...
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Resize(Step):
+    filter: Filter
+
+    def apply(self, pixels: Array) -> Array:
+        return resize(pixels, self.size_after(*size_of(pixels)), self.filter)
+
+    def _said(self, what: str) -> str:
+        return f"resize {what} ({' '.join(self.filter)})"
+
+
+@dataclass(frozen=True)
+class Stretch(Resize):
+    width: Side
+    height: Side
+
+    def size_after(self, width: int, height: int) -> Size:
+        return self.width, self.height
+
+    def __str__(self) -> str:
+        return self._said(f"to {self.width} x {self.height}")
+
+
+@dataclass(frozen=True)
+class ShortSide(Resize):
+    """Paddle's way, which rounds the sides. The long one keeps within `longest`."""
+
+    shortest: Side
+    longest: Side | None = None
+    multiple_of: Side = 1
+
+    def size_after(self, width: int, height: int) -> Size:
+        zoom = self.shortest / min(width, height)
+        if self.longest:
+            zoom = min(zoom, self.longest / max(width, height))
+        return _up_to(round(width * zoom), self.multiple_of), _up_to(round(height * zoom), self.multiple_of)
+
+    def __str__(self) -> str:
+        cap = f", the long one to at most {self.longest}" if self.longest else ""
+        multiple = f", each up to a multiple of {self.multiple_of}" if self.multiple_of > 1 else ""
+        return self._said(f"the short side to {self.shortest}{cap}{multiple}")
+
+
+@dataclass(frozen=True)
+class ShortSideTruncated(ShortSide):
+    """Hugging Face's way, which drops the long side's fraction."""
+
+    def size_after(self, width: int, height: int) -> Size:
+        short, long = sorted((width, height))
+        wanted: float = self.shortest
+        if self.longest and long / short * wanted > self.longest:
+            wanted = self.longest * short / long
+        if round(wanted) != short:
+            short, long = max(round(wanted), 1), int(wanted * long / short)
+        return (short, long) if width < height else (long, short)
+
+
+@dataclass(frozen=True)
+class Crop(Step):
+    width: Side
+    height: Side
+    pads: bool = False
+    """A picture that is too small gets a black border, and is not refused."""
+
+    def size_after(self, width: int, height: int) -> Size:
+        return self.width, self.height
+
+    def apply(self, pixels: Array) -> Array:
+        width, height = size_of(pixels)
+        if width < self.width or height < self.height:
+            if not self.pads:
+                raise InvalidInput(
+                    f"the image has {width} x {height} pixels where the export crops "
+                    f"{self.width} x {self.height}; send a larger one."
+                )
+            lacking = (max(self.height - height, 0), max(self.width - width, 0), 0)
+            return self.apply(np.pad(pixels, [(gap - gap // 2, gap // 2) for gap in lacking]))
+        left, top = (width - self.width) // 2, (height - self.height) // 2
+        return pixels[top : top + self.height, left : left + self.width]
+
+    def __str__(self) -> str:
+        return f"crop the middle {self.width} x {self.height}"
+
+
+@dataclass(frozen=True)
+class Normalise(Step):
+    scale: FiniteFloat
+    mean: PerChannel
+    std: PerChannel
+
+    def __post_init__(self) -> None:
+        if 0 in self.std:
+            raise ValueError("std cannot be 0")
+
+    def apply(self, pixels: Array) -> Array:
+        # Channel by channel, since NumPy is slow over a last axis of 3, and most models want planes anyway.
+        planes = np.empty((3, *pixels.shape[:2]), np.float32)
+        for channel, (mean, std) in enumerate(zip(self.mean, self.std, strict=True)):
+            np.multiply(pixels[:, :, channel], np.float32(self.scale / std), out=planes[channel])
+            planes[channel] -= np.float32(mean / std)
+        return planes.transpose(1, 2, 0)
+
+    def __str__(self) -> str:
+        return f"normalise: (pixel * {self.scale:.6g} - {list(self.mean)}) / {list(self.std)}"
+
+
+@dataclass(frozen=True)
+class Pad(Step):
+    """At the right and below, to a whole number of `width` and of `height`."""
+
+    width: Side
+    height: Side
+    fill: PerChannel = (0, 0, 0)
+
+    def size_after(self, width: int, height: int) -> Size:
+        return _up_to(width, self.width), _up_to(height, self.height)
+
+    def apply(self, pixels: Array) -> Array:
+        width, height = size_of(pixels)
+        canvas = np.empty((3, *self.size_after(width, height)[::-1]), np.float32).transpose(1, 2, 0)
+        canvas[height:] = canvas[:, width:] = self.fill
+        canvas[:height, :width] = pixels
+        return canvas
+
+    def __str__(self) -> str:
+        return f"pad right and below with {list(self.fill)} to a multiple of {self.width} x {self.height}"
+
+
+@dataclass(frozen=True)
+class ToBgr(Step):
+    def apply(self, pixels: Array) -> Array:
+        return pixels[:, :, ::-1]
+
+    def __str__(self) -> str:
+        return "reorder to BGR"
+
+
+class Prepared(NamedTuple):
+    pixels: Array
+    resized: Size
+    """What the whole picture measured after the last resize, before any padding."""
+
+
+def apply(steps: Sequence[Step], pixels: Array, limit: Limit) -> Prepared:
+    resized = size_of(pixels)
+    for step in steps:
+        width, height = step.size_after(*size_of(pixels))
+        # A sliver grows enormous when its short side is brought up to size.
+        depth = 4 if isinstance(step, Normalise | Pad) else pixels.itemsize
+        limit.check(width * height * 3 * depth, f"the image, prepared at {width} x {height} pixels,")
+        pixels = step.apply(pixels)
+        if isinstance(step, Resize):
+            resized = width, height
+    return Prepared(pixels, resized)
+
+
+def resize(pixels: Array, size: Size, how: Filter) -> Array:
+    library, name = how
+    if size == size_of(pixels):
+        return pixels
+    if library == "Pillow":
+        from PIL import Image
+
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[name.upper()]))
+    import cv2
+
+    return np.asarray(cv2.resize(pixels, size, interpolation=getattr(cv2, f"INTER_{name.upper()}")))
+
+
+def size_after(steps: Sequence[Step], size: Size) -> Size:
+    for step in steps:
+        size = step.size_after(*size)
+    return size
+
+
+def per_channel(term: Any) -> Any:
+    """Exporters give one number for all channels, or a list."""
+    values = term if isinstance(term, list | tuple) else [term]
+    return tuple(values) * (3 if len(values) == 1 else 1)
+
+
+def size_of(pixels: Array) -> Size:
+    return pixels.shape[1], pixels.shape[0]
+
+
+def _up_to(side: int, multiple: int) -> int:
+    return max(ceil(side / multiple), 1) * multiple

@@ -1,0 +1,70 @@
+"""PaddleDetection's infer_cfg.yml."""
+
+from typing import Any
+
+from oarlock.errors import quote
+from oarlock.tasks.base import Unhonoured
+from oarlock.tasks.pictures.settings import Answering, Exported
+from oarlock.tasks.pictures.steps import Pad, ShortSide, Size, Step, Stretch, per_channel
+from oarlock.tasks.readers.files import reading
+from oarlock.tasks.readers.paddle_ops import (
+    Ops,
+    UnknownValue,
+    build_steps,
+    filter_named,
+    is_from_paddlex,
+    label_list,
+    normalise,
+    pair,
+    typed,
+)
+
+# They give keypoints, tracks, masks or rotated boxes, or need work on the boxes that is done outside the model.
+_OTHER_ARCHS = (
+    *("HRNet", "HigherHRNet", "TopDownHRNet", "PETR", "METRO_Body", "STGCN"),
+    *("JDE", "FairMOT", "DeepSORT", "ByteTrack", "CenterTrack", "SOLOv2", "S2ANet"),
+)
+_OTHER_KEYS = ("mask", "tracker", "layout_nms", "layout_unclip_ratio", "layout_merge_bboxes_mode")
+
+
+def read_detector(file: str, settings: dict[str, Any]) -> Exported:
+    def steps(fixed: Size) -> list[Step]:
+        with reading(file):
+            keeps_ratio = not is_from_paddlex(settings) and -1 in fixed
+            return build_steps(file, typed(settings["Preprocess"]), _ops(keeps_ratio))
+
+    def answering() -> Answering:
+        with reading(file):
+            if settings.get("arch") in _OTHER_ARCHS:
+                raise Unhonoured(f"{file} has the arch {quote(settings['arch'])}, which gives no plain boxes.")
+            for key in filter(settings.get, _OTHER_KEYS):
+                raise Unhonoured(f"{file} sets {key!r}, which Oarlock cannot follow.")
+            threshold = float(settings.get("draw_threshold", 0.5))
+            return Answering("detect", label_list(settings.get("label_list")), threshold=threshold)
+
+    return Exported(file, steps, answering)
+
+
+def _ops(keeps_ratio: bool) -> Ops:
+    def resize(target_size: Any, keep_ratio: bool = keeps_ratio, interp: int | str = 2) -> list[Step]:
+        how, (height, width) = filter_named("interp", interp), pair(target_size)
+        return [ShortSide(how, *sorted((width, height))) if keep_ratio else Stretch(how, width, height)]
+
+    return {
+        "Resize": resize,
+        "NormalizeImage": _normalise,
+        "Permute": lambda: [],  # The input's shape gives the layout.
+        "PadStride": lambda stride=32: [Pad(stride, stride)] if stride > 0 else [],
+        "Pad": lambda size, fill_value=114.0: [Pad(*pair(size)[::-1], per_channel(fill_value))],
+    }
+
+
+def _normalise(
+    mean: Any = (0.485, 0.456, 0.406),
+    std: Any = (0.229, 0.224, 0.225),
+    is_scale: bool = True,
+    norm_type: str | None = "mean_std",
+) -> list[Step]:
+    if norm_type not in ("mean_std", "none", None):
+        raise UnknownValue("norm_type", norm_type)
+    return normalise(1 / 255 if is_scale else 1, *((0, 1) if norm_type == "none" else (mean, std)))
