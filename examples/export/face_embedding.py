@@ -12,6 +12,7 @@ from paddle.static import InputSpec
 
 SAMPLE = (3, 112, 112)
 MANIFEST = """\
+task: embed
 inputs:
   image:
     image: {mean: 0.5, std: 0.5}  # Pixels become -1 to 1.

@@ -19,6 +19,8 @@ from mnist_digits import digits
 
 FLOAT_EPOCHS, QUANTISED_EPOCHS, BATCH = 12, 4, 50
 MANIFEST = """\
+task: classify
+labels: [zero, one, two, three, four, five, six, seven, eight, nine]
 outputs:
   softmax_0.tmp_0: {rename: probabilities}
 """

@@ -1,3 +1,4 @@
+task: embed
 inputs:
   image:
     image: {mean: 0.5, std: 0.5}  # Pixels become -1 to 1.
