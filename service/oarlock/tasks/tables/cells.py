@@ -1,0 +1,154 @@
+"""Cells as arrays. A number may be written as a spreadsheet shows it, but is never guessed."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from itertools import islice
+from math import isinf
+from typing import Any
+
+import numpy as np
+
+from oarlock.errors import InvalidInput, quote
+from oarlock.spec.casting import cast
+from oarlock.spec.tensors import DTYPES, Array
+from oarlock.tasks.tables.columns import Columns, Rows
+
+_TRUTHS = {"true": "1", "false": "0"}
+_BLANK_GROUPS = re.compile(r"[-+]?\d{1,3}(?:[ \u00a0\u202f'\u2019]\d{3})+(?:[.,]\d*)?")
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_WITH_MARK = {
+    ".": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
+    ",": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
+}
+_OTHER_MARK = {".": ",", ",": "."}
+_LONGEST_NUMBER = 400
+
+
+def _tidy(cell: str) -> str:
+    text = cell.strip().replace("\u2212", "-")
+    return re.sub(r"[^-+\d.,]", "", text) if _BLANK_GROUPS.fullmatch(text) else text
+
+
+def _readings(text: str) -> dict[str, str]:
+    """The number in Python's notation, for each decimal mark with which it is one."""
+    if len(text) > _LONGEST_NUMBER or not any(map(str.isdigit, text)):
+        return {}
+    return {
+        mark: text.replace(_OTHER_MARK[mark], "").replace(mark, ".")
+        for mark, form in _WITH_MARK.items()
+        if form.fullmatch(text)
+    }
+
+
+def is_number(cell: str) -> bool:
+    return bool(_readings(_tidy(cell))) or cell.strip().lower() in ("nan", *_TRUTHS)
+
+
+class CellReader:
+    """For one table, whose decimal mark it learns: "1,234" is read once a cell like "0,5" has shown it."""
+
+    def __init__(self, columns: Columns, usual_mark: str | None) -> None:
+        """`usual_mark` holds until a cell shows another."""
+        self._columns, self._usual_mark = columns, usual_mark
+        self._shown_marks: set[str] = set()
+
+    def read(self, rows: Rows) -> list[Array]:
+        """An array for each column."""
+        dtypes = map(self._columns.dtype, range(len(rows.cells)))
+        texts = ["" if d == "string" else _joined(cells) for d, cells in zip(dtypes, rows.cells, strict=True)]
+        for cells, text in zip(rows.cells, texts, strict=True):
+            self._learn_marks(cells, text)
+        return [self._column(at, rows.cells[at], text, rows.numbers) for at, text in enumerate(texts)]
+
+    def _learn_marks(self, cells: Sequence[Any], joined: str) -> None:
+        """From cells that can be read only one way. In a column with one kind of mark, the first will do."""
+        if kinds := ("." in joined) + ("," in joined):
+            readings = (_readings(_tidy(cell)) for cell in cells if isinstance(cell, str))
+            marks = (mark for reading in readings if len(reading) == 1 for mark in reading)
+            self._shown_marks.update(marks if kinds == 2 else islice(marks, 1))
+
+    @property
+    def _mark(self) -> str | None:
+        if not self._shown_marks:
+            return self._usual_mark
+        return next(iter(self._shown_marks)) if len(self._shown_marks) == 1 else None
+
+    def _column(self, position: int, cells: Sequence[Any], joined: str, numbers: Sequence[int]) -> Array:
+        dtype = DTYPES[self._columns.dtype(position)]
+        if all(mark == self._mark or mark not in joined for mark in ".,_"):  # Python alone reads 1_000.
+            with suppress(AttributeError, ValueError, TypeError, OverflowError, InvalidInput):
+                return _all_at_once([c.replace(",", ".") for c in cells] if "," in joined else cells, dtype)
+        values = []
+        for number, cell in zip(numbers, cells, strict=True):
+            try:
+                values.append(_text(cell) if dtype.hasobject else self._number(cell, dtype))
+            except InvalidInput as error:
+                raise InvalidInput(f"Row {number}, {self._columns.title(position)}: {error}") from None
+        return np.array(values, dtype)
+
+    def _number(self, cell: Any, dtype: np.dtype[Any]) -> float:
+        if cell is None or (isinstance(cell, str) and cell.strip().lower() in ("", "nan")) or cell != cell:
+            if dtype.kind != "f":
+                raise InvalidInput(f"the value is missing, and {dtype.name} has no NaN to stand for it.")
+            return np.nan
+        try:
+            exact = Decimal(cell if isinstance(cell, int | float) else self._notation(cell))
+        except (AttributeError, InvalidOperation):
+            raise InvalidInput(f"{quote(cell)} is not a number; leave a missing value empty.") from None
+        if dtype.kind == "f":
+            if isinf(value := float(exact)) or abs(value) > float(np.finfo(dtype).max):
+                raise InvalidInput(f"{quote(cell)} does not fit {dtype.name}.")
+            return value
+        lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not lowest <= exact <= highest or exact != exact.to_integral_value():
+            expected = "true or false" if dtype.kind == "b" else f"a whole number that fits {dtype.name}"
+            raise InvalidInput(f"{quote(cell)} is not {expected}.")
+        return int(exact)
+
+    def _notation(self, cell: str) -> str:
+        text = _tidy(cell)
+        readings = _readings(text)
+        if either := _EITHER_WAY.fullmatch(text):
+            if self._mark and (self._shown_marks or either[1] == self._mark):
+                return readings[self._mark]
+            whole, fraction = readings[_OTHER_MARK[either[1]]], readings[either[1]]
+            raise InvalidInput(
+                f"{quote(cell)} could be {whole} or {fraction}, and the other cells do not settle it; "
+                "save the table with commas between columns, decimal points and no thousands separators."
+            )
+        return next(iter(readings.values()), _TRUTHS.get(text.lower(), ""))
+
+
+def _joined(cells: Sequence[Any]) -> str:
+    try:
+        return "\n".join(cells)
+    except TypeError:
+        return "\n".join([cell for cell in cells if isinstance(cell, str)])
+
+
+def _all_at_once(cells: Sequence[Any], dtype: np.dtype[Any]) -> Array:
+    """The quick way, for a column of plain values. It raises for any other, without saying where."""
+    if dtype.hasobject:
+        "".join(cells).encode()
+        return np.array(cells, object)
+    if dtype.kind == "f":
+        values = np.array([np.nan if cell == "" or cell is None else float(cell) for cell in cells])
+        if np.isinf(values).any():
+            raise OverflowError
+        return cast(values, dtype)
+    if float in set(map(type, cells)):
+        raise TypeError
+    return cast(np.array(list(map(int, cells)), np.int64), dtype)
+
+
+def _text(cell: Any) -> str:
+    if not isinstance(cell, str):
+        found = "null" if cell is None else quote(cell)
+        raise InvalidInput(f'expected text, not {found}; write it in quotes, or "" for none.')
+    try:
+        cell.encode()
+    except UnicodeEncodeError:
+        raise InvalidInput("the text holds half of a surrogate pair.") from None
+    return cell

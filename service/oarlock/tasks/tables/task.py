@@ -1,0 +1,150 @@
+"""A table's rows to a model's inputs, and a classifier's probabilities to labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+
+from oarlock.errors import InvalidInput, quote
+from oarlock.spec.description import InputSpec
+from oarlock.spec.tensors import Array, Outputs, Tensors, stored_bytes
+from oarlock.tasks.base import Task
+from oarlock.tasks.items import Options, Result, Table
+from oarlock.tasks.labels import label_of, softmax
+from oarlock.tasks.tables.cells import CellReader
+from oarlock.tasks.tables.columns import Columns, Rows, listed
+from oarlock.tasks.tables.csv_rows import csv_rows, find_layout
+from oarlock.tasks.tables.json_rows import json_rows
+
+_ROUNDING = 1e-3
+_BYTES_PER_LABEL = 64  # In the reply.
+
+
+class TableTask(Task[Table]):
+    takes = "rows"
+
+    def __init__(self, inputs: tuple[InputSpec, ...], columns: Columns) -> None:
+        """`inputs` is one matrix, or an input for each column."""
+        self._inputs, self._columns = inputs, columns
+
+    def steps(self) -> list[str]:
+        names = self._columns.names
+        return [f"find the columns {listed(names)} by name" if names else "take each row's values in order"]
+
+    def prepare(self, item: Table, options: Options) -> tuple[Tensors, Array]:
+        """The context is the rows' numbers, for messages."""
+        parts, reader = self._open(item)
+        blocks: list[list[Array]] = []
+        numbers: list[Array] = []
+        size = 0
+        for rows in parts:
+            arrays = reader.read(rows)
+            blocks.append([np.stack(arrays, axis=1)] if len(self._inputs) == 1 else arrays)
+            numbers.append(np.array(rows.numbers, np.int32))
+            size += sum(map(stored_bytes, arrays))
+            if size > options.limit.size:
+                raise options.limit.passed_by("The table, as tensors,")
+        if not blocks:
+            raise InvalidInput("The CSV file has a header, but no rows.")
+        tensors = {}
+        for spec, pieces in zip(self._inputs, zip(*blocks, strict=True), strict=True):
+            whole = np.concatenate(pieces)
+            tensors[spec.name] = (
+                whole.reshape(-1) if len(spec.shape or ()) == 1 else whole.reshape(len(whole), -1)
+            )
+        return tensors, np.concatenate(numbers)
+
+    def _open(self, item: Table) -> tuple[Iterator[Rows], CellReader]:
+        if item.format == "json":
+            return json_rows(item.data, self._columns), CellReader(self._columns, usual_mark=".")
+        layout = find_layout(item.data, self._columns)
+        # Spreadsheets use semicolons where the comma is the decimal mark, but other programs do so anywhere.
+        reader = CellReader(self._columns, usual_mark=None if layout.delimiter == ";" else ".")
+        return csv_rows(item.data, layout, self._columns), reader
+
+
+@dataclass(frozen=True, slots=True)
+class Classes:
+    scores: str
+    """The output of shape [rows, classes]."""
+    labels: list[str] | None
+    verdict: str | None
+    """The output with each row's class, which exports from scikit-learn and its like have."""
+
+
+class ClassifyRows(TableTask):
+    route = "classify"
+
+    def __init__(self, inputs: tuple[InputSpec, ...], columns: Columns, classes: Classes) -> None:
+        super().__init__(inputs, columns)
+        self._classes = classes
+
+    def steps(self) -> list[str]:
+        proviso = "" if self._classes.verdict else ", after a softmax unless they are probabilities"
+        return [*super().steps(), f"rank the classes by {self._classes.scores}{proviso}"]
+
+    def finish(self, outputs: Outputs, context: Array, options: Options) -> list[Result]:
+        probabilities = self._probabilities(outputs, context)
+        best = np.argsort(-probabilities, axis=1, kind="stable")[:, : options.top_k]
+        options.limit.check(best.size * _BYTES_PER_LABEL, "The labels of so many rows")
+        names = [label_of(index, self._classes.labels) for index in range(probabilities.shape[1])]
+        if self._classes.labels is None and self._classes.verdict:
+            _check_numbering(outputs[self._classes.verdict], probabilities)
+        scores = np.take_along_axis(probabilities, best, axis=1)
+        return [
+            {"labels": [{"label": names[i], "index": i, "score": s} for i, s in zip(row, own, strict=True)]}
+            for row, own in zip(best.tolist(), scores.tolist(), strict=True)
+        ]
+
+    def _probabilities(self, outputs: Outputs, row_numbers: Array) -> Array:
+        scores = outputs[self._classes.scores]
+        if (broken := ~np.isfinite(scores).all(axis=1)).any():
+            raise InvalidInput(
+                f"Row {row_numbers[broken.argmax()]} gets NaN from the model, "
+                "which usually means that it cannot do without a value that the row leaves empty."
+            )
+        verdict = outputs.get(self._classes.verdict or "")
+        fit = (scores.min(axis=1) >= -_ROUNDING) & (scores.max(axis=1) <= 1 + _ROUNDING)
+        if verdict is None or verdict.size == len(scores):  # Else a row may have several classes at once.
+            fit &= np.abs(scores.sum(axis=1) - 1) < _ROUNDING
+        if fit.all():
+            return scores
+        if verdict is not None:
+            raise InvalidInput(
+                f"The model's {quote(self._classes.scores)} holds decision values, not probabilities, as for "
+                "an estimator with no predict_proba; /predict gives them and each row's label."
+            )
+        return np.where(fit[:, None], scores, softmax(scores))
+
+    def examples(self) -> list[Table]:
+        columns = self._columns
+        rows = [
+            [_example_cell(columns, self._inputs, at, row) for at in range(len(columns.dtypes))]
+            for row in range(3)
+        ]
+        plain = [dict(zip(columns.names, row, strict=True)) if columns.names else row for row in rows]
+        return [] if columns.any_width else [Table("json", orjson.dumps({"rows": [row]})) for row in plain]
+
+
+def _example_cell(columns: Columns, inputs: tuple[InputSpec, ...], position: int, row: int) -> object:
+    dtype = columns.dtype(position)
+    if dtype in ("string", "bool"):
+        return "abc"[row] if dtype == "string" else row == 1
+    lowest, highest = inputs[min(position, len(inputs) - 1)].range or (-np.inf, np.inf)
+    value = (row + position) % 3 + (0.5 if dtype.startswith("float") else 0)
+    return min(max(value, lowest), highest)
+
+
+def _check_numbering(verdict: Array, probabilities: Array) -> None:
+    """Classes without names go by their places, which is right only if the model also counts them from 0."""
+    if verdict.size != len(probabilities):
+        return
+    own = verdict.reshape(-1)
+    if own.dtype.kind in "iu" and own.min() >= 0 and own.max() < probabilities.shape[1]:
+        chosen = probabilities[np.arange(len(own)), own]
+        if (chosen >= probabilities.max(axis=1) - _ROUNDING).all():
+            return
+    raise InvalidInput(
+        "The model's file does not list its classes; give them, in order, as `labels:` in model.yaml."
+    )
