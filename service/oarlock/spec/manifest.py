@@ -129,6 +129,7 @@ class TextOptions(Section):
     max_tokens: PositiveInt | None = None
     pooling: Literal["mean", "cls", "max", "last"] | None = None
     normalize: bool | None = None
+    activation: Literal["softmax", "sigmoid", "none"] | None = None
 
 
 class ScanOptions(Section):

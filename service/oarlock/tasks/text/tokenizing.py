@@ -1,0 +1,106 @@
+"""A text, or a pair of them, as tokens that fit the model."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from oarlock.errors import InvalidInput
+from oarlock.spec.limits import Limit
+from oarlock.tasks.items import Options
+
+# Cutting a text changes only the tokens of its last word, and WordPiece splits no word into more than 100.
+_SPARE_TOKENS = 128
+_CHARACTERS_PER_TOKEN = 8  # About twice that of English, so that one try is usually enough.
+_BYTES_PER_CHARACTER = 100  # What the library takes for its alignments.
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    ids: list[int]
+    type_ids: list[int]
+    truncated: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Tokenizer:
+    file: Path
+    max_tokens: int
+    """Special tokens included."""
+    lower_case: bool = False
+    cuts_start: bool = False
+
+    def special_tokens(self, is_pair: bool) -> int:
+        return int(self._library.num_special_tokens_to_add(is_pair))
+
+    def encode(self, text: str, pair: str | None, options: Options) -> Tokens:
+        room = max(self.max_tokens - self.special_tokens(pair is not None), 0)
+        read = [self._read(part, room, options.limit) for part in (text, pair) if part is not None]
+        parts, lengths = [part for part, _ in read], [length for _, length in read]
+        if pair is not None and options.max_pair_tokens is not None:
+            lengths[1] = min(lengths[1], options.max_pair_tokens)
+        if sum(lengths) > room:
+            if not options.truncate:
+                raise InvalidInput(
+                    f"The text is longer than the model's {self.max_tokens} tokens; "
+                    "shorten it, or leave out `truncate: false`."
+                )
+            lengths = [room] if pair is None else _share(room, *lengths)
+        truncated = False
+        for part, length in zip(parts, lengths, strict=True):
+            if len(part) > length:
+                part.truncate(length, direction="left" if self.cuts_start else "right")
+                truncated = True
+        whole = self._library.post_process(*parts)
+        return Tokens(whole.ids, whole.type_ids, truncated)
+
+    def prompt_tokens(self, prompt: str) -> int:
+        """How many tokens at the start of a text belong to its prompt, a leading special token included."""
+        encoding = self._library.encode(prompt)
+        return len(encoding) - sum(encoding.special_tokens_mask[-1:])
+
+    def _read(self, text: str, wanted: int, limit: Limit) -> tuple[Any, int]:
+        """At least the `wanted` tokens that are kept, and the whole text's number of tokens.
+
+        Of a long text only as much is read as is needed, and the number is then an estimate.
+        """
+        size = (wanted + _SPARE_TOKENS) * _CHARACTERS_PER_TOKEN
+        while True:
+            piece = text[-size:] if self.cuts_start else text[:size]
+            limit.check(len(piece) * _BYTES_PER_CHARACTER, "Tokenising this text")
+            try:
+                piece.encode()
+            except UnicodeEncodeError:
+                raise InvalidInput(
+                    "The text holds half of a surrogate pair, which is no character."
+                ) from None
+            encoding = self._library.encode(piece, add_special_tokens=False)
+            if len(piece) == len(text):
+                return encoding, len(encoding)
+            if len(encoding) > wanted + _SPARE_TOKENS:
+                return encoding, len(encoding) * len(text) // len(piece)
+            size *= 8
+
+    @property
+    def _library(self) -> Any:
+        return _open(self.file, self.lower_case)
+
+
+def _share(room: int, first: int, second: int) -> list[int]:
+    """transformers' "longest first": the shorter text of a pair keeps up to half of the room."""
+    shorter = min(first, second, room // 2)
+    return [room - shorter, shorter] if first > second else [shorter, room - shorter]
+
+
+@lru_cache(maxsize=32)
+def _open(file: Path, lower_case: bool) -> Any:
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_file(str(file))
+    # The file keeps whatever was last set before saving, such as padding to 128.
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    if lower_case:
+        own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+        tokenizer.normalizer = tokenizers.normalizers.Sequence([tokenizers.normalizers.Lowercase(), *own])
+    return tokenizer
