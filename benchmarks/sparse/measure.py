@@ -26,6 +26,8 @@ from benchmarks.workloads import PADDLE_VOXELS, SPARSE_SERVERS, Workload, sparse
 
 ROOT = Path(__file__).resolve().parents[2]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# What a worker sets for itself. Every library gets it, so that none pays for faulting its arrays in again.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(96 << 20)}
 SHARE_OF_A_RUN = 0.08  # There are many sizes, and one call is already a long sample.
 RELEASED = "d480a06"
 FEWEST_VOXELS = {"kernels-2": 16_000, "released": 16_000, "voxelise": 10_000}
@@ -86,9 +88,9 @@ def _in_process(stack, folder, engine):
         "stdout": subprocess.PIPE,
         "stderr": stack.enter_context(log.open("w")),
     }
-    variables = ONE_THREAD | (
-        {"PYTHONPATH": str(folder.with_name("service"))} if engine == "released" else {}
-    )
+    variables = ONE_THREAD | KEEP_FREED_MEMORY
+    if engine == "released":
+        variables["PYTHONPATH"] = str(folder.with_name("service"))
     process = stack.enter_context(child(command, variables, cwd=ROOT, bufsize=0, **pipes))
 
     def run(voxels, seconds):

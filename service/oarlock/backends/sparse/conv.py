@@ -15,6 +15,7 @@ from oarlock.errors import InvalidInput
 from oarlock.spec.tensors import Array
 
 _CACHE_LINE = 64
+_BIAS_ROWS = 16
 
 
 class Conv:
@@ -46,7 +47,8 @@ class Conv:
         dtype, lanes = weight.dtype, STRIP_BYTES // weight.itemsize
         # The kernel computes whole strips of output channels, so the last is filled up with zeros.
         filler = (0, -self._channels_out % lanes)
-        self._bias = np.pad(np.zeros(self._channels_out) if bias is None else bias, filler).astype(dtype)
+        bias = np.pad(np.zeros(self._channels_out) if bias is None else bias, filler).astype(dtype)
+        self._width, self._bias = len(bias), np.tile(bias, _BIAS_ROWS)
         by_tap = np.pad(weight.reshape(-1, *weight.shape[-2:]), [(0, 0), (0, 0), filler])
         strips = by_tap.reshape(*by_tap.shape[:2], -1, lanes).swapaxes(1, 2)
         self._weight = _aligned_empty(strips.shape, dtype)
@@ -71,7 +73,7 @@ class Conv:
             )
         values = np.require(x.values, self._weight.dtype, ["C", "A"])
         sites, blocks = rulebook_for(x.sites, self._window, self._threads)
-        output = _aligned_empty((len(sites), len(self._bias)), values.dtype)
+        output = _aligned_empty((len(sites), self._width), values.dtype)
 
         def fill(block: Block) -> None:
             rows, *pairs = block

@@ -13,97 +13,92 @@ END = np.full(4, np.iinfo(np.int64).max)
 """Follows the keys that `find_pairs` searches, so that it can look ahead without checking their length."""
 
 
+def renumber(keys: Array, grid: Array, steps: Array, renumbered: Array) -> None:
+    """Gives each cell of the grid the sum of its indices times `steps`."""
+    size, line_start, renumbered_start = grid[-1], -grid[-1], 0
+    for i in range(len(keys)):
+        if keys[i] >= line_start + size:  # Division is slow, and sorted keys often share a line.
+            rest = unsigned(keys[i]) // unsigned(size)
+            line_start, renumbered_start = np.int64(rest) * size, 0
+            for axis in range(len(grid) - 2, -1, -1):
+                rest, index = rest // unsigned(grid[axis]), rest % unsigned(grid[axis])
+                renumbered_start += np.int64(index) * steps[axis]
+        renumbered[i] = renumbered_start + (keys[i] - line_start) * steps[-1]
+
+
 def find_pairs(
     keys: Array,
-    outputs: Array,
-    geometry: Array,
-    offsets: Array,
-    scratch: Array,
+    corners: Array,
+    shifts: Array,
+    firsts: Array,
+    near: Array,
     starts: Array,
     sources: Array,
     targets: Array,
 ) -> int:
-    """Lists, tap by tap, the input rows that a block of output cells reads. Returns the number of pairs.
+    """Lists, tap by tap, each `source` and `target` for which `keys[source] == corners[target] + shift`.
 
-    `geometry` has a row for each axis, samples included: input size, output size, stride, padding.
-    `offsets` has a row for each tap: how far it reaches along each axis. The last axis varies fastest.
-    `scratch` is `[axes + 3, outputs]`.
+    A row of `shifts` has the taps that lie side by side, and so share a search. It begins at the row's
+    entry in `firsts`. `near` is room for a number for each corner. Returns the number of pairs.
     """
-    last, count = len(geometry) - 1, len(outputs)
-    line, position, kept = last + 1, last + 2, last + 3  # Rows of scratch, after the window's corners.
-    for i in range(count):
-        rest = unsigned(outputs[i])
-        for axis in range(last, -1, -1):
-            size = unsigned(geometry[axis, 1])
-            index, rest = (rest % size, rest // size) if axis else (rest, rest)
-            scratch[unsigned(axis), i] = np.int64(index) * geometry[axis, 2] - geometry[axis, 3]
+    lines, columns = shifts.shape
+    pairs = 0
+    for line in range(lines):
+        at, candidates = firsts[line], 0
+        shift, reach = shifts[line, 0], shifts[line, columns - 1] - shifts[line, 0]
+        for target in range(len(corners)):
+            low = corners[target] + shift
+            while keys[unsigned(at + 3)] < low:
+                at += 4
+            a, b, c = keys[unsigned(at)], keys[unsigned(at + 1)], keys[unsigned(at + 2)]
+            at += (a < low) + (b < low) + (c < low)
+            near[unsigned(candidates)] = at << 16 | target  # One number for both spares a register.
+            candidates += keys[unsigned(at)] <= low + reach
 
-    width, reach = geometry[last, 0], offsets[len(offsets) - 1, last]
-    corners, lines, positions, rows = scratch[last], scratch[line], scratch[position], scratch[kept]
-    pairs = candidates = 0
-    for tap in range(len(offsets)):
-        along = offsets[tap, last]
-        if along == 0:
-            # The taps that lie side by side read one line of the grid, and share a search for its start.
-            for i in range(count):
-                lines[i] = scratch[0, i]
-            for axis in range(1, last):
-                size, offset = geometry[axis, 0], offsets[tap, axis]
-                for i in range(count):
-                    index_in = scratch[unsigned(axis), i] + offset
-                    inside = (lines[i] >= 0) & (index_in >= 0) & (index_in < size)
-                    lines[i] = lines[i] * size + index_in if inside else -1
-            at, candidates = -1, 0
-            for i in range(count):
-                if lines[i] < 0:
-                    continue
-                start = lines[i] * width
-                low = start + min(max(corners[i], 0), width)
-                if at < 0:
-                    at, end = 0, len(keys)
-                    while at < end:
-                        middle = (at + end) >> 1
-                        at, end = (middle + 1, end) if keys[unsigned(middle)] < low else (at, middle)
-                step = 4
-                while step == 4:
-                    step = 0
-                    for ahead in range(4):
-                        step += keys[unsigned(at + ahead)] < low
-                    at += step
-                positions[unsigned(candidates)], rows[unsigned(candidates)] = at, i
-                candidates += keys[unsigned(at)] <= start + corners[i] + reach
-
-        starts[tap] = pairs
-        for candidate in range(candidates):
-            row, at = rows[candidate], positions[candidate]
-            column = corners[unsigned(row)] + along
-            wanted = lines[unsigned(row)] * width + column if unsigned(column) < unsigned(width) else -1
-            while keys[unsigned(at)] < wanted:  # Only a dilated window skips sites.
-                at += 1
-            found = keys[unsigned(at)] == wanted
-            sources[unsigned(pairs)], targets[unsigned(pairs)] = at, row
-            pairs += found
-            positions[candidate] = at + found
-    starts[len(offsets)] = pairs
+        for column in range(columns):
+            starts[line * columns + column], shift = pairs, shifts[line, column]
+            for candidate in range(candidates):
+                source, target = near[candidate] >> 16, near[candidate] & 0xFFFF
+                wanted = corners[unsigned(target)] + shift
+                while keys[unsigned(source)] < wanted:  # Only a dilated window skips sites.
+                    source += 1
+                found = keys[unsigned(source)] == wanted
+                sources[unsigned(pairs)], targets[unsigned(pairs)] = source, target
+                near[candidate] += found << 16
+                pairs += found
+    starts[lines * columns] = pairs
     return pairs
 
 
-def spread(keys: Array, step: int, geometry: Array, shifts: Array, runs: Array, lengths: Array) -> None:
+def spread(
+    keys: Array,
+    step: int,
+    geometry: tuple[int, ...],
+    shifts: Array,
+    anchors: Array,
+    runs: Array,
+    lengths: Array,
+) -> None:
     """Applies a window along one axis, where a cell is `step` keys. Each tap gives a sorted run of keys.
 
-    `geometry` is that axis's row, as above. `shifts` has each tap's offset as strides and a remainder.
+    `shifts` has each tap's offset as whole strides and a remainder. `anchors` is room for `[3, keys]`.
     """
-    size, output_size, stride, padding = geometry[0], geometry[1], geometry[2], geometry[3]
-    for key in keys:
-        line = np.int64(unsigned(key) // unsigned(step))
+    size, output_size, stride, padding = geometry
+    for i in range(len(keys)):
+        line = np.int64(unsigned(keys[i]) // unsigned(step)) if step > 1 else keys[i]
         outer = np.int64(unsigned(line) // unsigned(size))
         padded = line - outer * size + padding
         anchor = np.int64(unsigned(padded) // unsigned(stride))
-        for tap in range(len(shifts)):
-            index = anchor - shifts[tap, 0]
-            runs[tap, unsigned(lengths[tap])] = (outer * output_size + index - line) * step + key
-            on_a_stride = padded - anchor * stride == shifts[tap, 1]
-            lengths[tap] += on_a_stride & (unsigned(index) < unsigned(output_size))
+        moved = keys[i] + (outer * output_size + anchor - line) * step
+        anchors[0, i], anchors[1, i], anchors[2, i] = anchor, padded - anchor * stride, moved
+    for tap in range(len(shifts)):
+        run, length, strides, remainder = runs[tap], 0, shifts[tap, 0], shifts[tap, 1]
+        for i in range(len(keys)):
+            run[unsigned(length)] = anchors[2, i] - strides * step
+            length += (anchors[1, i] == remainder) & (
+                unsigned(anchors[0, i] - strides) < unsigned(output_size)
+            )
+        lengths[tap] = length
 
 
 def unite(first: Array, second: Array, merged: Array) -> int:

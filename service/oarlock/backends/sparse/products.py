@@ -8,6 +8,7 @@ Numba notices a change only in the file of the function that it cached, so both 
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -30,21 +31,23 @@ def convolve(
     targets: Array,
     output: Array,
 ) -> None:
-    """Fills one block's rows. `weight` is `[taps, strips, input channels, a strip of output channels]`."""
-    rows, channels = output.shape
-    for row in range(rows):
-        for channel in range(channels):
-            output[row, channel] = bias[channel]
+    """Fills one block's rows. `weight` is `[taps, strips, input channels, a strip of output channels]`.
+
+    `bias` is repeated for several rows, because a loop as short as one row is not vectorised.
+    """
+    flat, zero = output.reshape(output.size), output.dtype.type(0)
+    for start in range(0, len(flat), len(bias)):
+        rows = flat[start:]
+        for at in range(min(len(rows), len(bias))):
+            rows[at] = bias[at]
     for tap in range(len(weight)):
         end = starts[tap + 1]
         for first in range(starts[tap], end, _TILE_PAIRS):
-            for strip in range(weight.shape[1]):
-                _add_tile(values, weight, sources, targets, output, tap, strip, first, end - 1)
+            _add_tile(values, weight, sources, targets, output, tap, first, end - 1)
     if relu:
-        for row in range(rows):
-            for channel in range(channels):
-                value = output[row, channel]
-                output[row, channel] = 0 if value < 0 else value
+        for at in range(len(flat)):
+            # Without the addition LLVM stores only what changed, through a mask, which is slow on AMD.
+            flat[at] = np.maximum(flat[at], zero) + zero
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -56,11 +59,10 @@ def _add_tile(
     targets: Any,
     output: Any,
     tap: Any,
-    strip: Any,
     first: Any,
     last: Any,
 ) -> Any:
-    """`output[targets[pairs], strip] += values[sources[pairs]] @ weight[tap, strip]` for a tile of pairs.
+    """`output[targets[pairs]] += values[sources[pairs]] @ weight[tap]` for a tile of pairs, strip by strip.
 
     It is written as LLVM vectors because Numba's own loops keep their sums in memory. A tile that passes the
     `last` pair repeats it, which is harmless: all sums are loaded before any is stored.
@@ -75,7 +77,7 @@ def _add_tile(
             for kind, argument in zip(array_types, arguments, strict=False)
         ]
         values, weight, sources, targets, output = arrays
-        tap, strip, first, last = arguments[len(arrays) :]
+        tap, first, last = arguments[len(arrays) :]
         integer, vector = tap.type, ir.VectorType(context.get_data_type(array_types[-1].dtype), lanes)
         zero = integer(0)
         multiply_add = cgutils.get_or_insert_function(
@@ -93,22 +95,36 @@ def _add_tile(
             lane = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
             return builder.shuffle_vector(lane, lane, ir.VectorType(ir.IntType(32), lanes)(None))
 
-        tile = []
-        for place in range(_TILE_PAIRS):
+        def rows_of(place: int, limit: Any) -> tuple[Any, Any]:
+            """The input and output rows of the pair at this distance from the tile's first."""
             pair = builder.add(first, integer(place))
-            pair = builder.select(builder.icmp_signed("<", pair, last), pair, last)
+            pair = builder.select(builder.icmp_signed("<", pair, limit), pair, limit)
             source, target = (
                 builder.zext(builder.load(address(rows, pair)), integer) for rows in (sources, targets)
             )
-            stored = vector_at(output, target, builder.mul(strip, integer(lanes)))
-            total = cgutils.alloca_once_value(builder, builder.load(stored, align=aligned))
-            tile.append((address(values, source, zero), total, stored))
-        with cgutils.for_range(builder, builder.extract_value(weight.shape, 2)) as channel:
-            weights = builder.load(vector_at(weight, tap, strip, channel.index, zero), align=aligned)
-            for row, total, _ in tile:
-                value = in_every_lane(builder.load(builder.gep(row, [channel.index])))
-                builder.store(builder.call(multiply_add, [value, weights, builder.load(total)]), total)
-        for _, total, stored in tile:
-            builder.store(builder.load(total), stored, align=aligned)
+            return address(values, source, zero), vector_at(output, target, zero)
 
-    return types.void(*array_types, *[types.int64] * 4), generate
+        tile = [rows_of(place, last) for place in range(_TILE_PAIRS)]
+        # The processor cannot guess which input rows come next.
+        bytes_at, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        prefetch = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(ir.VoidType(), [bytes_at, flag, flag, flag]), "llvm.prefetch.p0"
+        )
+        for place in range(_TILE_PAIRS, 2 * _TILE_PAIRS):
+            row, _ = rows_of(place, builder.sub(sources.nitems, integer(1)))
+            builder.call(prefetch, [builder.bitcast(row, bytes_at), flag(0), flag(3), flag(1)])
+        totals = [cgutils.alloca_once(builder, vector) for _ in tile]
+        with cgutils.for_range(builder, builder.extract_value(weight.shape, 1)) as strip:
+            strip_weights = vector_at(weight, tap, strip.index, zero, zero)
+            places = [builder.gep(row, [strip.index]) for _, row in tile]
+            for total, place in zip(totals, places, strict=True):
+                builder.store(builder.load(place, align=aligned), total)
+            with cgutils.for_range(builder, builder.extract_value(weight.shape, 2)) as channel:
+                weights = builder.load(builder.gep(strip_weights, [channel.index]), align=aligned)
+                for total, (row, _) in zip(totals, tile, strict=True):
+                    value = in_every_lane(builder.load(builder.gep(row, [channel.index])))
+                    builder.store(builder.call(multiply_add, [value, weights, builder.load(total)]), total)
+            for total, place in zip(totals, places, strict=True):
+                builder.store(builder.load(total), place, align=aligned)
+
+    return types.void(*array_types, *[types.int64] * 3), generate
