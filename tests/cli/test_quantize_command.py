@@ -46,6 +46,17 @@ def test_the_int8_folder_serves_and_a_skipped_layer_runs_in_float(oarlock, tmp_p
     assert [kind == "QLinearConv" for kind in kinds] == [True, False, True, True]
 
 
+def test_symmetric_int8_has_no_zero_point_and_exporters_files_come_along(oarlock, tmp_path):
+    shutil.copytree(SUPER_RESOLUTION, "net")
+    (tmp_path / "net/config.json").write_text("{}")
+    assert oarlock("quantize", "net", "--calibration", CASES, "--symmetric", "--max-error", 0.1).status == 0
+    graph = onnx.load("net-int8/model.onnx").graph
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    zero_points = [constants[node.input[2]] for node in graph.node if "uantizeLinear" in node.op_type]
+    assert zero_points and all(point.dtype == np.int8 and not point.any() for point in zero_points)
+    assert (tmp_path / "net-int8/config.json").exists()
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [

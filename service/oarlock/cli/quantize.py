@@ -25,6 +25,12 @@ def quantize(
             metavar="LAYER", help="Leave it in float: a name, a pattern with *, or a kind. Repeatable."
         ),
     ] = None,
+    symmetric: Annotated[
+        bool,
+        typer.Option(
+            "--symmetric", help="Signed int8 with no zero point, the only kind that TensorRT takes."
+        ),
+    ] = False,
     max_error: Annotated[
         float | None,
         typer.Option(min=0, callback=options.finite, help="Write nothing if a relative error is past this."),
@@ -51,7 +57,7 @@ def quantize(
 
         files, selection = find_input_files(calibration), options.select(path, version, cache_dir)
         folder = output or Path(f"{selection.only().name}-int8")
-        order = quantization.QuantizeOrder(folder, files, skip or (), max_error, force)
+        order = quantization.QuantizeOrder(folder, files, skip or (), max_error, force, symmetric)
         done = await quantization.quantize(selection, order, progress)
         lines = [
             f"Calibrated on {counted(len(files), 'input')}.",

@@ -58,6 +58,15 @@ class Batching(Section):
 class Gpu(Section):
     memory_pool_mb: PositiveInt = 100
     tensorrt: bool = False
+    shape_ranges: dict[str, tuple[tuple[PositiveInt, ...], tuple[PositiveInt, ...]]] = Field(
+        default_factory=dict
+    )
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> "Gpu":
+        if self.shape_ranges and not self.tensorrt:
+            raise ValueError("shape_ranges needs `tensorrt: true`")
+        return self
 
 
 class ConvBuffer(Section):

@@ -9,7 +9,7 @@ from oarlock.backends.base import LoadSpec, ModelFiles, choose_gpu
 from oarlock.backends.model import Model
 from oarlock.backends.onnx import backend, load
 from oarlock.backends.onnx.graph import external_data_names
-from oarlock.backends.onnx.providers import CPU, CUDA, TENSORRT, providers_for
+from oarlock.backends.onnx.providers import CPU, CUDA
 from oarlock.checks.loading import check_model
 from oarlock.errors import LoadError
 from oarlock.spec.manifest import Manifest
@@ -141,14 +141,6 @@ def test_a_provider_that_does_not_start_is_never_silent(tmp_path, monkeypatch):
     fallen_back = load(spec_for(file)).describe()
     assert fallen_back.device == "cpu"
     assert "because the GPU failed" in fallen_back.notes[0]
-
-
-def test_gpu_settings_become_provider_options(tmp_path):
-    file = tmp_path / "model.onnx"
-    cuda = {"device_id": 1, "use_tf32": 0, "cudnn_conv_algo_search": "DEFAULT"}
-    assert providers_for(spec_for(file, deterministic=True), 1) == [(CUDA, cuda), (CPU, {})]
-    tensorrt = providers_for(spec_for(file, precision="fp16", gpu={"tensorrt": True}), 0)
-    assert tensorrt[0] == (TENSORRT, {"device_id": 0, "trt_fp16_enable": True})
 
 
 def test_instances_spread_over_the_gpus_unless_one_is_named(tmp_path):

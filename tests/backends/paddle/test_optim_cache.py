@@ -17,7 +17,7 @@ from backends.paddle.exports import (
     load_folder,
     plain_paddle,
 )
-from oarlock.backends.paddle import optim_cache
+from oarlock.backends import cache_folders
 from oarlock.errors import LoadError
 from support.downloads import ppocr
 
@@ -114,7 +114,7 @@ def test_the_cache_is_bounded(tmp_path, start, monkeypatch):
     (abandoned := old.with_name(".private-killed")).mkdir()
     for folder in (old, abandoned):
         os.utime(folder, (1, 1))
-    monkeypatch.setattr(optim_cache, "MAX_BYTES", 1.5 * sum(path.stat().st_size for path in old.iterdir()))
+    monkeypatch.setattr(cache_folders, "MAX_BYTES", 1.5 * sum(path.stat().st_size for path in old.iterdir()))
     start("lenet-qat", **PLAIN)
     (new,) = entries(tmp_path)
     assert new not in (old, abandoned)

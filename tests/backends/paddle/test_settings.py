@@ -2,17 +2,17 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import paddle
 import pytest
-from paddle import inference, nn, sparse
+from paddle import inference, nn
 
 from backends.paddle.exports import (
     EXAMPLES,
     assert_same,
     export,
-    export_sparse,
     files_in,
     golden_cases,
     plain_paddle,
@@ -20,7 +20,7 @@ from backends.paddle.exports import (
 )
 from oarlock.backends.paddle.config import build_config, choose_options
 from oarlock.backends.paddle.model import read_program
-from oarlock.errors import LoadError, ModelError
+from oarlock.errors import InvalidInput, LoadError, ModelError
 
 pytestmark = [pytest.mark.paddle, pytest.mark.filterwarnings("ignore")]
 cpu_build = pytest.mark.skipif(paddle.is_compiled_with_cuda(), reason="needs the CPU build of Paddle")
@@ -124,6 +124,8 @@ def test_a_lower_precision_is_really_used(load, name, precision):
 def test_the_gpu_config(two_gpus):
     config = config_for("face-embedding", instance=3, precision="fp16", gpu={"memory_pool_mb": 512})
     assert two_gpus.pop("enable_use_gpu") == (512, 1, inference.PrecisionType.Half, {})
+    assert two_gpus.pop("set_flags") == ({"FLAGS_auto_growth_chunk_size_in_mb": 512}, {})
+    assert paddle.get_flags("FLAGS_allocator_strategy") == {"FLAGS_allocator_strategy": "auto_growth"}
     assert two_gpus == {"set_cudnn_switch": False, "set_cublas_switch": False}
     assert not config.onednn_enabled()
 
@@ -139,7 +141,34 @@ def test_the_tensorrt_config(two_gpus):
     assert two_gpus["enable_use_gpu"][2] == inference.PrecisionType.Float32
     (arguments,) = two_gpus["enable_tensorrt_engine"]
     assert (arguments["precision_mode"], arguments["use_calib_mode"]) == (inference.PrecisionType.Int8, False)
-    assert config.tuned_tensorrt_dynamic_shape() and config.trt_allow_build_at_runtime()
+    assert arguments["use_static"] and not config.trt_allow_build_at_runtime()
+
+
+@cpu_build
+def test_tensorrt_gets_every_tensors_range_at_load_and_from_the_cache_later(two_gpus, load, monkeypatch):
+    """The ranges are really recorded, on the CPU. Only the predictor with TensorRT is not made."""
+    create, recorded, seen = inference.create_predictor, [], []
+
+    def on_the_cpu(config):
+        if config.tuned_tensorrt_dynamic_shape():
+            assert not config.trt_allow_build_at_runtime()
+            seen.append(Path(config.shape_range_info_path()).read_text())
+            return create(inference.Config(str(files.graph), str(files.params)))
+        recorded.append(config.shape_range_info_collected())
+        return create(config)
+
+    files = files_in(EXAMPLES / "lenet-qat")
+    monkeypatch.setattr(inference, "create_predictor", on_the_cpu)
+    monkeypatch.setattr(paddle.device.cuda, "get_device_name", lambda gpu: "a GPU")
+    monkeypatch.setattr(inference.Config, "enable_tensorrt_engine", lambda *args, **kwargs: None)
+    for expected in ("built", "hit"):
+        backend = load(EXAMPLES / "lenet-qat", gpu={"tensorrt": True}, batching={"max_size": 5})
+        assert backend.describe().details["optim_cache"] == expected
+    assert recorded == [True] and seen[0] == seen[1]
+    assert seen[0].count("max_shape: 5\n") > 10 and "min_shape: 1\n" in seen[0]
+    (spec,) = backend.describe().inputs
+    with pytest.raises(InvalidInput, match=r"\[6, 1, 28, 28\] is outside what TensorRT was built for"):
+        backend.run({spec.name: np.zeros((6, 1, 28, 28), np.float32)})
 
 
 @cpu_build
@@ -157,33 +186,6 @@ def test_the_tensorrt_config(two_gpus):
 def test_a_setting_that_a_gpu_cannot_honour_is_refused(two_gpus, load, name, settings, message):
     with pytest.raises(LoadError, match=message):
         load(EXAMPLES / name, **settings)
-
-
-def test_the_conv_buffer_follows_from_the_program(tmp_path, load):
-    def buffer(folder, setting="auto"):
-        return load(folder, paddle={"sparse_conv_buffer": setting}).describe().details["sparse_conv_buffer"]
-
-    assert buffer(EXAMPLES / "sparse-conv") == {"kernels": [[3, 3]], "strides": [[2, 2]]}
-    assert buffer(EXAMPLES / "sparse-conv", False) is None
-    net = nn.Sequential(
-        sparse.nn.Conv3D(2, 2, [3, 1, 2], stride=[2, 1, 1]),
-        sparse.nn.SubmConv3D(2, 2, 5),
-        sparse.nn.Conv3D(2, 2, 2, stride=2),
-    )
-    export_sparse(tmp_path, lambda x: net(x).to_dense(), [net], (1, 9, 9, 9, 2))
-    lists = {"kernels": [[3, 1, 2], [2, 2, 2]], "strides": [[2, 1, 1], [2, 2, 2]]}
-    assert buffer(tmp_path) == buffer(tmp_path, lists) == lists
-    for wrong in ({name: rows[::-1] for name, rows in lists.items()}, {"kernels": [], "strides": []}):
-        with pytest.raises(LoadError, match=r"have kernels \[\[3, 1, 2\], \[2, 2, 2\]\] and strides"):
-            buffer(tmp_path, wrong)
-
-
-def test_there_is_no_conv_buffer_where_it_could_overflow(tmp_path, load):
-    conv = sparse.nn.Conv2D(2, 2, 3, stride=2, dilation=2)
-    export_sparse(tmp_path, lambda x: conv(x).to_dense(), [conv], (1, 9, 9, 2))
-    assert load(tmp_path).describe().details["sparse_conv_buffer"] is None
-    with pytest.raises(LoadError, match="strided and dilated"):
-        load(tmp_path, paddle={"sparse_conv_buffer": {"kernels": [[3, 3]], "strides": [[2, 2]]}})
 
 
 @pytest.fixture

@@ -1,9 +1,16 @@
 """model.yaml's predictor settings as ONNX Runtime's execution providers."""
 
 import ctypes
+import os
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from oarlock.backends.base import LoadSpec
+from oarlock.backends.cache_folders import digest, evict
+from oarlock.backends.onnx.graph import external_data_names, open_onnx
+from oarlock.backends.tensorrt import shape_ranges
+from oarlock.codecs.protobuf_wire import Malformed
 from oarlock.errors import LoadError
 from oarlock.spec.manifest import Gpu, Paddle
 
@@ -39,18 +46,56 @@ def providers_for(spec: LoadSpec, gpu: int | None) -> list[Provider]:
 
     # TF32 is on by default, and keeps only 10 bits of an fp32 product.
     cuda: dict[str, Any] = {"device_id": gpu, "use_tf32": 0}
-    # The default search times the algorithms again for each new shape, so its choice varies between runs.
-    cuda["cudnn_conv_algo_search"] = "DEFAULT" if manifest.deterministic else "HEURISTIC"
+    # EXHAUSTIVE times the algorithms again for each new shape, and DEFAULT is a slow fallback. Under
+    # `deterministic`, the session's `use_deterministic_compute` rules out the algorithms that vary.
+    cuda["cudnn_conv_algo_search"] = "HEURISTIC"
     if not manifest.gpu.tensorrt:
         return [(CUDA, cuda), (CPU, {})]
     if manifest.deterministic:
         raise LoadError(
             "model.yaml: deterministic cannot be honoured with TensorRT, which picks kernels by timing."
         )
-    tensorrt: dict[str, Any] = {"device_id": gpu}
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TensorRT's provider has no option for it.
+    tensorrt: dict[str, Any] = {"device_id": gpu, **_profile(spec)}
     if manifest.precision != "fp32":
         tensorrt[f"trt_{manifest.precision}_enable"] = True
+    tensorrt |= {
+        "trt_engine_cache_enable": True,
+        "trt_engine_cache_path": str(_engine_folder(spec, tensorrt)),
+    }
     return [(TENSORRT, tensorrt), (CUDA, cuda), (CPU, {})]
+
+
+def _profile(spec: LoadSpec) -> dict[str, str]:
+    """Given the range of every dynamic input, ONNX Runtime builds the engines with the session."""
+    try:
+        with open_onnx(spec.files.graph) as file:
+            weights = {tensor.name for tensor in file.graph.initializers()}
+            inputs = {name: shape for name, shape in file.graph.inputs.items() if name not in weights}
+    except Malformed:
+        raise LoadError(f"{spec.files.graph.name} is not an ONNX file, or is cut short.") from None
+    ranges = shape_ranges(inputs, spec.manifest)
+    dynamic = [name for name, shape in inputs.items() if shape is None or -1 in shape]
+    return {
+        f"trt_profile_{key}_shapes": ",".join(
+            f"{name}:{'x'.join(map(str, getattr(ranges[name], end)))}" for name in dynamic
+        )
+        for key, end in (("min", "smallest"), ("opt", "usual"), ("max", "largest"))
+        if dynamic
+    }
+
+
+def _engine_folder(spec: LoadSpec, options: dict[str, Any]) -> Path:
+    """ONNX Runtime names an engine after its graph, and would take one that was built from other weights."""
+    graph = spec.files.graph
+    files = [graph, *(graph.parent / name for name in sorted(external_data_names(graph)))]
+    # Instances load at the same time, and an engine's file is not written atomically.
+    facts = [digest(file) for file in files if file.is_file()], options, spec.instance
+    folder = spec.cache_dir / "onnx-optim" / sha256(repr(facts).encode()).hexdigest()[:32]
+    folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    evict(folder.parent)
+    return folder
 
 
 def check_precision(spec: LoadSpec, quantized: bool) -> None:

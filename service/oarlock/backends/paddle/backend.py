@@ -12,7 +12,7 @@ from oarlock.backends.paddle.inputs import dense_spec
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.nodes import read_net
 from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
-from oarlock.errors import LoadError
+from oarlock.errors import InvalidInput, LoadError
 from oarlock.spec.description import Description, GraphFacts, InputSpec
 from oarlock.spec.tensors import Coo, Outputs, Tensors
 
@@ -80,6 +80,12 @@ class PaddleBackend:
         }
 
     def run(self, inputs: Tensors) -> Outputs:
+        for name, _, shapes in self._options.engine_inputs:
+            if not shapes.holds(inputs[name].shape):
+                raise InvalidInput(
+                    f"The shape {list(inputs[name].shape)} is outside what TensorRT was built for, "
+                    f"{list(shapes.smallest)} to {list(shapes.largest)}."
+                )
         dense, sparse = {}, {}
         for name, tensor in inputs.items():
             if isinstance(tensor, Coo):

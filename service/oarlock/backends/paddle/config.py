@@ -1,14 +1,15 @@
 """From `model.yaml` to Paddle's `Config`. What cannot be honoured is refused, never dropped."""
 
-from dataclasses import dataclass
-from math import gcd
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import paddle
 from paddle import inference
 
 from oarlock.backends.base import LoadSpec, choose_gpu
-from oarlock.backends.paddle.graph import SPARSE_CONV, Graph, Op, walk
+from oarlock.backends.paddle.conv_buffer import choose_conv_buffer
+from oarlock.backends.paddle.graph import Graph, walk
+from oarlock.backends.tensorrt import ShapeRange, shape_ranges
 from oarlock.errors import LoadError
 from oarlock.spec.manifest import ConvBuffer
 
@@ -19,8 +20,9 @@ _PRECISIONS = {
     "int8": inference.PrecisionType.Int8,
 }
 _TENSORRT_WORKSPACE_BYTES = 1 << 30
-# oneDNN keeps primitives and buffers for every input shape that it has seen, unless it is given a limit.
-_ONEDNN_CACHED_SHAPES = 16
+# Paddle keeps oneDNN's buffers for each input shape, up to a count: 35 MiB a shape for PP-OCR's detector.
+# Batch sizes come round again, but the sizes of pictures and texts seldom do.
+_CACHED_BATCH_SIZES, _CACHED_FREE_SHAPES = 16, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,9 @@ class Options:
     threads: int
     conv_buffer: ConvBuffer | None
     notes: tuple[str, ...]
+    cached_shapes: int
+    engine_inputs: tuple[tuple[str, str, ShapeRange], ...] = ()
+    """With TensorRT, each input's name, dtype and shapes."""
     cached: bool = True
     """Whether the optim cache may be used."""
 
@@ -64,18 +69,24 @@ def choose_options(spec: LoadSpec, graph: Graph) -> Options:
     onednn = gpu is None and manifest.paddle.onednn is not False and _has_onednn()
     # oneDNN mixes up the axes of many such programs, and not always with an error.
     distrusted = onednn and graph.has_channels_last_ops and not required_by
+    conv_buffer, notes = choose_conv_buffer(manifest.paddle.sparse_conv_buffer, graph)
+    if distrusted:
+        notes += ("oneDNN is off, because it is unreliable on channels-last ops.",)
+    inputs = {name: graph.values[value] for name, value in graph.inputs.items()}
+    has_free_shapes = any(-1 in (value.shape or ())[1:] for value in inputs.values())
     options = Options(
         legacy=spec.files.format == "paddle-legacy",
         gpu=gpu,
         onednn=onednn and not distrusted,
-        notes=("oneDNN is off, because it is unreliable on channels-last ops.",) if distrusted else (),
+        notes=notes,
         onednn_required_by=required_by,
         precision=manifest.precision,
         tensorrt=manifest.gpu.tensorrt,
         memory_pool_mb=manifest.gpu.memory_pool_mb,
         deterministic=manifest.deterministic,
         threads=spec.threads,
-        conv_buffer=_choose_conv_buffer(manifest.paddle.sparse_conv_buffer, graph),
+        conv_buffer=conv_buffer,
+        cached_shapes=_CACHED_FREE_SHAPES if has_free_shapes else _CACHED_BATCH_SIZES,
     )
     if options.tensorrt and (why := _why_no_tensorrt(options)):
         raise LoadError(f"gpu.tensorrt: true cannot be honoured: {why}.")
@@ -84,7 +95,10 @@ def choose_options(spec: LoadSpec, graph: Graph) -> Options:
     if required_by and not options.onednn:
         why = "it is off or missing from this Paddle build" if gpu is None else "the model is on a GPU"
         raise LoadError(f"{required_by} cannot be honoured: it needs oneDNN, but {why}.")
-    return options
+    if not options.tensorrt:
+        return options
+    ranges = shape_ranges({name: value.shape for name, value in inputs.items()}, manifest)
+    return replace(options, engine_inputs=tuple((name, inputs[name].dtype, ranges[name]) for name in inputs))
 
 
 def _has_onednn() -> bool:
@@ -134,38 +148,6 @@ def quantization(graph: Graph) -> str | None:
     return None
 
 
-def _choose_conv_buffer(setting: Literal["auto", False] | ConvBuffer, graph: Graph) -> ConvBuffer | None:
-    """The buffer has one unchecked slot for each conv that is not submanifold, in the order they run."""
-    convs = [op for op in walk(graph.ops) if op.kind == SPARSE_CONV and not op.attrs["subm"]]
-    derived = None
-    if convs and all(_fits_buffer(graph, op) for op in convs):
-        derived = ConvBuffer(
-            kernels=tuple(graph.shape(op.inputs[1])[:-2] for op in convs),
-            strides=tuple(tuple(op.attrs["strides"]) for op in convs),
-        )
-    if not isinstance(setting, ConvBuffer):
-        return derived if setting else None
-    if not derived:
-        raise LoadError(
-            "paddle.sparse_conv_buffer cannot be honoured: it needs sparse convs that are not submanifold, "
-            "with none in a branch or loop and none both strided and dilated; use auto."
-        )
-    if setting != derived:
-        lists = derived.model_dump(mode="json")
-        raise LoadError(
-            f"paddle.sparse_conv_buffer does not match the program, whose convs have kernels "
-            f"{lists['kernels']} and strides {lists['strides']}; use those, or auto."
-        )
-    return derived
-
-
-def _fits_buffer(graph: Graph, conv: Op) -> bool:
-    # Paddle makes room for kernel / stride outputs per point, and a dilation can bring more than that.
-    steps = zip(conv.attrs["strides"], conv.attrs["dilations"], strict=False)
-    # In a branch or a loop, the order is not known.
-    return conv in graph.ops and all(gcd(stride, dilation) == 1 for stride, dilation in steps)
-
-
 def build_config(options: Options, graph_file: str, params_file: str) -> Any:
     config = inference.Config(graph_file, params_file)
     config.disable_glog_info()
@@ -177,7 +159,7 @@ def build_config(options: Options, graph_file: str, params_file: str) -> Any:
         config.exp_sparse_conv_using_buffer(**options.conv_buffer.model_dump(mode="json"))
     if options.onednn:
         config.enable_onednn()
-        config.set_onednn_cache_capacity(_ONEDNN_CACHED_SHAPES)
+        config.set_onednn_cache_capacity(options.cached_shapes)
         if options.precision == "bf16":
             config.enable_onednn_bfloat16()
         elif options.precision == "int8":
@@ -195,15 +177,20 @@ def _use_gpu(config: Any, options: Options) -> None:
     precision = _PRECISIONS[options.precision]
     # With TensorRT the precision is its engines'; the ops between them stay in fp32.
     native = _PRECISIONS["fp32"] if options.tensorrt else precision
+    # The size that `enable_use_gpu` takes reaches only an allocator that is no longer the default.
+    # These flags and switches are process-wide, and a model on a GPU has its process to itself.
+    paddle.set_flags({"FLAGS_auto_growth_chunk_size_in_mb": options.memory_pool_mb})
     config.enable_use_gpu(options.memory_pool_mb, options.gpu, native)
     if not config.use_gpu():  # A CPU build logs a line and goes on.
         raise LoadError(f"device: {options.device} cannot be honoured: Paddle did not take the GPU.")
     if options.tensorrt:
         config.enable_tensorrt_engine(
-            workspace_size=_TENSORRT_WORKSPACE_BYTES, precision_mode=precision, use_calib_mode=False
+            workspace_size=_TENSORRT_WORKSPACE_BYTES,
+            precision_mode=precision,
+            use_static=True,
+            use_calib_mode=False,
         )
-        config.enable_tuned_tensorrt_dynamic_shape()  # Without a file, engines follow the shapes they meet.
-    # TF32 would round fp32 operands to 10 bits. These switches and flags are process-wide.
+    # They turn TF32 off in the kernels that predate the flags which `quiet_import` sets.
     paddle.base.core.set_cudnn_switch(False)
     paddle.base.core.set_cublas_switch(False)
     if options.deterministic:

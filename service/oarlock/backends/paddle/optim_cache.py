@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,18 +15,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import inference
 
 from oarlock.backends.base import LoadSpec
+from oarlock.backends.cache_folders import PRIVATE, digest, evict
 from oarlock.backends.paddle.config import Options, build_config
 from oarlock.errors import LoadError
 
-MAX_BYTES = 4 << 30
 _DIGESTS = "digests.json"
 _SAVED_LEGACY_FILES = ("_optimized.pdmodel", "_optimized.pdiparams")
-_PRIVATE = ".private-"
-_ABANDONED_SECONDS = 3600
+_SHAPE_RANGES = "shape_ranges.pbtxt"
 
 
 class OptimCache:
@@ -38,7 +37,7 @@ class OptimCache:
         self._root: Path | None = root
         try:
             root.mkdir(parents=True, exist_ok=True)
-            TemporaryDirectory(prefix=_PRIVATE, dir=root).cleanup()
+            TemporaryDirectory(prefix=PRIVATE, dir=root).cleanup()
         except OSError as error:
             if chosen:
                 raise LoadError(f"paddle.optim_cache_dir cannot be written: {error.strerror}.") from None
@@ -46,13 +45,16 @@ class OptimCache:
 
     @contextmanager
     def private_folder(self) -> Iterator[Path]:
-        with TemporaryDirectory(prefix=_PRIVATE, dir=self._root, ignore_cleanup_errors=True) as folder:
+        with TemporaryDirectory(prefix=PRIVATE, dir=self._root, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
     def create_predictor(self, options: Options, graph: Path, params: Path | None) -> tuple[Any, str]:
         """The predictor, and what the cache did: `hit`, `built`, or `skipped: REASON`."""
 
         def create(folder: Path | None) -> Any:
+            if options.tensorrt:
+                with self.private_folder() as scratch:
+                    return _create_with_tensorrt(options, graph, params, folder or scratch)
             config = build_config(options, str(graph), str(params or ""))
             if folder:
                 config.set_optim_cache_dir(str(folder))
@@ -84,7 +86,7 @@ class OptimCache:
             with suppress(OSError):  # Another worker published it first.
                 (folder / _DIGESTS).write_text(json.dumps(_digests(folder)))
                 folder.rename(entry)
-        _evict(self._root)
+        evict(self._root)
         return predictor, "built"
 
     def _load(self, entry: Path, create: Callable[[Path], Any]) -> Any:
@@ -103,23 +105,42 @@ class OptimCache:
         return None
 
 
+def _create_with_tensorrt(options: Options, graph: Path, params: Path | None, folder: Path) -> Any:
+    """Paddle builds the engines now, or reads those that lie in `folder`."""
+    ranges = folder / _SHAPE_RANGES
+    if not ranges.exists():
+        record_shape_ranges(options, graph, params, ranges)
+    config = build_config(options, str(graph), str(params or ""))
+    config.set_optim_cache_dir(str(folder))
+    config.enable_tuned_tensorrt_dynamic_shape(str(ranges), allow_build_at_runtime=False)
+    return inference.create_predictor(config)
+
+
+def record_shape_ranges(options: Options, graph: Path, params: Path | None, target: Path) -> None:
+    """An engine may begin at any tensor, so Paddle needs the range of each. It learns them by running."""
+    plain = replace(options, tensorrt=False, precision="fp32")
+    config = build_config(plain, str(graph), str(params or ""))
+    config.enable_memory_optim(False)  # It renames tensors.
+    config.collect_shape_range_info(str(target))
+    predictor = inference.create_predictor(config)
+    # Paddle takes the most frequent shape for the usual one.
+    for end in ("smallest", "largest", "usual", "usual"):
+        for name, dtype, shapes in options.engine_inputs:
+            predictor.get_input_handle(name).copy_from_cpu(np.ones(getattr(shapes, end), dtype))
+        predictor.run()
+    del predictor  # Only now does it write the file.
+
+
 def _why_useless(options: Options) -> str | None:
     if not options.cached:
         return "the predictor was made for a comparison with oneDNN"
     if options.onednn and not options.legacy:
         return "Paddle cannot read back a .json program that it optimised for oneDNN"
-    if options.tensorrt:
-        return "TensorRT builds its engines from the shapes that it meets"
     return None
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _digests(folder: Path) -> dict[str, str]:
-    return {path.name: _digest(path) for path in folder.iterdir() if path.name != _DIGESTS}
+    return {path.name: digest(path) for path in folder.iterdir() if path.name != _DIGESTS}
 
 
 def _key(options: Options, graph: Path, params: Path) -> str:
@@ -129,22 +150,6 @@ def _key(options: Options, graph: Path, params: Path) -> str:
     if options.gpu is not None:
         hardware.append(paddle.device.cuda.get_device_name(options.gpu))
     runtime = paddle.__version__, paddle.version.commit, paddle.version.cuda()
-    facts = _digest(graph), _digest(params), runtime, hardware, replace(options, threads=1)
+    engines = inference.get_trt_runtime_version() if options.tensorrt else None
+    facts = digest(graph), digest(params), runtime, engines, hardware, replace(options, threads=1)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
-
-
-def _evict(root: Path) -> None:
-    """Delete the entries used longest ago, and the private folders of workers that were killed."""
-    entries = []
-    for folder in root.iterdir():
-        with suppress(OSError):  # Other workers are deleting too.
-            used = folder.stat().st_mtime
-            if not folder.name.startswith(_PRIVATE):
-                entries.append((used, sum(path.stat().st_size for path in folder.iterdir()), folder))
-            elif time.time() - used > _ABANDONED_SECONDS:
-                shutil.rmtree(folder)
-    total = 0
-    for _, size, folder in sorted(entries, reverse=True):
-        total += size
-        if total > MAX_BYTES:
-            shutil.rmtree(folder, ignore_errors=True)

@@ -28,9 +28,19 @@ class _Session:
         # By name: the order of a legacy program's feeds can differ from `get_input_names()`.
         try:
             self._inputs = [(value, self._predictor.get_input_handle(name)) for value, name in feeds.items()]
-            self._outputs = [(key, self._predictor.get_output_handle(name)) for key, name in fetches.items()]
+            self._outputs = [
+                (key, self._predictor.get_output_handle(name)) for key, name in self._renamed(fetches).items()
+            ]
         except Exception as error:  # The first handle makes Paddle build its executor.
             raise LoadError(f"Paddle cannot run the program: {summarize(error)}") from error
+
+    def _renamed(self, fetches: dict[str, str]) -> dict[str, str]:
+        """Where Paddle's passes remove a last op, such as a dropout, its input becomes the output."""
+        names = self._predictor.get_output_names()
+        if set(fetches.values()) <= set(names):
+            return fetches
+        # `fetches` lists a tensor only once, however often the program returns it.
+        return dict(zip(fetches, names if len(names) == len(fetches) else dict.fromkeys(names), strict=True))
 
     def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
         try:

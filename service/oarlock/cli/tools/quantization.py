@@ -32,6 +32,7 @@ class QuantizeOrder:
     skip: Sequence[str]
     max_error: float | None
     force: bool
+    symmetric: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,11 +100,10 @@ async def _calibrate(model: Loaded, order: QuantizeOrder, target: Path, progress
         new_folder.copy_files(model_files(source), scratch / "original")
         graph = scratch / "original" / source.files.graph.relative_to(source.folder)
         job = {"graph": graph, "size": size_of(source), "calibration": files, "skip": list(order.skip)}
+        job |= {"target": target, "symmetric": order.symmetric}
         progress.begin("Calibrating", len(files))
         try:
-            return await run_child(
-                "oarlock.cli.tools.quantizer_child", job | {"target": target}, scratch, progress.reach
-            )
+            return await run_child("oarlock.cli.tools.quantizer_child", job, scratch, progress.reach)
         except ChildFailed as failure:
             raise LoadError(f"ONNX Runtime's quantiser {failure}: {' '.join(failure.printed[-1:])}") from None
 

@@ -18,6 +18,8 @@ _WITH_WEIGHTS = ["Conv", "Gemm", "MatMul"]
 # Between convolutions these stay in int8 too, or the conversions would eat the gain. In a transformer
 # they carry the attention mask and the residual stream, whose outliers int8 cannot hold.
 _BETWEEN_CONVOLUTIONS = ["Relu", "Clip", "Add", "MaxPool", "AveragePool", "GlobalAveragePool", "Concat"]
+# TensorRT takes no zero point, and no int32 bias.
+_FOR_TENSORRT = {"ActivationSymmetric": True, "WeightSymmetric": True, "QuantizeBias": False}
 _FIRST_PER_CHANNEL_OPSET = 13
 _LARGEST_IN_ONE_FILE = 1 << 30
 
@@ -34,9 +36,13 @@ class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         return None
 
 
-def quantize(graph: str, size: int, calibration: list[str], skip: list[str], target: str) -> dict[str, Any]:
+def quantize(
+    graph: str, size: int, calibration: list[str], skip: list[str], target: str, symmetric: bool
+) -> dict[str, Any]:
     try:
-        return _quantize(Path(graph), size > _LARGEST_IN_ONE_FILE, _Reader(calibration), skip, target)
+        return _quantize(
+            Path(graph), size > _LARGEST_IN_ONE_FILE, _Reader(calibration), skip, target, symmetric
+        )
     except OarlockError:
         raise
     except Exception as error:
@@ -44,7 +50,7 @@ def quantize(graph: str, size: int, calibration: list[str], skip: list[str], tar
 
 
 def _quantize(
-    original: Path, external: bool, reader: _Reader, skip: list[str], target: str
+    original: Path, external: bool, reader: _Reader, skip: list[str], target: str, symmetric: bool
 ) -> dict[str, Any]:
     prepared = _prepare(original, external)
     graph = onnx.load(prepared, load_external_data=False).graph
@@ -66,10 +72,11 @@ def _quantize(
         nodes_to_exclude=skipped + attention,
         per_channel=True,
         reduce_range=True,  # With all 8 bits, sums overflow on x86 processors that lack VNNI.
-        activation_type=quantization.QuantType.QUInt8,
+        activation_type=quantization.QuantType.QInt8 if symmetric else quantization.QuantType.QUInt8,
         use_external_data_format=external,
         calibration_providers=["CPUExecutionProvider"],
-        extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"]},
+        extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"]}
+        | (_FOR_TENSORRT if symmetric else {}),
     )
     if skipped:
         _keep_in_float(target, set(skipped) & set(layers))

@@ -1,0 +1,33 @@
+"""Folders in the server's cache that hold what a runtime has built from a model."""
+
+import hashlib
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+MAX_BYTES = 4 << 30
+PRIVATE = ".private-"
+_ABANDONED_SECONDS = 3600
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def evict(root: Path) -> None:
+    """Delete the entries used longest ago, and the private folders of workers that were killed."""
+    entries = []
+    for folder in root.iterdir():
+        with suppress(OSError):  # Other workers are deleting too.
+            used = folder.stat().st_mtime
+            if not folder.name.startswith(PRIVATE):
+                entries.append((used, sum(path.stat().st_size for path in folder.iterdir()), folder))
+            elif time.time() - used > _ABANDONED_SECONDS:
+                shutil.rmtree(folder)
+    total = 0
+    for _, size, folder in sorted(entries, reverse=True):
+        total += size
+        if total > MAX_BYTES:
+            shutil.rmtree(folder, ignore_errors=True)
