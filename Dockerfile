@@ -1,7 +1,8 @@
 # docker build -t oarlock .                     CPU
 # docker build -t oarlock:gpu --target gpu .    NVIDIA, CUDA 12
+# For RTX 50 cards, add --build-arg PADDLE_GPU_INDEX=https://www.paddlepaddle.org.cn/packages/stable/cu129/
 
-# Any Debian-based x86-64 image whose `python` is 3.11 to 3.13.
+# Any Debian-based image whose `python` is 3.11 to 3.13. The gpu target needs x86-64.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS builder
@@ -13,7 +14,8 @@ COPY pyproject.toml constraints.txt ./
 # Dependencies are installed without the source, so a code change reuses their layer.
 FROM builder AS cpu-dependencies
 RUN python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-print(*project['dependencies'], *project['optional-dependencies']['otel'], sep='\n')" > requirements.txt \
+extras = [line for name in ('openvino', 'otel', 's3') for line in project['optional-dependencies'][name]]; \
+print(*project['dependencies'], *extras, sep='\n')" > requirements.txt \
     && pip install --constraint constraints.txt --requirement requirements.txt
 
 # The GPU builds share module names with the CPU builds, so those go first.
@@ -46,6 +48,8 @@ ENV PATH=/opt/venv/bin:$PATH \
     OARLOCK_HOST=0.0.0.0 \
     OARLOCK_PORT=8000 \
     OARLOCK_GRPC_PORT=8001
+# All that is written, so that `docker run --read-only` needs nothing more.
+VOLUME ["/var/cache/oarlock", "/tmp"]
 EXPOSE 8000 8001
 # http.client, unlike urllib, ignores the proxy variables that Docker may inject.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5m CMD ["python", "-c", \

@@ -3,7 +3,10 @@ services:
   oarlock:
     build:
       target: gpu
+      args:
+        - PADDLE_GPU_INDEX  # Passed on only when set. RTX 50 cards need Paddle's cu129 index.
     image: oarlock:gpu
+    platform: linux/amd64
     deploy:
       resources:
         reservations:

@@ -8,7 +8,6 @@ services:
       target: cpu
     image: oarlock:latest
     pull_policy: build  # Never a registry's image of the same name.
-    platform: linux/amd64  # Paddle publishes no Linux wheel for Arm.
     ports:
       - ${BIND_ADDRESS:-127.0.0.1}:${HTTP_PORT:-8000}:8000
       - ${BIND_ADDRESS:-127.0.0.1}:${GRPC_PORT:-8001}:8001

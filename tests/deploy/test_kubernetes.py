@@ -90,6 +90,19 @@ def test_gpu_overlay_runs_the_gpu_image_on_a_gpu():
     assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
 
 
+def test_s3_overlay_reads_a_bucket_in_place_of_the_claim():
+    resources = rendered("overlays/s3")
+    pod = resources["Deployment"]["spec"]["template"]["spec"]
+    [container] = pod["containers"]
+    variables = {variable["name"]: variable["value"] for variable in container["env"]}
+
+    assert variables["OARLOCK_PATH"].startswith("s3://") and "PersistentVolumeClaim" not in resources
+    for volumes in (pod["volumes"], container["volumeMounts"]):
+        assert {volume["name"] for volume in volumes} == {"cache", "tmp"}
+    assert [source["secretRef"]["name"] for source in container["envFrom"]] == ["oarlock-keys", "oarlock-s3"]
+    assert pod["serviceAccountName"] == resources["ServiceAccount"]["metadata"]["name"]
+
+
 def test_operator_gets_the_same_alerts_as_compose():
     rules = rendered("overlays/prometheus-operator")["PrometheusRule"]["spec"]
 

@@ -10,6 +10,7 @@ FILES = [
     "docker-compose.yml",
     "deploy/kserve/serving-runtime.yaml",
     "deploy/kubernetes/base/deployment.yaml",
+    "deploy/kubernetes/overlays/s3/deployment.yaml",
 ]
 
 
