@@ -44,6 +44,11 @@ class Overloaded(OarlockError):
     code = "overloaded"
 
 
+class RateLimited(OarlockError):
+    code = "rate_limited"
+    retry_seconds = 1
+
+
 class Unavailable(OarlockError):
     code = "unavailable"
 

@@ -18,7 +18,8 @@ class Settings(BaseSettings):
     )
 
     path: str = Field(
-        "models", description="A repository, one model folder, one model file, or hf://OWNER/REPO[/FILE]."
+        "models",
+        description="A repository, one model folder, one model file, hf://OWNER/REPO[/FILE] or s3://BUCKET/PREFIX.",
     )
     host: str = Field("127.0.0.1", description="The address to listen on; 0.0.0.0 is every interface.")
     port: int = Field(8000, ge=0, le=65535, description="The HTTP port; 0 picks a free one.")
@@ -42,6 +43,24 @@ class Settings(BaseSettings):
     max_tensor_mb: float = Field(256, gt=0, description="One request's tensors, at their expanded size.")
     max_pending_mb: float = Field(1024, gt=0, description="All admitted requests and unsent replies.")
     max_json_depth: int = Field(64, ge=4, le=256, description="The deepest nesting in a JSON body.")
+    task_workers: int | None = Field(
+        None,
+        ge=1,
+        description="The most processes for pictures, text and large JSON. Default: the usable CPUs.",
+    )
+    allow_code: bool = Field(False, description="Load the `hooks` and `custom_ops` that a model.yaml names.")
+    load: Literal["eager", "on-demand"] = Field(
+        "eager", description="Load each model at start, or at its first request."
+    )
+    max_models_mb: float | None = Field(
+        None, gt=0, description="Memory for loaded models. Past it, on-demand models go back to idle."
+    )
+    record_dir: Path | None = Field(None, description="Keep some requests and answers here, as golden cases.")
+    record_share: float = Field(0.01, ge=0, le=1, description="The share of requests that is recorded.")
+    record_mb: float = Field(100, gt=0, description="The most that --record-dir holds; the oldest cases go.")
+    keys_file: Path | None = Field(
+        None, description="Named keys, each with its models and its rate, in YAML."
+    )
     api_key: SecretStr | None = Field(None, description="Require `Authorization: Bearer KEY`.")
     admin_key: SecretStr | None = Field(None, description="Turn on load and unload, behind this key.")
     tls_cert: Path | None = Field(None, description="Serve TLS with this PEM certificate chain.")
@@ -64,6 +83,11 @@ class Settings(BaseSettings):
     @classmethod
     def _accept_path_objects(cls, value: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("load", mode="before")
+    @classmethod
+    def _accept_the_spelling_of_model_yaml(cls, value: Any) -> Any:
+        return "on-demand" if value == "on_demand" else value
 
     @field_validator("api_key", "admin_key")
     @classmethod

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from oarlock.codecs.json_reader import JsonReader, JsonRules, _count_lists
+from oarlock.codecs.json_reader import JsonRules, read_json
 from oarlock.codecs.json_tensors import read_tensor, write_tensor
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.errors import InvalidInput, TooLarge
@@ -17,7 +17,6 @@ from oarlock.spec.limits import Limit
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Coo
 
-READER = JsonReader()
 NUMERIC = [name for name in DTYPES if name != "string"]
 SPARSE = InputSpec(
     "x", "float32", (-1, 3, 2), sparse=SparseSource("i", "int32", False, dims=2, max_samples=4)
@@ -40,7 +39,7 @@ tensors |= st.fixed_dictionaries(
 
 
 def decode(text, spec, padding=0):
-    node = READER.read(b'{"input": %b%b}' % (text, b" " * padding), JsonRules())["input"]
+    node = read_json(b'{"input": %b%b}' % (text, b" " * padding), JsonRules())["input"]
     given = {"x": read_tensor(node, DTYPES[spec.dtype])}
     tensor = Signature([spec], []).bind(given, Limit(1 << 20, "--flag"))["x"]
     return tensor.to_dense() if isinstance(tensor, Coo) else tensor
@@ -130,11 +129,3 @@ def test_a_grid_past_int64_is_still_sorted_and_merged():
     given = Coo(np.array([[0, 0, 0], [side - 1, 1, side - 1], [5, side - 1, 5]]), np.array([1.0, 2, 3]))
     bound = signature.bind({"x": given}, Limit(1 << 20, "--flag"))["x"]
     assert (bound.indices.T.tolist(), bound.values.tolist()) == ([[0, 1, side - 1], [0, side - 1, 5]], [2, 4])
-
-
-@pytest.mark.parametrize("lists", [0, 1, 15, 16, 17, 500])
-@pytest.mark.parametrize("gap", [0, 1, 2000])
-def test_every_list_is_counted_since_the_count_alone_shows_one_among_numbers(lists, gap):
-    brackets, filler = (b"[" + b" " * gap) * lists, b" " * 300_000
-    for body in (brackets, brackets + filler, filler + brackets):
-        assert _count_lists(body) == lists

@@ -139,7 +139,7 @@ def test_large_bodies_outlive_their_reader(server, fault):
     x = np.arange(40_000).reshape(-1, 1)
     server.predict("m", {"x": x})
     children = psutil.Process(server.process.pid).children()
-    [reader] = [child for child in children if "oarlock.workers.json_child" in child.cmdline()]
+    [reader] = [child for child in children if "oarlock.workers.task_child" in child.cmdline()]
     reader.send_signal(fault)
     assert (server.predict("m", {"x": x})["y"] == 2 * x).all()
     assert has_ended(reader.pid)

@@ -11,14 +11,22 @@ from oarlock.api.console import routes as console_routes
 from oarlock.api.http.errors import answer_errors_as_json
 from oarlock.api.http.gateway import Gateway
 from oarlock.api.http.openapi import openapi_document
+from oarlock.api.http.routes import Routes
 from oarlock.api.native import health, models, predict_schema
 from oarlock.api.native.predict import Predict
-from oarlock.api.v2 import rest_routes, rest_schema
+from oarlock.api.native.tasks import Tasks
+from oarlock.api.v2 import rest_routes
 from oarlock.api.v2.grpc_port import grpc_service
 from oarlock.api.v2.rest_infer import RestInfer
 from oarlock.serving.core import Core
 from oarlock.settings import Settings
 from oarlock.version import VERSION
+
+_PROTOCOLS: tuple[type[Routes], ...] = (
+    Predict,
+    Tasks,
+    RestInfer,
+)
 
 
 def create_app(settings: Settings | None = None) -> ASGIApp:
@@ -36,7 +44,7 @@ def app_for(core: Core) -> ASGIApp:
 
     app = Gateway(
         core,
-        hot_routes=[Predict(core).route, RestInfer(core).route],
+        [protocol(core) for protocol in _PROTOCOLS],
         title="Oarlock",
         description="A model server for Paddle and ONNX models, dense and sparse.",
         version=VERSION,
@@ -46,12 +54,14 @@ def app_for(core: Core) -> ASGIApp:
         redirect_slashes=False,
     )
     answer_errors_as_json(app)
-    app.include_router(models.router(core.registry))
+    app.include_router(models.router(core.engine))
     app.include_router(health.router(core))
     app.include_router(console_routes.router())
-    app.include_router(rest_routes.router(core))
-    hot_operations = [predict_schema.OPERATION, *rest_schema.OPERATIONS]
-    app.openapi = cache(partial(openapi_document, app, hot_operations))  # type: ignore[method-assign]
+    app.include_router(rest_routes.router(core, app.keys))
+    for router in filter(None, (protocol.router() for protocol in app.protocols)):
+        app.include_router(router)
+    operations = [operation for protocol in app.protocols for operation in protocol.operations]
+    app.openapi = cache(partial(openapi_document, app, operations))  # type: ignore[method-assign]
 
     if not core.settings.cors_origins:
         return app

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import inf
 
 import numpy as np
 
 from oarlock.checks.differences import differences, magnitudes
 from oarlock.checks.golden_files import Case
+from oarlock.checks.result_differences import Difference
 from oarlock.errors import LoadError, OarlockError
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.manifest import Golden
@@ -56,27 +58,43 @@ def inputs_of(case: Case, signature: Signature) -> dict[str, Tensor]:
 def compare(case: Case, outputs: Outputs, rules: Golden) -> list[Match]:
     matches = []
     for name, stored in case.expected.items():
-        actual, failed = outputs[name], f"Golden case {case.name!r} fails: output {name!r}"
-        expected = _in_the_models_layout(stored, actual, rules)
-        if actual.shape != expected.shape:
-            hint = "; if only the layout differs, set golden.output_layout in model.yaml"
-            same_sizes = actual.ndim == 4 and sorted(actual.shape) == sorted(expected.shape)
-            raise LoadError(
-                f"{failed} has shape {list(actual.shape)}, not {list(expected.shape)}"
-                f"{hint if same_sizes else ''}."
-            )
-        distance = differences(actual, expected)
-        largest = float(distance.max(initial=0))
-        relative = rules.rtol * magnitudes(expected) if actual.dtype.kind == "f" else 0
-        if (distance > rules.atol + relative).any():
-            where = np.unravel_index(distance.argmax(), distance.shape)
-            raise LoadError(
-                f"{failed} differs by up to {largest:.3g} (at {[int(i) for i in where]} it is "
-                f"{actual[where]!s}, not {expected[where]!s}), "
-                f"past rtol {rules.rtol:g} and atol {rules.atol:g}."
-            )
-        matches.append(Match(case.name, name, largest))
+        expected = _in_the_models_layout(stored, outputs[name], rules)
+        difference = output_difference(outputs, {name: expected}, rules)
+        if difference.problem:
+            raise LoadError(f"Golden case {case.name!r} fails: {difference.problem}.")
+        matches.append(Match(case.name, name, difference.largest))
     return matches
+
+
+def output_difference(outputs: Outputs, expected: Outputs, rules: Golden) -> Difference:
+    found = [_difference(name, outputs.get(name), array, rules) for name, array in expected.items()]
+    problem = next((each.problem for each in found if each.problem), None)
+    return Difference(max((each.largest for each in found), default=0), problem)
+
+
+def _difference(name: str, actual: Array | None, expected: Array, rules: Golden) -> Difference:
+    if actual is None:
+        return Difference(inf, f"there is no output {name!r}")
+    if actual.shape != expected.shape:
+        same_sizes = actual.ndim == 4 and sorted(actual.shape) == sorted(expected.shape)
+        hint = "; if only the layout differs, set golden.output_layout in model.yaml" if same_sizes else ""
+        return Difference(
+            inf, f"output {name!r} has shape {list(actual.shape)}, not {list(expected.shape)}{hint}"
+        )
+    distance = differences(actual, expected)
+    largest = float(distance.max(initial=0))
+    allowed = rules.atol + (rules.rtol * magnitudes(expected) if actual.dtype.kind == "f" else 0)
+    if not (is_past := distance > allowed).any():
+        return Difference(largest, None)
+    # The largest difference may be a large value's, and well within its tolerance.
+    with np.errstate(over="ignore", invalid="ignore"):
+        times = np.where(is_past, distance / np.maximum(allowed, 1e-100), 0)
+    where = np.unravel_index(times.argmax(), distance.shape)
+    return Difference(
+        largest,
+        f"output {name!r} differs by {distance[where]:.3g} (at {[int(i) for i in where]} it is "
+        f"{actual[where]!s}, not {expected[where]!s}), past rtol {rules.rtol:g} and atol {rules.atol:g}",
+    )
 
 
 def _in_the_models_layout(expected: Array, actual: Array, rules: Golden) -> Array:

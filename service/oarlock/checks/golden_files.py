@@ -12,9 +12,24 @@ from oarlock.codecs.raw import array_from_bytes
 from oarlock.errors import InvalidInput, LoadError, quote, suggest
 from oarlock.spec.description import InputSpec, Shape
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import DTYPES, Array
+from oarlock.spec.tensors import DTYPES, Array, Coo, Tensors
 
-SUFFIXES = (".npz", ".bin", ".out")
+TENSOR_SUFFIXES = (".npz", ".bin", ".out")
+ITEM_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".pdf",
+    ".txt",
+    ".csv",
+    ".dat",
+)
+SUFFIXES = (*TENSOR_SUFFIXES, ".json", *ITEM_SUFFIXES, *map(str.upper, ITEM_SUFFIXES))
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,3 +120,18 @@ def _read_answers(path: Path) -> list[tuple[str, Array]]:
             f"for each output, {path.name} needs a line `name rank d0 d1 ...` and a line of its values."
         ) from None
     return found
+
+
+def as_plain_arrays(tensors: Tensors, signature: Signature) -> dict[str, Array]:
+    """Dense inputs scattered, and each sparse one as the graph's two raw tensors."""
+    arrays = {}
+    for name, tensor in tensors.items():
+        sparse = signature.input(name).sparse
+        if not isinstance(tensor, Coo):
+            arrays[name] = tensor
+        elif sparse is None:
+            arrays[name] = tensor.to_dense()
+        else:
+            indices = tensor.indices.T if sparse.transposed else tensor.indices
+            arrays |= {sparse.indices: indices.astype(sparse.indices_dtype), name: tensor.values}
+    return arrays

@@ -7,18 +7,25 @@ from oarlock.api.native.models import ModelInfo, TensorInfo, describe
 from oarlock.cli.text import table
 from oarlock.serving.core import Core
 
-_HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Inputs -> outputs")
+_HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Task", "Inputs -> outputs")
+_MOST_ROWS = 100
 
 
 def print_banner(core: Core, url: str) -> None:
     if core.settings.log_format == "json":
         return
-    models = [describe(entry) for entry in core.registry.entries()]
-    lines = ["", *table([_HEADINGS, *map(_row, models)])]
+    models = [describe(entry, core.registry) for entry in core.registry.entries()]
+    lines = ["", *table([_HEADINGS, *map(_row, models[:_MOST_ROWS])])]
+    if len(models) > _MOST_ROWS:
+        lines.append(f"... and {len(models) - _MOST_ROWS} more, which /models lists.")
 
     url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-    if ready := [model for model in models if model.state == "ready"]:
-        curl = "curl -s" + (' -H "Authorization: Bearer $OARLOCK_API_KEY"' if core.settings.api_key else "")
+    if ready := [model for model in models if model.state in ("ready", "idle")]:
+        curl = "curl -s" + (
+            ' -H "Authorization: Bearer $OARLOCK_API_KEY"'
+            if core.settings.api_key or core.settings.keys_file
+            else ""
+        )
         example = quote(f"{url}/models/{url_quote(ready[0].name, safe='')}/example")
         lines += ["", "Try it:", f"  {curl} {example} | {curl} {quote(f'{url}/predict')} -d @-"]
     print("\n".join([*lines, "", f"Console: {url}/    API: {url}/docs", ""]), flush=True)
@@ -28,7 +35,7 @@ def _row(model: ModelInfo) -> tuple[str, ...]:
     batch = str(model.batching.max_size) if model.batching.enabled else "no"
     signature = f"{_tensors(model.inputs)} -> {_tensors(model.outputs)}"
     facts = (model.name, model.version, model.state, model.backend or "-", model.device or "-")
-    return (*facts, "-", model.error) if model.error else (*facts, batch, signature)
+    return (*facts, "-", "-", model.error) if model.error else (*facts, batch, model.task or "-", signature)
 
 
 def _tensors(tensors: list[TensorInfo]) -> str:

@@ -29,10 +29,10 @@ def serve(**flags: Any) -> None:
     oarlock serve exports/classifier.onnx --port 9000
     """
     settings = read_settings({name: value for name, value in flags.items() if value is not None})
-    configure_logs(settings.log_format, settings.log_level)
+    configure_logs(settings.log_format, settings.log_level, may_drop=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the server has taken it over.
     _warn_of_clashing_builds()
-    if settings.api_key is None and not _is_loopback(settings.host):
+    if settings.api_key is None and settings.keys_file is None and not _is_loopback(settings.host):
         log.warning(
             "Listening on %s with no key: anyone who reaches it can use it. Set OARLOCK_API_KEY.",
             settings.host,

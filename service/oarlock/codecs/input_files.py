@@ -19,8 +19,12 @@ Files = Mapping[str | None, list[bytes]]
 """By input. Under None stands a file that was sent with no input's name."""
 
 
-def has_images(files: Files) -> bool:
-    return any(file_type(data) in IMAGE_TYPES for group in files.values() for data in group)
+def read_files(files: Files, signature: Signature, limit: Limit, beside: int = 0) -> dict[str, Tensor]:
+    """`beside` is the size of the request's other tensors."""
+    packed = open_files(files, signature, limit)
+    limit.check(beside + sum(item.size for item in packed.values()), "The request's tensors")
+    limit.check(sum(item.pixel_bytes for item in packed.values()), "The decoded images")
+    return unpack(packed)
 
 
 def open_files(files: Files, signature: Signature, limit: Limit) -> dict[str, Packed]:

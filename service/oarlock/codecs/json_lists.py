@@ -3,25 +3,19 @@
 `np.array` alone would turn null into NaN, true into 1 and "2" into 2.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
 from itertools import chain
-from struct import Struct
 from typing import Any
 
 import numpy as np
 
 from oarlock.errors import InvalidInput, quote
-from oarlock.spec.tensors import DTYPES, MAX_RANK, Array
+from oarlock.spec.tensors import MAX_RANK, Array
 
 NON_FINITE = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
-FLOAT32 = DTYPES["float32"]
-_FLOATS = {float}
 _NUMBERS = {float, int}
 
 
-def list_to_array(nested: Any, null_is_nan: bool = False, wanted: np.dtype[Any] | None = None) -> Array:
-    """Floats may come out as `wanted` already."""
+def list_to_array(nested: Any, null_is_nan: bool = False) -> Array:
     shape: list[int] = []
     level = [nested]
     while len(level) == 1 and type(level[0]) is list:
@@ -32,22 +26,7 @@ def list_to_array(nested: Any, null_is_nan: bool = False, wanted: np.dtype[Any] 
         level = list(chain.from_iterable(level))
     if len(shape) > MAX_RANK:
         raise InvalidInput(f"it has {len(shape)} dimensions, and a tensor has at most {MAX_RANK}.")
-    if wanted is FLOAT32 and kinds == _FLOATS and (array := _packed(level, shape)) is not None:
-        return array
     return _elements(level, kinds, null_is_nan).reshape(shape)
-
-
-def _packed(floats: list[float], shape: list[int]) -> Array | None:
-    """For a short list, a third of the cost of making float64 and casting it."""
-    try:
-        return np.ndarray(shape, FLOAT32, float32_packer(len(floats))(*floats))
-    except OverflowError:
-        return None  # The cast says which value it is.
-
-
-@lru_cache(maxsize=256)
-def float32_packer(count: int) -> Callable[..., bytes]:
-    return Struct(f"<{count}f").pack
 
 
 def _common_length(level: list[Any], kinds: set[type], axis: int) -> int:

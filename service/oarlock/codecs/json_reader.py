@@ -1,7 +1,8 @@
 """A JSON request body as a document whose tensors are arrays. It needs no knowledge of the model.
 
-A tensor stands in the document as an array, as a short list, or as the `InvalidInput` that reading it
-gave, to be raised once the input's name is known. `json_tensors.array_of` takes all three.
+simdjson reads plain numbers straight into arrays. Any other body is read as Python lists, by the standard
+library where simdjson refuses it. A tensor then stands in the document as an array, or as the `InvalidInput`
+that reading it gave, to be raised once the input's name is known. `json_tensors.array_of` takes both.
 """
 
 import json
@@ -11,23 +12,20 @@ from math import isinf, prod
 from typing import Any
 
 import numpy as np
-import orjson
 import simdjson
 
 from oarlock.codecs.json_lists import list_to_array
 from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.spec.tensors import MAX_RANK, Array
+from oarlock.spec.limits import Limit
+from oarlock.spec.tensors import MAX_RANK, Array, stored_bytes
 
 Path = tuple[str | int, ...]
 
-_SMALL_BYTES = 2500  # Below this, orjson's lists cost less than simdjson's set-up.
 _ANY_WAY_BYTES = 128 << 10
-_QUICK_BYTES = 4 << 20
+_QUICK_BYTES = 1 << 20
 _QUICK_LISTS = 30_000
-_NUMPY_COUNT_BYTES = 32 << 10
-_FEW_LISTS = 16
-_COUNT_STEP = 256 << 10
-_BRACKET = np.array(ord("["), np.uint8)
+_NUMPY_COUNT_BYTES = 4 << 10
+_NARROW_INTEGERS = (np.int8, np.int16, np.int32)
 _ENVELOPE_NODES = 20_000
 _LONGEST_COUNTED = 0xFFFFFF  # simdjson reports no longer length.
 _TENSOR_DEPTHS: dict[str | int, int] = {"input": 1, "inputs": 2}
@@ -49,60 +47,80 @@ class _Irregular(Exception):
 class JsonRules:
     max_depth: int = 64
     null_is_nan: bool = False
+    raw_input: bool = False
+    """`input` is for a model's hooks, so it stays `RawJson` whatever it holds."""
 
 
-class JsonReader:
-    """Not for use by two threads: it keeps one parser, whose buffers are costly to set up."""
+@dataclass(frozen=True, slots=True)
+class RawJson:
+    """A part of the body that only a task worker reads, such as the rows of a table."""
 
-    def __init__(self) -> None:
-        self._parser = simdjson.Parser()
+    text: bytes
 
-    def read(self, body: bytes, rules: JsonRules, quick: bool = False) -> Any:
-        """With `quick`, raise `NotQuick` rather than take more than some tens of milliseconds."""
-        size = len(body)
-        if size < _SMALL_BYTES:
-            document = _parse(body, rules)
-            # Its brackets bound its depth, and `replace` counts them faster than `count`.
-            if size - len(body.replace(b"[", b"").replace(b"{", b"")) <= rules.max_depth:
-                return document
-            return _Walk(rules).lists(document, ())
-        if quick and size > _QUICK_BYTES:
-            raise NotQuick
-        lists = _count_lists(body)
-        if quick and lists > _QUICK_LISTS:
-            raise NotQuick
-        try:
-            return self._read_numbers(body, rules, lists)
-        except _Irregular:
-            pass  # Leaving this block frees the proxies, without which the parser cannot be used again.
-        if quick and size > _ANY_WAY_BYTES:
-            raise NotQuick
-        return _Walk(rules).lists(_parse(body, rules), ())
 
-    def _read_numbers(self, body: bytes, rules: JsonRules, lists: int) -> Any:
-        walk = _Walk(rules)
-        try:
-            document = walk.proxies(self._parser.parse(body), ())
-        except (InvalidInput, KeyError, RuntimeError, TooLarge, TypeError, ValueError):
-            raise _Irregular from None
-        # `as_buffer` flattens whatever it is given, so a list hidden among numbers shows only in this count.
-        if walk.lists_seen != lists:
-            raise _Irregular
-        return document
+# Its buffers are costly to set up. So only one thread of a process may read JSON.
+_PARSER = simdjson.Parser()
+
+
+def read_json(body: bytes, rules: JsonRules, quick: bool = False) -> Any:
+    """With `quick`, raise `NotQuick` rather than take more than some milliseconds."""
+    if quick and len(body) > _QUICK_BYTES:
+        raise NotQuick
+    lists = _count_lists(body)
+    if quick and lists > _QUICK_LISTS:
+        raise NotQuick
+    try:
+        return _read_numbers(body, rules, lists)
+    except _Irregular:
+        pass  # Leaving this block frees the proxies, without which the parser cannot be used again.
+    if quick and len(body) > _ANY_WAY_BYTES:
+        raise NotQuick
+    return _Walk(rules).lists(_parse(body, rules), ())
+
+
+def read_large_json(body: Array, rules: JsonRules, limit: Limit) -> Any:
+    """For a task worker, whose result must be cheap for the front to take."""
+    arrays: list[Array] = []
+    document = _narrowed(read_json(body.tobytes(), rules), arrays)
+    # Strings would have to be built in the front, one by one, before it could refuse them.
+    limit.check(
+        sum(stored_bytes(array) for array in arrays if array.dtype.hasobject), "The request's tensors"
+    )
+    return document
+
+
+def _narrowed(node: Any, arrays: list[Array]) -> Any:
+    """As int64, a body of `0,` would reach the front at four times its size."""
+    if isinstance(node, dict):
+        return {key: _narrowed(value, arrays) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_narrowed(value, arrays) for value in node]
+    if not isinstance(node, np.ndarray):
+        return node
+    arrays.append(node)
+    if node.dtype.kind != "i" or not node.size:
+        return node
+    lowest, highest = node.min(), node.max()
+    fitting = (k for k in _NARROW_INTEGERS if np.iinfo(k).min <= lowest and highest <= np.iinfo(k).max)
+    return node.astype(next(fitting, np.int64), copy=False)
+
+
+def _read_numbers(body: bytes, rules: JsonRules, lists: int) -> Any:
+    walk = _Walk(rules)
+    try:
+        document = walk.proxies(_PARSER.parse(body), ())
+    except (InvalidInput, KeyError, RuntimeError, TooLarge, TypeError, ValueError):
+        raise _Irregular from None
+    # `as_buffer` flattens whatever it is given, so a list hidden among numbers shows only in this count.
+    if walk.lists_seen != lists:
+        raise _Irregular
+    return document
 
 
 def _count_lists(body: bytes) -> int:
-    """Each way is several times as fast as `bytes.count`. In steps, NumPy's work stays in the cache."""
     if len(body) < _NUMPY_COUNT_BYTES:
-        return len(body) - len(body.replace(b"[", b""))
-    start = 0
-    for count in range(_FEW_LISTS):  # Flat data has no more, and `find` skips it five times as fast.
-        if not (start := body.find(b"[", start) + 1):
-            return count
-    octets, count = np.frombuffer(body, np.uint8), _FEW_LISTS
-    for at in range(start, len(body), _COUNT_STEP):
-        count += int(np.count_nonzero(octets[at : at + _COUNT_STEP] == _BRACKET))
-    return count
+        return body.count(b"[")
+    return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("[")))
 
 
 def _holds_tensor(path: Path) -> bool:
@@ -118,6 +136,8 @@ class _Walk:
         self._nodes = 0
 
     def lists(self, node: Any, path: Path) -> Any:
+        if self._stays_raw(node, path):
+            return RawJson(json.dumps(node).encode())
         if node is not None and not isinstance(node, dict) and _holds_tensor(path):
             self._check_depth(len(path) + len(_leading_shape(node, list)[0]))
             try:
@@ -133,6 +153,10 @@ class _Walk:
         return node
 
     def proxies(self, node: Any, path: Path) -> Any:
+        if self._stays_raw(node, path):
+            text = node.mini if type(node) in _PROXIES else json.dumps(node).encode()
+            self.lists_seen += _count_lists(text)
+            return RawJson(text)
         if isinstance(node, simdjson.Object):
             self._enter(node, path)
             # Each look-up is a search, finds the first of two equal keys, and stops at a NUL.
@@ -140,8 +164,7 @@ class _Walk:
                 raise _Irregular
             members = {}
             for key in node:
-                value = node[key]
-                members[key] = self.proxies(value, (*path, key)) if type(value) in _PROXIES else value
+                members[key] = self.proxies(node[key], (*path, key))
             if len(members) != len(node):
                 raise _Irregular
             return members
@@ -152,6 +175,11 @@ class _Walk:
         self._enter(node, path)
         self.lists_seen += 1
         return [self.proxies(v, (*path, at)) if type(v) in _PROXIES else v for at, v in enumerate(node)]
+
+    def _stays_raw(self, node: Any, path: Path) -> bool:
+        return path == ("input",) and (
+            self._rules.raw_input or (type(node) in (dict, simdjson.Object) and "rows" in node)
+        )
 
     def _numbers(self, node: simdjson.Array, depth: int) -> Array:
         shape, first = _leading_shape(node, simdjson.Array)
@@ -207,9 +235,11 @@ def _is_even(rows: Iterable[Any], shape: list[int]) -> bool:
 
 def _parse(body: bytes, rules: JsonRules) -> Any:
     try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
-        pass  # The standard library also reads bare NaN, a byte-order mark and UTF-16.
+        return _PARSER.parse(body, recursive=True)
+    except (RuntimeError, ValueError):
+        pass  # The standard library also reads bare NaN, a byte-order mark and UTF-16, and words the errors.
+    if len(body) > _ANY_WAY_BYTES and body.startswith(b'{"') and not body.rstrip().endswith(b"}"):
+        raise InvalidInput(f"The body is not valid JSON: it is cut short, after {len(body)} bytes.")
     try:
         text = body.decode(json.detect_encoding(body))
         document = json.loads(text, parse_float=_float, parse_int=_int)

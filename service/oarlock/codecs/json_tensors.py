@@ -1,13 +1,11 @@
-"""The JSON forms of a tensor: nested lists, typed, base64, COO and images."""
+"""The JSON forms of a tensor: nested lists, typed, base64 and COO."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.codecs.json_lists import as_floats, list_to_array
 from oarlock.codecs.json_writer import Base64
 from oarlock.codecs.raw import array_from_bytes, from_base64, read_shape, reshaped
@@ -17,18 +15,15 @@ from oarlock.spec.tensors import DTYPE_NAMES, Array, Coo, Tensor
 
 Dtype = np.dtype[Any]
 
-_DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
-_ADDRESS = re.compile(r"\w{1,10}://")
-
 
 def array_of(node: Any, dtype: Dtype, null_is_nan: bool = False) -> Array:
-    """The elements at a node of `JsonReader`'s document, not yet cast to `dtype`."""
+    """The elements at a node of `read_json`'s document, not yet cast to `dtype`."""
     if type(node) is np.ndarray:
         array = node
     elif isinstance(node, InvalidInput):
         raise node
     else:
-        array = list_to_array(node, null_is_nan, dtype)
+        array = list_to_array(node, null_is_nan)
     if array.dtype is dtype:
         return array
     kind = array.dtype.kind
@@ -96,27 +91,6 @@ _FORMS = {
     "indices": _Form(("indices", "values"), _coo),
     "points": _Form(("points", "values"), _coo),
 }
-
-
-def read_image_files(node: dict[str, Any]) -> list[bytes]:
-    """The files of `{"image": ...}`, still to be decoded."""
-    for key in node:
-        if key != "image":
-            raise InvalidInput(f"`image` takes no {quote(key)} beside it; the settings are in model.yaml.")
-    texts = node["image"] if isinstance(node["image"], list) else [node["image"]]
-    if not texts or not all(isinstance(text, str) for text in texts):
-        raise InvalidInput("`image` must be a file in base64, a data URL, or a list of one or more of them.")
-    return [_image_file(text) for text in texts]
-
-
-def _image_file(text: str) -> bytes:
-    if _ADDRESS.match(text):
-        raise InvalidInput("the server fetches nothing; send the image itself, in base64.")
-    prefix = _DATA_URL.match(text)
-    data = from_base64(text[prefix.end() :] if prefix else text)
-    if file_type(data) not in IMAGE_TYPES:
-        raise InvalidInput(f"the image {why_unknown(data)}; expected a {IMAGE_WORDS} file.")
-    return data
 
 
 def write_tensor(tensor: Tensor, form: str = "dense") -> dict[str, Any]:

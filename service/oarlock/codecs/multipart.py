@@ -19,8 +19,7 @@ _STEP_BYTES = 1 << 20  # The parser holds the GIL while it looks for a boundary.
 @dataclass(frozen=True, slots=True)
 class Part:
     name: str
-    is_upload: bool
-    """It has a file name."""
+    filename: str | None
     data: bytes
 
 
@@ -88,7 +87,8 @@ class _Collector:
         if len(self.parts) == _MAX_PARTS:
             raise InvalidInput(f"The multipart body has more than {_MAX_PARTS} parts.")
         name = options[b"name"].decode(errors="replace")
-        self.parts.append(Part(name, b"filename" in options, b"".join(self._pieces)))
+        filename = options[b"filename"].decode(errors="replace") if b"filename" in options else None
+        self.parts.append(Part(name, filename, b"".join(self._pieces)))
         self._headers, self._header_bytes, self._pieces = {}, 0, []
 
     def _on_end(self) -> None:

@@ -1,11 +1,11 @@
-"""NumPy's .npy format. `np.load` would allocate whatever a header asks for, and evaluate the header."""
+"""NumPy's .npy format. `np.load` would allocate whatever a header asks for, before it has seen the data."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
 from math import prod
-from typing import Any
+from tokenize import TokenError
+from typing import IO, Any
 
 import numpy as np
 
@@ -15,11 +15,11 @@ from oarlock.errors import InvalidInput, quote
 from oarlock.spec.tensors import DTYPE_NAMES, Array, dense_bytes
 
 _MAX_HEADER_BYTES = 10_000
-_LENGTH_BYTES = {b"\x93NUMPY\x01\x00": 2, b"\x93NUMPY\x02\x00": 4, b"\x93NUMPY\x03\x00": 4}
-_DESCR = re.compile(rb"""descr['"]\s*:\s*(?:['"]([^'"]*)|\[)""")
-_ORDER = re.compile(rb"""fortran_order['"]\s*:\s*(True|False)""")
-_SHAPE = re.compile(rb"""shape['"]\s*:\s*\( *((?:\d{1,30}L? *(?:, *|(?=\))))*)\)""")
-_PLAIN = re.compile(r"[<>|=]?(?:b1|[iu][1248]|f[248]|[US]\d{1,8})")
+_HEADER_READERS = {
+    (1, 0): np.lib.format.read_array_header_1_0,
+    (2, 0): np.lib.format.read_array_header_2_0,
+    (3, 0): np.lib.format.read_array_header_2_0,  # It differs only for the field names of records.
+}
 _BYTES_PER_STRING = 64
 _STEP_STRINGS = 1 << 14  # Making Python strings holds the GIL.
 _STEP_BYTES = 1 << 20
@@ -50,26 +50,22 @@ class Header:
             )
 
 
-def read_header(read: Callable[[int], bytes]) -> Header:
-    width = _LENGTH_BYTES.get(read(8))
-    if width is None:
-        raise InvalidInput("it is not a .npy file of version 1, 2 or 3.")
-    length = int.from_bytes(read(width), "little")
-    text = read(length) if length <= _MAX_HEADER_BYTES else b""
-    descr, order, shape = _DESCR.search(text), _ORDER.search(text), _SHAPE.search(text)
-    if len(text) != length or not (descr and order and shape):
-        raise InvalidInput("the .npy header is damaged or cut short.")
-    sizes = read_shape([int(size) for size in re.findall(rb"\d+", shape[1])])
-    return Header(_dtype(descr[1]), sizes, order[1] == b"True", 8 + width + length)
-
-
-def _dtype(descr: bytes | None) -> np.dtype[Any]:
-    text = "a record" if descr is None else descr.decode("latin-1")
-    if text.lstrip("<>|=").startswith("O"):
+def read_header(file: IO[bytes]) -> Header:
+    head = BytesIO(file.read(_MAX_HEADER_BYTES))
+    try:
+        read = _HEADER_READERS[np.lib.format.read_magic(head)]
+    except (KeyError, ValueError):
+        raise InvalidInput("it is not a .npy file of version 1, 2 or 3.") from None
+    try:
+        shape, fortran_order, dtype = read(head)
+    except (IndexError, MemoryError, RecursionError, SyntaxError, TokenError, TypeError, ValueError):
+        raise InvalidInput("the .npy header is damaged or cut short.") from None
+    if dtype.kind == "O":
         raise InvalidInput("it holds pickled objects, which are never read; save strings with dtype=str.")
-    if not _PLAIN.fullmatch(text):
-        raise InvalidInput(f"its dtype is {quote(text)}; expected booleans, integers, floats or strings.")
-    return np.dtype(text)
+    if dtype.kind not in "US" and dtype.newbyteorder("=") not in DTYPE_NAMES:
+        shown = "a record" if dtype.names else dtype.str
+        raise InvalidInput(f"its dtype is {quote(shown)}; expected booleans, integers, floats or strings.")
+    return Header(dtype, read_shape(shape), fortran_order, head.tell())
 
 
 def read_array(header: Header, data: memoryview) -> Array:
@@ -101,7 +97,7 @@ def _strings(data: memoryview, dtype: np.dtype[Any], count: int) -> Array:
 
 
 def open_npy(data: bytes) -> Packed:
-    header = read_header(BytesIO(data).read)
+    header = read_header(BytesIO(data))
     header.check_length(len(data))
     return Packed(header.expanded_bytes, lambda: read_array(header, memoryview(data)[header.length :]))
 

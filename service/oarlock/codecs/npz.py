@@ -53,7 +53,7 @@ class Archive:
                 if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) or member.flag_bits & 1:
                     raise InvalidInput("it is encrypted, or compressed with something other than deflate.")
                 with self._zip.open(member) as file:
-                    self.headers[name] = read_header(file.read)
+                    self.headers[name] = read_header(file)
                 self.headers[name].check_length(member.file_size)
             self._members[name] = member
 

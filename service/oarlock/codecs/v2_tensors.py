@@ -34,10 +34,10 @@ def read_raw(data: bytes | memoryview, dtype: np.dtype[Any], shape: tuple[int, .
     count = prod(shape)
     if count * _LENGTH.size > len(data):
         raise InvalidInput(f"{len(data)} bytes cannot hold the BYTES elements of shape {list(shape)}.")
-    return reshaped(read_strings(_elements(data, count), count), shape)
+    return reshaped(read_strings(read_elements(data, count), count), shape)
 
 
-def _elements(data: bytes | memoryview, count: int) -> Iterator[bytes | memoryview]:
+def read_elements(data: bytes | memoryview, count: int) -> Iterator[bytes | memoryview]:
     end = 0
     for index in range(count):
         start = end + _LENGTH.size

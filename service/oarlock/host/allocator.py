@@ -5,6 +5,7 @@ import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES, _LARGEST_KEPT_BLOCK = 96 << 20, 32 << 20
+_IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def with_huge_pages(tunables: str | None) -> str:
@@ -17,7 +18,12 @@ def with_huge_pages(tunables: str | None) -> str:
 
 def reuse_freed_memory() -> None:
     """By default each request's large arrays go back to the kernel, and the next one faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
+    if _IS_GLIBC:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def give_back_freed_memory() -> None:
+    if _IS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,15 +1,21 @@
 """One admitted request. It ends exactly once: then it is counted, and gives back its lease and its memory."""
 
 import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from math import inf
 from time import monotonic
 from types import TracebackType
+from typing import TYPE_CHECKING
 
-from oarlock.errors import OarlockError, Overloaded, Unavailable
+from oarlock.errors import OarlockError, Overloaded, Timeout, Unavailable
+from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.serving.metrics import Stats
-from oarlock.serving.registry.entry import Entry
-from oarlock.serving.servable import Servable
-from oarlock.serving.ticket import Ticket
-from oarlock.spec.limits import Limit, in_mib
+from oarlock.spec.limits import NO_LIMIT, Limit, in_mib
+
+if TYPE_CHECKING:
+    from oarlock.serving.registry.entry import Entry
+    from oarlock.serving.servable import Servable
 
 
 class Budget:
@@ -25,49 +31,80 @@ class Budget:
         )
 
 
-class Call(Ticket):
-    __slots__ = ("_budget", "_leased", "_unrouted", "entry", "held", "outcome")
+class Call:
+    """`Call()` is a probe: a request of the server's own, which runs alone and shows in no metric."""
 
-    def __init__(self, budget: Budget, unrouted: Stats) -> None:
-        Ticket.__init__(self)
+    __slots__ = (
+        "_budget",
+        "_leased",
+        "_unrouted",
+        "deadline",
+        "entry",
+        "grant",
+        "held",
+        "is_probe",
+        "outcome",
+        "priority",
+        "queue_seconds",
+        "routing_key",
+        "run_seconds",
+        "started",
+        "submitted",
+    )
+
+    def __init__(self, budget: Budget | None = None, unrouted: Stats | None = None) -> None:
+        self.started = self.submitted = monotonic()
+        """`submitted` is when the inputs had been decoded and checked."""
+        self.deadline = inf
+        self.priority = 0
+        """1 is the highest, and 0 comes after all others."""
+        self.grant: Grant = EVERYTHING
+        self.routing_key: bytes | None = None
+        self.is_probe = unrouted is None
         self.entry: Entry | None = None
-        self.outcome = "ok"
-        self._budget = budget
-        self._unrouted = unrouted
         self.held = 0
+        self.queue_seconds = self.run_seconds = 0.0
+        self.outcome = "ok"
+        self._budget = budget or Budget(NO_LIMIT)
+        self._unrouted = unrouted
         self._leased = False
 
     def __enter__(self) -> "Call":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if self._leased:
-            self.release()
-        self._budget.used -= self.held
-        if self.entry is None:
-            stats = self._unrouted
-        else:
-            self.entry.pending_bytes -= self.held
-            stats = self.entry.stats
-        self.held = 0
-        seconds = monotonic() - self.started
-        stats.request_seconds.observe(seconds)
+        self.release()
+        self.hold(0)
         if error is not None:
-            self.withdraw()
             unforeseen = "abandoned" if isinstance(error, asyncio.CancelledError) else "internal"
             self.outcome = error.code if isinstance(error, OarlockError) else unforeseen
-            stats.failed_seconds += seconds
-        stats.outcomes[self.outcome] = stats.outcomes.get(self.outcome, 0) + 1
+        if self._unrouted is not None:
+            stats = self._unrouted if self.entry is None else self.entry.stats
+            stats.count_request(self.outcome, monotonic() - self.started)
 
-    def is_alone(self) -> bool:
-        return self.held == self._budget.used
+    @contextmanager
+    def step(self, entry: "Entry") -> Iterator["Call"]:
+        """A request to one of a pipeline's models, on this one's terms."""
+        with Call(self._budget, self._unrouted) as step:
+            step.priority, step.deadline = self.priority, self.deadline
+            step.attach(entry)
+            try:
+                yield step
+            except Timeout:
+                raise self.expired() from None
+            finally:
+                self.queue_seconds += step.queue_seconds
+                self.run_seconds += step.run_seconds
 
-    def attach(self, entry: Entry) -> Servable:
-        """Lease a version, or refuse at once if it cannot take the request."""
+    def count_under(self, entry: "Entry") -> None:
         if self.entry is not None:
             self.entry.pending_bytes -= self.held
         entry.pending_bytes += self.held
         self.entry = entry
+
+    def attach(self, entry: "Entry") -> "Servable":
+        """Lease a version, or refuse at once if it cannot take the request."""
+        self.count_under(entry)
         servable = entry.servable
         if servable is None or entry.phase != "ready" or servable.trouble():
             raise Unavailable(entry.why_unavailable())
@@ -82,6 +119,25 @@ class Call(Ticket):
             self._leased = False
             self.entry.release()
 
+    def allow(self, timeout_ms: float) -> None:
+        """Counted from its arrival. An earlier deadline stands."""
+        self.deadline = min(self.deadline, self.started + timeout_ms / 1000)
+
+    def expired(self) -> Timeout:
+        allowed = (self.deadline - self.started) * 1000
+        return Timeout(f"The request was not answered within its {allowed:.6g} ms (timeout_ms).")
+
+    @asynccontextmanager
+    async def until_deadline(self) -> AsyncIterator[None]:
+        left = self.deadline - monotonic()
+        if left <= 0:
+            raise self.expired()
+        try:
+            async with asyncio.timeout(min(left, 1e9)):
+                yield
+        except TimeoutError:
+            raise self.expired() from None
+
     def hold(self, size: int, what: str = "The request") -> None:
         """From now on, this request takes `size` bytes of the server's memory."""
         more, budget = size - self.held, self._budget
@@ -92,11 +148,14 @@ class Call(Ticket):
         if self.entry is not None:
             self.entry.pending_bytes += more
 
-    def submit(self, size: int) -> None:
-        """Its checked tensors, of `size` bytes, are about to be queued."""
-        self.hold(size)
-        self.check_fair_share()
-        self.submitted = monotonic()
+    @contextmanager
+    def holding(self, size: int, what: str = "The request") -> Iterator[None]:
+        """`size` bytes more, within the block."""
+        self.hold(self.held + size, what)
+        try:
+            yield
+        finally:
+            self.hold(max(self.held - size, 0))
 
     def check_budget(self, size: int, what: str = "The request") -> None:
         budget = self._budget

@@ -2,22 +2,33 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+from time import monotonic
 
 from oarlock.errors import SetupError
+from oarlock.host.cpus import usable_cpus
 from oarlock.repository.locations import scanner_for
 from oarlock.repository.private_copies import PrivateCopies
 from oarlock.repository.scan import Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine
 from oarlock.serving.metrics import Metrics, Stats
-from oarlock.serving.model_servable import open_model
+from oarlock.serving.model_opener import ModelOpener
+from oarlock.serving.offload import Offload
 from oarlock.serving.pipelines.pipeline import open_pipeline
+from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.registry.readiness import Readiness
+from oarlock.serving.registry.residency import Residency
+from oarlock.serving.release import check_against_the_last, check_golden_items
 from oarlock.serving.servable import Servable
 from oarlock.settings import Settings
-from oarlock.workers.json_helper import JsonHelper
+from oarlock.workers.hosts import Hosts
+from oarlock.workers.messages import Checked
+from oarlock.workers.task_pool import TaskPool
+
+_HOUSEKEEPING_SECONDS = 1
 
 
 class Core:
@@ -25,10 +36,12 @@ class Core:
         """Raises `SetupError` where PATH or the cache cannot be used. A `scanner` stands in for PATH."""
         self.settings = settings
         self.metrics = Metrics()
-        self.registry = Registry(scanner or scanner_for(settings), self._open, self.metrics)
+        self.pool = TaskPool(settings.task_workers or usable_cpus())
+        scanner = scanner or scanner_for(settings)
+        self.registry = Registry(scanner, self._open, self.metrics, settings.load == "on-demand")
         self.readiness = Readiness(self.registry, settings.ready)
-        self.engine = Engine(settings, self.registry, self.metrics)
-        self.json = JsonHelper(self.engine.tensor_limit)
+        self.engine = Engine(settings, self.registry, self.metrics, Offload(settings, self.pool))
+        self.residency = Residency(self.registry, settings.max_models_mb)
         try:
             PrivateCopies(settings.cache_dir).close()
         except OSError as error:
@@ -41,10 +54,13 @@ class Core:
         """The block begins while the models are still loading."""
         async with AsyncExitStack() as stack:
             self._copies = stack.enter_context(closing(PrivateCopies(self.settings.cache_dir)))
-            stack.push_async_callback(self.json.close)
-            stack.push_async_callback(self.registry.close)
+            hosts = Hosts()
+            self._models = ModelOpener(self.settings, self.engine.offload, hosts)
+            for close in (self.pool.close, hosts.close, self.registry.close, self.engine.copies.close):
+                stack.push_async_callback(close)
             self._scanned = asyncio.Event()
             stack.callback(asyncio.create_task(self._follow_the_folder()).cancel)
+            stack.callback(asyncio.create_task(self._keep_house()).cancel)
             yield
 
     async def loaded(self) -> None:
@@ -59,12 +75,37 @@ class Core:
         if self.settings.poll_seconds:
             await self.registry.poll(self.settings.poll_seconds)
 
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+            self.metrics.forget_retired(monotonic())
+            await self._copies.restore_if_deleted()
+
     @asynccontextmanager
-    async def _open(self, source: Source, stats: Stats) -> AsyncIterator[Servable]:
-        async with self._copies.of(source) as copy:
-            if source.pipeline:
-                async with open_pipeline(source, copy, self.engine) as pipeline:
-                    yield pipeline
-            else:
-                async with open_model(source, copy, self.settings, stats) as servable:
-                    yield servable
+    async def _open(self, entry: Entry) -> AsyncIterator[Servable]:
+        """Load a version, and check it unless it has passed before."""
+        source, checked = entry.source, entry.remembered.checked if entry.remembered else None
+        async with (
+            self.residency.room_for(entry),
+            self._copies.of(source) as copy,
+            self._servable(source, copy, entry.stats, checked) as servable,
+        ):
+            await self.residency.settle(entry, servable)
+            for note in source.notes:
+                servable.add_note(note)
+            if checked is None:
+                await check_golden_items(source, copy, servable, self.engine.offload)
+                await check_against_the_last(entry, servable, self.registry, self._open_aside)
+            yield servable
+
+    @asynccontextmanager
+    async def _open_aside(self, source: Source) -> AsyncIterator[Servable]:
+        async with self._copies.of(source) as copy, self._servable(source, copy, Stats(), None) as servable:
+            yield servable
+
+    def _servable(
+        self, source: Source, copy: Path, stats: Stats, checked: Checked | None
+    ) -> AbstractAsyncContextManager[Servable]:
+        if source.pipeline:
+            return open_pipeline(source, copy, self.engine)
+        return self._models.open(source, copy, stats, checked)

@@ -1,24 +1,23 @@
-"""Counts per model version, and their Prometheus form.
+"""Counts for each model version.
 
 The counts are plain numbers that only the event loop touches: prometheus-client's own metrics take a
 lock for each observation, which costs a small model a fifth of its throughput.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection
 from itertools import accumulate
-
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.registry import Collector
+from time import monotonic
 
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 # These start at 0, so that `rate()` sees the first of each.
-_OUTCOMES = "ok abandoned invalid_input too_large model_error worker_crashed overloaded unavailable timeout"
-_RETIRED_VERSIONS_KEPT = 8
-_LABELS = ["model", "version"]
+_OUTCOMES = (
+    "ok abandoned invalid_input too_large model_error worker_crashed overloaded unavailable timeout internal"
+)
+SHADOW_RESULTS = ("same", "different", "failed", "skipped")
+_RETIRED_SECONDS = 30  # So that a scrape still sees a version's last requests.
 
 
 class Histogram:
@@ -55,89 +54,66 @@ class Stats:
         """The part of `request_seconds` that ended in anything but `ok`."""
         self.caller_run_seconds = 0.0
         """Run time counted once for each request in the run."""
+        self.audits = {"same": 0, "different": 0}
+        self.task_seconds: dict[str, Histogram] = {}
+        self.shadow: dict[str, int] = {}
+        """How its answers compared, where it has been a shadow."""
+        self.largest_shadow_difference = 0.0
+        self.retired_at: float | None = None
+
+    def count_request(self, outcome: str, seconds: float) -> None:
+        self.request_seconds.observe(seconds)
+        self.outcomes[outcome] = self.outcomes.get(outcome, 0) + 1
+        if outcome != "ok":
+            self.failed_seconds += seconds
 
     def count_restart(self) -> None:
         self.restarts += 1
 
+    def observe_task(self, stage: str, seconds: float) -> None:
+        if stage not in self.task_seconds:
+            self.task_seconds[stage] = Histogram(_SECONDS)
+        self.task_seconds[stage].observe(seconds)
 
-@dataclass(frozen=True, slots=True)
-class Gauges:
-    model: str
-    version: str
-    ready: bool
-    queue_depth: int
-    worker_memory_bytes: int
-
-
-_HISTOGRAMS = {
-    "request_seconds": "Time from a request's arrival to its last byte of reply.",
-    "queue_seconds": "Time that a request waited for a worker.",
-    "inference_seconds": "Time of one run in the worker.",
-    "batch_size": "Rows in one run for callers.",
-}
-_GAUGES = {
-    "model_ready": ("ready", "1 while the version can answer."),
-    "queue_depth": ("queue_depth", "Requests that wait for a worker."),
-    "worker_memory_bytes": ("worker_memory_bytes", "Resident memory of the version's workers."),
-}
+    def count_shadow(self, result: str, difference: float = 0) -> None:
+        self.shadow = self.shadow or dict.fromkeys(SHADOW_RESULTS, 0)
+        self.shadow[result] += 1
+        self.largest_shadow_difference = max(self.largest_shadow_difference, difference)
 
 
 class Metrics:
     def __init__(self) -> None:
         self.unrouted = Stats()
         """Requests that reached no model. Their labels are empty, never what the caller wrote."""
-        self._stats: dict[tuple[str, str], Stats] = {}
+        self.loads: dict[str, Counter[str]] = {}
+        self._stats: dict[str, dict[str, Stats]] = {}
 
     def stats(self, model: str, version: str) -> Stats:
-        return self._stats.setdefault((model, version), Stats())
+        versions = self._stats.setdefault(model, {})
+        stats = versions.get(version) or versions.setdefault(version, Stats())
+        stats.retired_at = None
+        return stats
 
-    def forget_old_versions(self, model: str, listed: Iterable[str]) -> None:
-        """Keep a few versions past their end, so that a scrape still sees their last requests."""
-        live = set(listed)
-        retired = [key for key in self._stats if key[0] == model and key[1] not in live]
-        for key in retired[:-_RETIRED_VERSIONS_KEPT]:
-            del self._stats[key]
+    def count_load(self, model: str, result: str) -> None:
+        self.loads.setdefault(model, Counter(ok=0, failed=0))[result] += 1
 
-    def render(self, gauges: Iterable[Gauges], pending_bytes: int) -> bytes:
-        registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        registry.register(_Families(lambda: self._families(list(gauges), pending_bytes)))
-        return generate_latest(registry)
+    def keep_only(self, model: str, listed: Collection[str]) -> None:
+        """The model's other versions are forgotten soon."""
+        for version, stats in self._stats.get(model, {}).items():
+            stats.retired_at = None if version in listed else stats.retired_at or monotonic()
 
-    def _families(self, gauges: list[Gauges], pending_bytes: int) -> Iterator[Metric]:
-        requests = CounterMetricFamily(
-            "oarlock_requests", "Inference requests, by how they ended.", labels=[*_LABELS, "outcome"]
-        )
-        restarts = CounterMetricFamily("oarlock_worker_restarts", "Workers restarted.", labels=_LABELS)
-        for labels, stats in self._stats.items():
-            restarts.add_metric(labels, stats.restarts)
-            for outcome, count in stats.outcomes.items():
-                requests.add_metric([*labels, outcome], count)
-        for outcome, count in self.unrouted.outcomes.items():
-            if count:
-                requests.add_metric(["", "", outcome], count)
-        yield from (requests, restarts)
+    def forget_retired(self, now: float) -> None:
+        for model, versions in list(self._stats.items()):
+            for version, stats in list(versions.items()):
+                if stats.retired_at is not None and now - stats.retired_at > _RETIRED_SECONDS:
+                    del versions[version]
+            if not versions:
+                del self._stats[model]
+                self.loads.pop(model, None)
 
-        for name, meaning in _HISTOGRAMS.items():
-            family = HistogramMetricFamily(f"oarlock_{name}", meaning, labels=_LABELS)
-            for labels, stats in self._stats.items():
-                histogram: Histogram = getattr(stats, name)
-                family.add_metric(labels, histogram.buckets(), histogram.total)
-            yield family
-
-        for name, (attribute, meaning) in _GAUGES.items():
-            gauge = GaugeMetricFamily(f"oarlock_{name}", meaning, labels=_LABELS)
-            for reading in gauges:
-                gauge.add_metric([reading.model, reading.version], getattr(reading, attribute))
-            yield gauge
-        yield GaugeMetricFamily(
-            "oarlock_pending_bytes", "Memory of admitted requests and unsent replies.", pending_bytes
-        )
-
-
-class _Families(Collector):
-    def __init__(self, collect: Callable[[], Iterable[Metric]]) -> None:
-        self._collect = collect
-
-    def collect(self) -> Iterable[Metric]:
-        return self._collect()
+    def by_version(self) -> list[tuple[list[str], Stats]]:
+        return [
+            ([model, version], stats)
+            for model, each in self._stats.items()
+            for version, stats in each.items()
+        ]

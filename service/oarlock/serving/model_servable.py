@@ -1,108 +1,98 @@
-"""One loaded version of a model: its signature, its queue and its workers."""
+"""One loaded version of a model: its signature, its queue and its instances."""
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from pathlib import Path
-from typing import Any
 
-from oarlock.backends.base import LoadSpec
 from oarlock.checks.loading import Report
-from oarlock.host.cpus import usable_cpus
-from oarlock.repository.source import Source
-from oarlock.serving.batching.batcher import Batch, Batcher
+from oarlock.checks.verdict import Verdict
+from oarlock.host.memory import own_bytes, resident_bytes
+from oarlock.serving.batching.batcher import Batcher
+from oarlock.serving.batching.job import Batch
 from oarlock.serving.batching.queue import BatchLimits
+from oarlock.serving.call import Call
+from oarlock.serving.items import ItemRunner
 from oarlock.serving.metrics import Stats
-from oarlock.serving.servable import Status, WorkerStatus
-from oarlock.settings import Settings
-from oarlock.spec.limits import MIB, Limit
-from oarlock.spec.manifest import Batching
+from oarlock.serving.offload import Offload
+from oarlock.serving.servable import Servable, Status, WorkerStatus
+from oarlock.spec.limits import MIB
+from oarlock.spec.manifest import Batching, Manifest
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Tensors
-from oarlock.workers.messages import Order
-from oarlock.workers.worker import Supervision, Worker
+from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.tasks.items import Item, Options
+from oarlock.tasks.stages import Render, Rendered
+from oarlock.workers.instance import Instance
+
+log = logging.getLogger(__name__)
 
 
-class ModelServable:
+class ModelServable(Servable):
     def __init__(
-        self,
-        workers: Sequence[Worker[Batch]],
-        report: Report,
-        example: Tensors,
-        options: Batching,
-        stats: Stats,
+        self, instances: Sequence[Instance[Batch]], manifest: Manifest, stats: Stats, offload: Offload
     ) -> None:
-        description = report.description
-        self.signature = Signature(description.inputs, description.outputs)
-        self.report = report
-        self.example = example
-        self.batcher = Batcher(workers, description, _batch_limits(report, options), options.max_queue, stats)
-        self.check_room, self.run = self.batcher.check_room, self.batcher.run
-        self._workers = workers
+        """The instances have started."""
+        checked = instances[0].loaded.checked
+        self.report = _joint([instance.loaded.checked.report for instance in instances])
+        self.example, self.task = checked.sample, checked.task
+        description = self.report.description
+        self.signature = Signature(description.inputs, description.outputs, description.optional_inputs)
+        limits = _batch_limits(self.report, manifest.batching)
+        self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
+        self.instances = instances
+        self._offload = offload
+        for instance in instances:
+            instance.serve(self.batcher)
+
+    def check_room(self) -> None:
+        self.batcher.check_room()
+
+    async def run(self, tensors: Tensors, call: Call) -> Outputs:
+        return await self.batcher.run(tensors, call)
+
+    async def answer(
+        self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
+    ) -> list[Rendered]:
+        return await ItemRunner(self, self._offload, options, call).answer(items, render)
+
+    async def draw(self, item: Item, options: Options, call: Call) -> bytes:
+        return await ItemRunner(self, self._offload, options, call).draw(item)
 
     def trouble(self) -> str | None:
-        for worker in self._workers:
-            if worker.trouble is None:
+        for instance in self.instances:
+            if instance.trouble is None:
                 return None
-        return f"Its workers do not restart. {self._workers[0].trouble}"
+        return f"Its workers do not restart. {self.instances[0].trouble}"
 
     def status(self) -> Status:
-        workers = tuple(
-            WorkerStatus(
-                w.child.pid if w.child else None, w.state, w.child.resident_bytes() if w.child else 0
-            )
-            for w in self._workers
+        queue = self.batcher.queue
+        return Status(queue.limits.rows, queue.depth, tuple(map(_status_of, self.instances)))
+
+    def memory_bytes(self) -> int:
+        return sum(
+            own_bytes(each.worker.child.pid)
+            if each.worker and not each.worker.is_shared
+            else each.loaded.memory_bytes
+            for each in self.instances
         )
-        return Status(self.batcher.queue.limits.rows, self.batcher.queue.depth, workers)
+
+    def has_backlog(self) -> bool:
+        return self.batcher.has_waiting()
+
+    def _stop_batching(self, difference: str) -> None:
+        reason = f"An audit of live traffic stopped batching. {difference}"
+        log.error("%s: %s", self.instances[0].label, reason)
+        self.batcher.queue.limits = BatchLimits(rows=1)
+        self.report = replace(self.report, batching=Verdict(False, reason))
+        self.add_note(reason)
 
 
-@asynccontextmanager
-async def open_model(
-    source: Source, copy: Path, settings: Settings, stats: Stats
-) -> AsyncIterator[ModelServable]:
-    """Start the workers on the version's private copy. Each runs the load checks, or raises `LoadError`."""
-    manifest = source.manifest
-    supervision = Supervision(
-        f"{source.name} version {source.version}", settings.load_timeout_seconds, stats.count_restart
-    )
-    reply_limit = Limit.of_mib(settings.max_pending_mb, "--max-pending-mb")
-    workers: list[Worker[Batch]] = [
-        Worker(Order(_load_spec(source, copy, settings, instance), copy, reply_limit), supervision)
-        for instance in range(manifest.instances)
-    ]
-    starts = [asyncio.create_task(worker.start()) for worker in workers]
-    servable = None
-    try:
-        loaded = await asyncio.gather(*starts)
-        servable = ModelServable(
-            workers, _joint([report for report, _ in loaded]), loaded[0][1], manifest.batching, stats
-        )
-        for worker in workers:
-            worker.serve(servable.batcher)
-        yield servable
-    finally:
-        if servable is not None:
-            servable.batcher.close()
-        # A version can be retired just as its load fails, which must not leave its other workers running.
-        await asyncio.shield(_stop(workers, starts))
-
-
-async def _stop(workers: list[Worker[Batch]], starts: Sequence[asyncio.Task[Any]]) -> None:
-    for start in starts:
-        start.cancel()
-    await asyncio.gather(*starts, return_exceptions=True)
-    await asyncio.gather(*(worker.stop() for worker in workers))
-
-
-def _load_spec(source: Source, copy: Path, settings: Settings, instance: int) -> LoadSpec:
-    files, manifest = source.files, source.manifest
-    assert files is not None
-    graph = copy / files.graph.relative_to(source.folder)
-    copied = replace(files, graph=graph, params=files.params and graph.with_name(files.params.name))
-    threads = max(1, usable_cpus() // manifest.instances) if manifest.threads == "auto" else manifest.threads
-    return LoadSpec(copied, manifest, settings.cache_dir.absolute(), threads, instance)
+def _status_of(instance: Instance[Batch]) -> WorkerStatus:
+    worker = instance.worker or instance.loading_in
+    if worker is None:
+        return WorkerStatus(None, instance.state, 0)
+    size = resident_bytes(worker.child.pid) // max(len(worker.instances), 1)
+    return WorkerStatus(worker.child.pid, instance.state, size, worker.is_shared)
 
 
 def _joint(reports: list[Report]) -> Report:

@@ -1,14 +1,17 @@
 """What the registry holds for each loaded version: a model with its workers, or a pipeline."""
 
-from collections.abc import Awaitable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from oarlock.checks.loading import Report
-from oarlock.serving.ticket import Ticket
-from oarlock.spec.merging import Footprint
+from oarlock.errors import InvalidInput
+from oarlock.serving.call import Call
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.tasks.items import Item, Options
+from oarlock.tasks.packed import PackedTask
+from oarlock.tasks.stages import Render, Rendered
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +19,8 @@ class WorkerStatus:
     pid: int | None
     state: str
     resident_bytes: int
+    """Of a shared worker, an equal part for each of its models."""
+    is_shared: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,21 +31,46 @@ class Status:
 
 
 class Servable(Protocol):
+    """The defaults are those of one with no workers and no task."""
+
     signature: Signature
     report: Report
     example: Tensors
     """Inputs that make a valid request."""
+    task: PackedTask | None = None
 
     def trouble(self) -> str | None:
         """Why it cannot answer for now."""
 
-    def status(self) -> Status: ...
-
     def check_room(self) -> None:
         """Raise `Overloaded` if a request would be refused, so that none is decoded in vain."""
 
-    def run(self, tensors: Tensors, ticket: Ticket, footprint: Footprint | None = None) -> Awaitable[Outputs]:
-        """Run inputs that `signature` has bound, and give every output. A `footprint` saves measuring them.
+    async def run(self, tensors: Tensors, call: Call) -> Outputs:
+        """Run inputs that `signature` has bound, and give every output."""
 
-        Whoever ends the wait in any other way calls `ticket.withdraw`.
-        """
+    def status(self) -> Status:
+        return Status()
+
+    def has_backlog(self) -> bool:
+        return False
+
+    def add_note(self, note: str) -> None:
+        description = self.report.description
+        if note not in description.notes:
+            self.report = replace(
+                self.report, description=replace(description, notes=(*description.notes, note))
+            )
+
+    def memory_bytes(self) -> int:
+        """What it counts for under --max-models-mb."""
+        return 0
+
+    async def answer(
+        self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
+    ) -> list[Rendered]:
+        """The rendered results of items that `task` takes, in their order."""
+        raise InvalidInput("This model takes only tensors.")
+
+    async def draw(self, item: Item, options: Options, call: Call) -> bytes:
+        """A PNG file of the item with its result on it."""
+        raise InvalidInput("This model takes only tensors.")

@@ -1,23 +1,12 @@
 """Several requests as one run, and its outputs divided among them again."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from oarlock.spec.description import OutputSpec
 from oarlock.spec.tensors import Array, Coo, Outputs, Tensor, Tensors
-
-
-@dataclass(frozen=True, slots=True)
-class Footprint:
-    """What a request takes of a batch. `rows` and `key` are those of `merge_key`."""
-
-    rows: int
-    key: Hashable | None
-    size: int
-    points: int = 0
 
 
 def merge_key(tensors: Tensors) -> tuple[int, Hashable | None]:

@@ -1,6 +1,6 @@
 """A model's signature, and a whole request checked against it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,8 @@ from oarlock.errors import InvalidInput, TooLarge, quote, suggest
 from oarlock.spec.dense_inputs import bind_dense
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.limits import Limit
-from oarlock.spec.merging import Footprint, merge_key
 from oarlock.spec.sparse_inputs import bind_sparse, from_raw_pair, raw_pair
 from oarlock.spec.tensors import DTYPES, Coo, Tensor, Tensors, dense_bytes, stored_bytes
-
-_MOST_LAYOUTS = 1024
-
-
-def _layout(tensors: Tensors) -> Hashable:
-    layout: tuple[object, ...] = ()
-    for name, tensor in tensors.items():
-        layout += (name, type(tensor), tensor.dtype, tensor.shape)
-    return layout
 
 
 def about_input(name: str, error: InvalidInput | TooLarge) -> InvalidInput | TooLarge:
@@ -41,7 +31,6 @@ class Signature:
             for raw in (raw_pair(spec, spec.sparse) if spec.sparse else [spec])
         }
         """The inputs for a protocol with no sparse type: each sparse one is its two raw tensors."""
-        self._ready_layouts: dict[Hashable, Footprint] = {}
 
     def input(self, name: str) -> InputSpec:
         spec = self.inputs.get(name) or self.raw_inputs.get(name) or self.optional.get(name)
@@ -63,21 +52,6 @@ class Signature:
         for name in wanted:
             if name not in self.outputs:
                 raise InvalidInput(f"The model has no output {quote(name)}; {suggest(name, self.outputs)}")
-
-    def footprint_if_ready(
-        self, given: Tensors, limit: Limit, alias: Hashable | None = None
-    ) -> Footprint | None:
-        """None, unless `bind` is known to take them as they are.
-
-        That is so where it has done so for the same names, dtypes and shapes without looking at a value.
-        An `alias` stands for those, and is quicker to look up.
-        """
-        footprint = self._ready_layouts.get(alias)
-        if footprint is None and len(given) == len(self.inputs):
-            footprint = self._ready_layouts.get(_layout(given))
-            if footprint and alias is not None:
-                self._remember(alias, footprint)
-        return footprint if footprint and footprint.size <= limit.size else None
 
     def bind(self, given: Tensors, limit: Limit) -> dict[str, Tensor]:
         """The checked tensors, in the model's order. COO stays sparse, also for a dense input."""
@@ -101,18 +75,7 @@ class Signature:
                 bound[name] = bind_sparse(tensor, spec, source, limit)
             except (InvalidInput, TooLarge) as error:
                 raise about_input(name, error) from None
-        if all(self._is_plain(name, given[name], tensor) for name, tensor in bound.items()):
-            self._remember(_layout(bound), Footprint(*merge_key(bound), size))
         return bound
-
-    def _remember(self, layout: Hashable, footprint: Footprint) -> None:
-        if len(self._ready_layouts) >= _MOST_LAYOUTS:
-            self._ready_layouts.clear()
-        self._ready_layouts[layout] = footprint
-
-    def _is_plain(self, name: str, given: Tensor, bound: Tensor) -> bool:
-        spec = self.input(name)
-        return bound is given and isinstance(bound, np.ndarray) and not spec.range and spec.dtype != "string"
 
     def _check_names(self, given: Tensors) -> None:
         for name in given:

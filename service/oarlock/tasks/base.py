@@ -84,6 +84,10 @@ class Task(ABC, Generic[OwnItem]):
             )
         return merge(prepared)
 
+    def remarks(self, contexts: Sequence[Any]) -> dict[str, Any]:
+        """Keys for the reply of /predict, where the items' tensors are not the whole truth."""
+        return {}
+
     def draw(self, item: OwnItem, result: Result, options: Options) -> bytes:
         """A PNG file of the item with its result drawn on it."""
         raise InvalidInput(f"/{self.route} has nothing to draw; ask for JSON.")

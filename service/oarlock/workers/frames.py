@@ -1,4 +1,4 @@
-"""What crosses a child's socket: two lengths, a JSON header, then raw array bytes. Never a pickle."""
+"""What crosses a child's socket: two lengths, a JSON header, then raw array bytes."""
 
 import socket
 import struct

@@ -1,25 +1,40 @@
-"""The typed parts of a model worker's frames."""
+"""What the front and a model worker say to each other about a load."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from oarlock.backends.base import LoadSpec
 from oarlock.checks.loading import Report
 from oarlock.spec.limits import Limit
+from oarlock.spec.tensors import Tensors
+from oarlock.tasks.packed import PackedTask
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """What the load checks found out about a model."""
+
+    report: Report
+    sample: Tensors
+    task: PackedTask | None
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """A worker's first frame. It answers with a `Report` and its sample, or with an error."""
-
     spec: LoadSpec
     folder: Path
     """The version's private copy, which holds its `golden/`."""
     reply_limit: Limit
     """Outputs past it are refused in the worker, since reading them could end the front."""
+    checked: Checked | None = None
+    """Where the same files have passed the checks before, the worker only warms the model up."""
 
 
-ORDER = TypeAdapter(Order)
-REPORT = TypeAdapter(Report)
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    checked: Checked
+    device: str
+    run_seconds: float
+    """Of the sample."""
+    memory_bytes: int
+    """How much the load made its process grow."""

@@ -1,66 +1,91 @@
-"""A worker process: load one model, check it, then run each batch that comes."""
+"""A model worker's process: load and check each model that it is given, and run their batches."""
 
 import gc
 import os
 import sys
-from time import perf_counter
+from dataclasses import replace
+from time import perf_counter, process_time
 
 from oarlock.backends.model import Model, summarize
 from oarlock.checks.loading import check_model
 from oarlock.errors import LoadError, ModelError, OarlockError
-from oarlock.spec.tensors import Tensors
+from oarlock.host.allocator import give_back_freed_memory
+from oarlock.host.memory import own_bytes
+from oarlock.spec.tensors import Tensors, total_bytes
+from oarlock.tasks.base import Export
+from oarlock.tasks.discovery import discover
 from oarlock.workers.child_side import connect
-from oarlock.workers.frames import Frame, Front
-from oarlock.workers.messages import ORDER, REPORT, Order
-from oarlock.workers.placement import read_on
+from oarlock.workers.frames import Header
+from oarlock.workers.messages import Checked, Loaded, Order
+from oarlock.workers.values import as_tensors, from_front
+
+Reply = tuple[Header, Tensors]
 
 
-def main(front: Front) -> None:
-    header, _ = front.read()
-    order = ORDER.validate_json(header["order"])
+class Hosted:
+    """A loaded model."""
+
+    def __init__(self, order: Order) -> None:
+        before, spec = own_bytes(), order.spec
+        self._order, self._model = order, Model(spec)
+        export = Export(order.folder, spec.files.graph, spec.manifest, self._model.describe())
+        task, examples = discover(export, with_examples=order.checked is None)
+        if order.checked is None:
+            checked = Checked(
+                *check_model(self._model, spec.manifest, order.folder / "golden", examples), task
+            )
+        else:
+            checked = replace(order.checked, task=task)  # A task knows where its private copy lies.
+        self._sample = checked.sample if checked.report.warmed_up else None
+        started = perf_counter()
+        if self._sample is not None:
+            self._model.run(self._sample)
+        seconds = perf_counter() - started
+        gc.collect(1)
+        give_back_freed_memory()
+        self.loaded = Loaded(checked, self._model.describe().device, seconds, max(own_bytes() - before, 0))
+
+    def run(self, tensors: Tensors, is_lone: bool) -> Reply:
+        started, cpu_before = perf_counter(), process_time()
+        header: Header = {}
+        try:
+            outputs = self._model.run(tensors)
+            self._order.reply_limit.check(total_bytes(outputs), "The reply")
+        except OarlockError as error:
+            header, outputs = {"code": error.code, "error": _without_paths(str(error), self._order)}, {}
+        header["seconds"], header["cpu"] = perf_counter() - started, process_time() - cpu_before
+        if is_lone and header.get("code") == ModelError.code:
+            self._exit_if_broken()
+        return header, outputs
+
+    def _exit_if_broken(self) -> None:
+        """A CUDA fault is permanent. The request may then be innocent, and the front retries it."""
+        try:
+            if self._sample is not None:
+                self._model.run(self._sample)
+        except OarlockError as error:
+            print(f"The warm-up sample no longer runs. {error}", file=sys.stderr, flush=True)
+            os._exit(1)
+
+
+def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Reply:
+    if "run" in header:
+        return models[header["run"]].run(tensors, header["lone"])
+    if "unload" in header:
+        models.pop(header["unload"], None)
+        gc.collect()
+        give_back_freed_memory()
+        return {}, {}
+    # Copied, because the frame's memory is used again, and the order's sample is kept.
+    order: Order = from_front({name: array.copy() for name, array in tensors.items()})  # type: ignore[union-attr]
     try:
-        model = Model(order.spec)
-        report, sample = check_model(model, order.spec.manifest, order.folder / "golden")
+        hosted = models[header["load"]] = Hosted(order)
     except Exception as error:
         unforeseen = f"The model could not be loaded: {type(error).__name__}: {summarize(error)}"
-        message = str(error) if isinstance(error, LoadError) else unforeseen
-        front.write({"error": _without_paths(message, order)}, {})
-        return
-    front.write({"report": REPORT.dump_json(report).decode()}, sample)
-    gc.freeze()
-    cpu = None
-    while True:
-        cpu = _answer(read_on(cpu, front), front, model, order, sample if report.warmed_up else None)
-
-
-def _answer(frame: Frame, front: Front, model: Model, order: Order, sample: Tensors | None) -> int | None:
-    """Returns the CPU on which to wait for the next frame, if any."""
-    header, tensors = frame
-    started = perf_counter()
-    try:
-        outputs = model.run(tensors)
-        order.reply_limit.check(sum([array.nbytes for array in outputs.values()]), "The reply")
-    except OarlockError as error:
-        reply = {
-            "seconds": perf_counter() - started,
-            "code": error.code,
-            "error": _without_paths(str(error), order),
-        }
-        if header["lone"] and sample is not None and isinstance(error, ModelError):
-            _exit_if_broken(model, sample)
-        front.write(reply, {})
-    else:
-        front.write({"seconds": perf_counter() - started}, outputs)
-    return header.get("wait_on")
-
-
-def _exit_if_broken(model: Model, sample: Tensors) -> None:
-    """A CUDA fault is permanent. The request may then be innocent, and the front retries it."""
-    try:
-        model.run(sample)
-    except OarlockError as error:
-        print(f"The warm-up sample no longer runs. {error}", file=sys.stderr, flush=True)
-        os._exit(1)
+        return {
+            "error": _without_paths(str(error) if isinstance(error, LoadError) else unforeseen, order)
+        }, {}
+    return {}, as_tensors(hosted.loaded)
 
 
 def _without_paths(message: str, order: Order) -> str:
@@ -70,5 +95,8 @@ def _without_paths(message: str, order: Order) -> str:
 
 
 if __name__ == "__main__":
-    with connect() as connection:
-        main(connection)
+    with connect() as front:
+        gc.freeze()
+        hosted_models: dict[int, Hosted] = {}
+        while True:
+            front.write(*_answer(*front.read(), hosted_models))

@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import sys
-from asyncio import FIRST_COMPLETED
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,8 +35,7 @@ _SOCKET_BYTES = 8 << 20  # The kernel caps this at net.core.wmem_max.
 _SCRATCH_BYTES = 128 << 10
 _READ_BYTES = 512 << 10  # uvloop reads up to 32 times in a row, while every other request waits.
 _EXIT_SECONDS = 2
-LOOK_SECONDS = 0.5
-_SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY")
+_SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 class ChildDied(Exception):
@@ -136,28 +134,6 @@ class Child(asyncio.BufferedProtocol):
         if self._transport is not None and not self._transport.is_closing():
             self._transport.writelines(pieces)
 
-    async def ask(self, header: Header, tensors: Tensors) -> Frame:
-        """Send one frame and wait for one."""
-        replies: list[Frame] = []
-        answered = asyncio.Event()
-
-        def keep(frame: Frame) -> None:
-            replies.append(frame)
-            answered.set()
-
-        self.on_frame = keep
-        self.send(header, tensors)
-        waits = [asyncio.create_task(event.wait()) for event in (answered, self._disconnected)]
-        try:
-            while not (await asyncio.wait(waits, timeout=LOOK_SECONDS, return_when=FIRST_COMPLETED))[0]:
-                self.kill_if_frozen()
-        finally:
-            for wait in waits:
-                wait.cancel()
-        if not replies:
-            raise ChildDied(await self.ended())
-        return replies.pop()
-
     def kill(self, because: str | None = None) -> None:
         self._killed_because = self._killed_because or because
         self._process.kill()
@@ -166,7 +142,7 @@ class Child(asyncio.BufferedProtocol):
 
     @property
     def connected(self) -> bool:
-        return not self._disconnected.is_set()
+        return self._transport is not None and not self._transport.is_closing()
 
     async def ended(self) -> str:
         """Wait for the child's end, reap it, and say how it ended."""
@@ -183,17 +159,9 @@ class Child(asyncio.BufferedProtocol):
         return f"was killed by {name}{hint}"
 
     def kill_if_frozen(self) -> None:
-        if self._proc_file("stat").rpartition(")")[2].split()[:1] == ["T"]:
-            self.kill("was killed because a signal had frozen it")
-
-    def resident_bytes(self) -> int:
-        return int((self._proc_file("statm") or "0 0").split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-    def _proc_file(self, name: str) -> str:
-        try:
-            return Path(f"/proc/{self.pid}/{name}").read_text(errors="replace")
-        except OSError:
-            return ""
+        with suppress(OSError):
+            if Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()[:1] == [b"T"]:
+                self.kill("was killed because a signal had frozen it")
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)

@@ -1,14 +1,11 @@
 """However a body is cut on its way, it arrives whole and is held to the limit."""
 
 import asyncio
-import itertools
 
 import numpy as np
 import pytest
 import uvicorn
-import uvloop
 
-from oarlock.api.http.shortcuts import gather_pieces
 from oarlock.api.http.uvicorn_internals import Connection
 from support.onnx_models import scale
 from support.rig import assert_at_rest, bare_request, reply_on
@@ -26,25 +23,10 @@ async def echo(scope, receive, send):
     await send({"type": "http.response.body", "body": body})
 
 
-async def gathering_echo(scope, receive, send):
-    """Gathers at every other step, so that the two ways must keep their order."""
-    gathers = itertools.cycle([False, True])
-
-    async def receive_gathered():
-        pieces = gather_pieces(receive) if next(gathers) else []
-        message = await receive()
-        scope["state"]["gathered"].append(sum(map(len, pieces)))
-        return {**message, "body": b"".join([*pieces, message["body"]])}
-
-    await echo(scope, receive_gathered, send)
-
-
-async def echoed(chunks, app=echo, **app_state):
-    config, state = uvicorn.Config(app, log_config=None), uvicorn.server.ServerState()
+async def echoed(chunks):
+    config, state = uvicorn.Config(echo, log_config=None), uvicorn.server.ServerState()
     loop = asyncio.get_running_loop()
-    async with await loop.create_server(
-        lambda: Connection(config, state, app_state), "127.0.0.1", 0
-    ) as server:
+    async with await loop.create_server(lambda: Connection(config, state, {}), "127.0.0.1", 0) as server:
         reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
         head = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
         writer.write(head + b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in [*chunks, b""]))
@@ -58,14 +40,6 @@ def test_a_body_arrives_whole(sizes):
     rng = np.random.default_rng(0)
     chunks = [rng.bytes(size) for size in sizes]
     assert asyncio.run(echoed(chunks)) == b"".join(chunks)
-
-
-@pytest.mark.parametrize("sizes", [[8 << 20], [400_000, *[1] * 2000, *[70_000] * 100, 3]])
-def test_a_gathered_body_arrives_whole_and_in_bounded_steps(sizes):
-    rng, gathered = np.random.default_rng(0), []
-    chunks = [rng.bytes(size) for size in sizes]
-    assert uvloop.run(echoed(chunks, gathering_echo, gathered=gathered)) == b"".join(chunks)
-    assert 0 < max(gathered) < 2 << 20
 
 
 def test_a_long_body_of_unstated_length_is_held_to_the_limit(tmp_path):

@@ -165,7 +165,7 @@ def test_replies_that_cannot_be_given(server):
 
 REFUSED = [
     ("matrix", npy(X), None, "Content-Type: application/x-npy"),
-    ("matrix", npz(x=X), "application/octet-stream", "Content-Type: application/x-npz"),
+    ("matrix", npz(x=X), "application/json", "Content-Type: application/x-npz"),
     ("matrix", form(("x", npy(X))), NPY, "looks like multipart"),
     ("matrix", b'{"input": [[1]]}', NPZ, "looks like JSON"),
     ("matrix", b"", NPY, "is empty"),
@@ -176,7 +176,7 @@ REFUSED = [
     ("matrix", npy(X)[:40], NPY, "cut short"),
     ("matrix", b"\x93NUMPY\x09\x00" + npy(X)[8:], NPY, "version"),
     ("matrix", header(shape=(10**12, 10**12)), NPY, "0 bytes"),
-    ("matrix", header(shape=(-2, -3)) + bytes(24), NPY, "damaged"),
+    ("matrix", header(shape=(-2, -3)) + bytes(24), NPY, "from 0 up"),
     ("matrix", header(shape=(1,) * 40) + bytes(4), NPY, "at most 32"),
     ("matrix", npy(X.astype(complex)), NPY, "c16"),
     ("matrix", npy(np.zeros((1, 1), "M8[s]")), NPY, "M8"),
@@ -187,7 +187,7 @@ REFUSED = [
     ("words", header("<U1", (1, 1)) + b"\xff\xff\xff\xff", NPY, "not valid Unicode"),
     ("words", npy(np.array([["\ud800"]])), NPY, "not valid Unicode"),
     ("words", npy(np.array([[b"\xff"]])), NPY, "not UTF-8"),
-    ("words", header("<U99999999999", (0, 1)), NPY, "dtype"),
+    ("words", header("<U99999999999", (0, 1)), NPY, "damaged"),
     ("matrix", npz(x=X)[:-30], NPZ, "cut short"),
     ("matrix", npz(x=X).replace(X.tobytes(), (-X).tobytes()), NPZ, "damaged"),
     ("matrix", npz(), NPZ, "'x' is missing"),

@@ -111,7 +111,7 @@ def test_pixels_are_held_against_the_budget(server):
 
 def test_the_deadline_covers_decoding(server):
     reply = upload(server, "thumbnail&timeout_ms=0.001", FILE)
-    assert (reply.status_code, "files were read" in reply.json()["error"]) == (504, True)
+    assert (reply.status_code, "timeout_ms" in reply.json()["error"]) == (504, True)
 
 
 @pytest.mark.system

@@ -81,7 +81,7 @@ def test_every_form_gives_the_same_tensor(plain, tensor, padding):
         ("float32", '{"shape": [2, 2], "data": [1, 2, 3]}', "needs 4 values, not 3"),
         ("float32", '{"shape": [1, 4], "data": [[1, 2], [3, 4]]}', "nested as [2, 2]"),
         ("float32", '{"shape": [-1, 2], "data": [1, 2]}', "`shape` must be"),
-        ("float32", '{"shape": [1.0, 2], "data": [1, 2]}', "integers from 0 up, but it holds 1.0"),
+        ("float32", '{"shape": [1.5, 2], "data": [1, 2]}', "integers from 0 up, but it holds 1.5"),
         ("float32", '{"dta": [[1]]}', "did you mean 'data'"),
         ("float32", '{"shape": [1, 2], "b64": "AAAAAA=="}', "needs 8 bytes, not 4"),
         ("float32", '{"shape": [1, 1], "b64": "AA*AAA=="}', "not valid base64"),

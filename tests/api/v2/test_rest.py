@@ -149,13 +149,24 @@ def test_a_body_of_bytes_alone(server):
         ("br, GZIP", "gzip"),
         ("gzip;q=0", None),
         ("gzip;q=0.1, identity", None),
-        ("gzip;q=x, br", None),
+        ("br", None),
     ],
 )
 def test_a_reply_is_compressed_only_as_asked(server, accepted, encoding):
-    response = infer(server, "scale", tensor(), headers={"accept-encoding": accepted})
+    zeros = tensor(shape=[3000, 3], data=[0] * 9000)
+    response = infer(server, "scale", zeros, headers={"accept-encoding": accepted})
     assert response.headers.get("content-encoding") == encoding
-    assert response.json()["outputs"][0]["data"] == [3, 6, 9]
+    assert response.json()["outputs"][0]["data"] == [0] * 9000
+
+
+@pytest.mark.parametrize("rows", [1, 3000])
+@pytest.mark.parametrize(("accepted", "encoding"), [("gzip, deflate", None), ("gzip, identity;q=0", "gzip")])
+def test_ordinary_floats_are_compressed_only_for_a_client_that_insists(server, rows, accepted, encoding):
+    x = np.random.default_rng(0).random(rows * 3, np.float32)
+    given = tensor(shape=[rows, 3], data=x.tolist())
+    response = infer(server, "scale", given, headers={"accept-encoding": accepted})
+    assert response.headers.get("content-encoding") == encoding
+    np.testing.assert_array_equal(np.float32(response.json()["outputs"][0]["data"]), x * 3)
 
 
 @pytest.mark.parametrize(

@@ -9,23 +9,37 @@ from hypothesis import strategies as st
 
 from oarlock.errors import ModelError, Overloaded, Timeout, WorkerCrashed
 from oarlock.serving.batching.batcher import Batcher
-from oarlock.serving.batching.queue import BatchLimits, Queue, Queued
+from oarlock.serving.batching.job import Job
+from oarlock.serving.batching.queue import BatchLimits, Queue
+from oarlock.serving.call import Budget, Call
 from oarlock.serving.metrics import Stats
-from oarlock.serving.ticket import Ticket
 from oarlock.spec.description import Description, InputSpec, OutputSpec
+from oarlock.spec.limits import NO_LIMIT
+from oarlock.spec.manifest import Manifest
 from oarlock.spec.merging import merge
+from oarlock.workers.pace import Pace
 
 DOUBLER = Description("cpu", (InputSpec("x", "float32", (-1, -1)),), (OutputSpec("y", "float32", None),))
 
 
+def admitted(priority=0):
+    call = Call(Budget(NO_LIMIT), Stats())
+    call.priority = priority
+    return call
+
+
+def batcher_of(workers, rows, max_queue=64):
+    manifest = Manifest(batching={"max_queue": max_queue})
+    return Batcher(workers, DOUBLER, BatchLimits(rows), manifest, Stats(), pytest.fail)
+
+
 def filled(limits, *items):
-    queue = Queue(limits)
-    made = [
-        Queued(**{"key": "a", "rows": 1, "size": 1, "points": 0, "priority": 0, "now": at} | item)
-        for at, item in enumerate(items)
-    ]
-    for item in made:
-        queue.add(item)
+    def job(at, key="a", rows=1, size=1, points=0, priority=0):
+        return Job({}, admitted(priority), None, key, rows, size, points, queued_at=at)
+
+    queue, made = Queue(limits), [job(at, **item) for at, item in enumerate(items)]
+    for each in made:
+        queue.add(each)
     return queue, made
 
 
@@ -67,12 +81,16 @@ def test_a_wait_ends_when_its_time_is_up_or_a_batch_is_full():
 class SteppedWorker:
     """Doubles its input when it is told to. It raises on a negative number, and dies on NaN."""
 
-    busy_since, last_run_seconds = float("inf"), 0.0
-
     def __init__(self):
-        self.sent, self.inputs, self.is_ready = deque(), deque(), True
+        self.sent, self.inputs, self.is_ready, self.pace = deque(), deque(), True, Pace()
 
-    def send(self, batch, requests, share_cpu):
+    def in_hand(self):
+        return list(self.sent) if self.is_ready else None
+
+    def seconds_running(self):
+        return 0
+
+    def send(self, batch, requests):
         self.sent.append(batch)
         self.inputs.append(merge(requests)["x"])
 
@@ -90,49 +108,25 @@ class SteppedWorker:
 
     def die(self, batcher):
         lost, self.sent, self.inputs, self.is_ready = list(self.sent), deque(), deque(), False
-        batcher.batches_lost(lost, "died")
+        for batch in reversed(lost[1:]):
+            batcher.batch_returned(batch, apart=False)
+        if lost:
+            batcher.batch_crashed(lost[0], "died")
+        batcher.worker_ready()
 
 
-@pytest.mark.parametrize(("wait_seconds", "settled"), [(0, [16, 16, 16, 16]), (1e-9, [4, 28, 4, 28])])
-def test_callers_that_come_back_settle_into_even_batches_unless_the_model_has_a_wait(wait_seconds, settled):
-    async def call_again_and_again(batcher):
-        while True:
-            await batcher.run({"x": np.ones((1, 1), np.float32)}, Ticket())
-
-    async def turns():
+@pytest.mark.parametrize(("instances", "in_hand"), [(1, [2]), (2, [1, 1])])
+def test_a_batch_is_sent_ahead_only_to_a_lone_instance(instances, in_hand):
+    async def batches_sent():
+        workers = [SteppedWorker() for _ in range(instances)]
+        batcher = batcher_of(workers, rows=1)
+        callers = [asyncio.create_task(batcher.run({"x": np.ones((1, 1))}, admitted())) for _ in range(4)]
         for _ in range(3):
             await asyncio.sleep(0)
+        assert not any(caller.done() for caller in callers)
+        return [len(worker.sent) for worker in workers]
 
-    async def batch_sizes():
-        worker, sizes = SteppedWorker(), []
-        batcher = Batcher([worker], DOUBLER, BatchLimits(64, wait_seconds=wait_seconds), 64, Stats())
-        callers = []
-        for count in (4, 28):
-            callers += [asyncio.create_task(call_again_and_again(batcher)) for _ in range(count)]
-            await turns()
-        for _ in range(8):
-            sizes.append(len(worker.sent[0]))
-            worker.step(batcher)
-            await turns()
-        return sizes
-
-    assert asyncio.run(batch_sizes())[4:] == settled
-
-
-def test_with_no_wait_an_idle_worker_gets_a_request_in_the_next_turn_even_after_a_crowd():
-    async def batches_sent():
-        worker, x = SteppedWorker(), np.ones((1, 1), np.float32)
-        batcher = Batcher([worker], DOUBLER, BatchLimits(64), 64, Stats())
-        sizes = []
-        for callers in (8, 2, 1, 1):
-            for _ in range(callers):
-                batcher.run({"x": x}, Ticket())
-            await asyncio.sleep(0)
-            sizes += map(len, worker.sent)
-            worker.step(batcher)
-        return sizes
-
-    assert asyncio.run(batches_sent()) == [8, 2, 1, 1]
+    assert asyncio.run(batches_sent()) == in_hand
 
 
 arrivals = st.tuples(
@@ -148,17 +142,14 @@ def test_every_request_ends_exactly_once_and_with_its_own_result(events, instanc
     asyncio.run(play(events, instances))
 
 
-async def call(batcher, x, ticket):
-    try:
-        return await batcher.run({"x": x}, ticket)
-    except BaseException:
-        ticket.withdraw()
-        raise
+async def call(batcher, x, admitted_call):
+    batcher.check_room()
+    return await batcher.run({"x": x}, admitted_call)
 
 
 async def play(events, instances):
     workers = [SteppedWorker() for _ in range(instances)]
-    batcher = Batcher(workers, DOUBLER, BatchLimits(rows=4), max_queue=6, stats=Stats())
+    batcher = batcher_of(workers, rows=4, max_queue=6)
     requests, cancelled = [], set()
     for kind, *numbers in events:
         if kind == "step":
@@ -167,15 +158,15 @@ async def play(events, instances):
             cancelled.update(task for task, *_ in requests[numbers[0] :][:1] if task.cancel())
         else:
             x = np.full(numbers, {"raises": -1, "kills": np.nan}.get(kind, len(requests)), np.float32)
-            ticket = Ticket()
-            ticket.deadline = monotonic() + (-1 if kind == "late" else 1000)
-            requests.append((asyncio.create_task(call(batcher, x, ticket)), kind, x))
+            arrival = admitted()
+            arrival.deadline = monotonic() + (-1 if kind == "late" else 1000)
+            requests.append((asyncio.create_task(call(batcher, x, arrival)), kind, x))
         await asyncio.sleep(0)
         in_hand = Counter([*batcher.queue, *(job for w in workers for batch in w.sent for job in batch)])
         assert set(in_hand.values()) <= {1}
         assert batcher.queue.depth == len(list(batcher.queue))
 
-    for _ in range(6 * len(requests) + 2):
+    for _ in range(6 * len(requests) + 8):
         for worker in workers:
             worker.step(batcher)
         await asyncio.sleep(0)

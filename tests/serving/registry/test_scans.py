@@ -30,8 +30,8 @@ class Stepped:
         self.registry = Registry(Scanner(path), self._open, Metrics())
 
     @asynccontextmanager
-    async def _open(self, source, stats):
-        self.loads.append(word := source.files.graph.read_text())
+    async def _open(self, entry):
+        self.loads.append(word := entry.source.files.graph.read_text())
         if word == "broken":
             raise LoadError("It is broken.")
         report = SimpleNamespace(description=SimpleNamespace(notes=()), golden=())
@@ -43,7 +43,7 @@ class Stepped:
             self.run(self.registry.rescan())
             self.run(self.registry.until(self._is_still))
         return [
-            f"{entry.name}/{entry.version} {entry.served.word if entry.served else entry.state}"
+            f"{entry.name}/{entry.version} {entry.servable.word if entry.servable else entry.state}"
             for entry in self.registry.entries()
         ]
 
@@ -131,7 +131,7 @@ def test_an_emptied_or_missing_path_unloads_nothing(tmp_path, watch, path, remov
     before = server.scan()
     (tmp_path / removed).rename(tmp_path / "away")
     server.scan(3)
-    assert server.registry.find("m").served.word == "two"
+    assert server.registry.find("m").servable.word == "two"
     (tmp_path / "away").rename(tmp_path / removed)
     assert server.scan(3) == before
     assert server.loads == ["two"]

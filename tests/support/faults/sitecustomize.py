@@ -29,6 +29,8 @@ def _install(switches):
             _wait_at(switches / f"load-{Path(path).stem}")
             if (switches / "die-at-start").exists():
                 os.abort()
+            if (switches / "run.reached").exists() and not (switches / "spares").exists():
+                _wait_at(switches / "run")  # Or a spare worker would answer those that a test keeps waiting.
             super().__init__(path, *arguments, **options)
 
         def run(self, outputs, inputs, options=None):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
+from oarlock.codecs.raw import whole_as_int
 from oarlock.errors import InvalidInput, quote, suggest
 from oarlock.spec.yaml_files import explain
 
@@ -12,8 +13,7 @@ Envelope = TypeVar("Envelope")
 
 
 def _as_text(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+    value = whole_as_int(value)
     return str(value) if type(value) is int else value
 
 

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from oarlock.errors import InvalidInput, NotFound, OarlockError, Timeout, quote
+from oarlock.errors import InvalidInput, NotFound, OarlockError, RateLimited, Timeout, quote
 
 _STATUSES = {
     "invalid_input": (400, "Refused before it reached the model."),
@@ -18,6 +18,7 @@ _STATUSES = {
     "not_found": (404, "No such model, version or route."),
     "too_large": (413, "Past a limit, which the message names."),
     "model_error": (422, "The runtime raised on this request, run alone."),
+    "rate_limited": (429, "The key is past its rate. Retry as Retry-After says."),
     "worker_crashed": (500, "The request killed or hung a worker."),
     "internal": (500, "A fault of the server's own."),
     "overloaded": (503, "The queue is full. Retry as Retry-After says."),
@@ -41,10 +42,23 @@ class Error(BaseModel):
     code: str = Field(examples=["invalid_input"])
 
 
-def error_response(error: OarlockError) -> Response:
-    status = getattr(error, "status", _STATUSES.get(error.code, (500,))[0])
-    body = orjson.dumps({"error": str(error).encode(errors="replace").decode(), "code": error.code})
-    return Response(body, status, _HEADERS.get(status), "application/json")
+def status_of(error: OarlockError) -> int:
+    return getattr(error, "status", _STATUSES.get(error.code, (500,))[0])
+
+
+def message_of(error: OarlockError) -> str:
+    """Without half a surrogate pair, which JSON cannot carry."""
+    return str(error).encode(errors="replace").decode()
+
+
+def error_response(error: OarlockError, body: object = None, status: int | None = None) -> Response:
+    """Another protocol gives its own `body`, and perhaps its own `status`."""
+    status = status or status_of(error)
+    headers = (
+        {"retry-after": str(error.retry_seconds)} if isinstance(error, RateLimited) else _HEADERS.get(status)
+    )
+    text = orjson.dumps(body or {"error": message_of(error), "code": error.code})
+    return Response(text, status, headers, "application/json")
 
 
 def documented(*codes: str) -> dict[int | str, dict[str, Any]]:

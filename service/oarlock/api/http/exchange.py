@@ -1,25 +1,22 @@
-"""One HTTP request and its reply on a hot route, in plain ASGI."""
+"""One HTTP request and its reply on an inference route, in plain ASGI."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import monotonic
 from typing import Any, Literal
 
 from starlette.types import Receive, Scope, Send
 
-from oarlock.api.http.shortcuts import arrived_body, gather_pieces, send_at_once
 from oarlock.api.http.tracing import server_timing
+from oarlock.api.http.uvicorn_internals import send_at_once
 from oarlock.codecs.compression import GZIP_MAGIC, decompress
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.serving.call import Call
 from oarlock.spec.limits import Limit
 
 Headers = list[tuple[bytes, bytes]]
-Unsent = Awaitable[None] | None
-"""What is still to be awaited of a reply. A small one is usually gone at once."""
 
 JSON = b"application/json"
-_AT_ONCE_BYTES = 32 << 10
 _STEP_BYTES = 256 << 10
 SMALL_BYTES = 64 << 10
 _LONG_COPY_BYTES = 8 << 20
@@ -56,20 +53,11 @@ class Exchange:
         self.call = call
         self.request_id = request_id
         self.reply_headers = reply_headers
-        """Besides the id, and those that describe the body."""
+        """Besides those that describe the body."""
         self.phase: Literal["receiving", "working", "replying", "done"] = "receiving"
         self.moved_at = call.started
         """When a byte last came or went."""
         self.received = 0
-
-    def small_body(self, limit: Limit) -> bytes | None:
-        """The body, if it is all here, not compressed, and small enough to decode with no pause."""
-        if b"content-encoding" in self.headers:
-            return None
-        body = arrived_body(self.receive, limit.size if limit.size < _AT_ONCE_BYTES else _AT_ONCE_BYTES)
-        if body is not None:
-            self.phase = "working"
-        return body
 
     async def read_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
         """The body, decompressed and held against the budget.
@@ -89,17 +77,14 @@ class Exchange:
         pieces: list[bytes] = []
         while True:
             is_first = not self.received
-            arrived = [] if is_first else gather_pieces(self.receive)
             message = await self.receive()
             if message["type"] != "http.request":
                 raise asyncio.CancelledError  # The client has gone.
-            if piece := message.get("body", b""):
-                arrived.append(piece)
-            self.received += sum(map(len, arrived))
+            pieces.append(piece := message.get("body", b""))
+            self.received += len(piece)
             if self.received > limit.size:
                 raise limit.passed_by("The body")
             self.call.hold(self.received)
-            pieces += arrived
             if not message.get("more_body"):
                 break
             self.moved_at = monotonic()
@@ -119,40 +104,34 @@ class Exchange:
         self.call.hold(len(body))
         return body
 
-    def reply(self, body: bytes, content_type: bytes = JSON) -> Unsent:
+    async def reply(self, body: bytes, content_type: bytes = JSON) -> None:
         if len(body) > _STEP_BYTES:
-            return self.stream([body], content_type, len(body))
-        self.phase = "done"
-        if timing := server_timing(self.headers, self.call):
-            self.reply_headers.append((b"server-timing", timing))
-        if send_at_once(self.send, content_type, self.request_id, self.reply_headers, body):
-            return None
-        return self._send(body, content_type)
+            await self.stream([body], content_type, len(body))
+            return
+        self.phase, headers = "done", self._headers(content_type)
+        if not send_at_once(self.send, headers, body):
+            headers.append((b"content-length", b"%d" % len(body)))
+            await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+            await self.send({"type": "http.response.body", "body": body})
 
-    async def _send(self, body: bytes, content_type: bytes) -> None:
-        headers = [
-            (b"content-type", content_type),
-            (b"content-length", b"%d" % len(body)),
-            *with_id(self.request_id, self.reply_headers),
-        ]
-        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
-        await self.send({"type": "http.response.body", "body": body})
+    async def reply_pieces(self, pieces: Sequence[bytes | memoryview], content_type: bytes = JSON) -> None:
+        if (length := sum(map(len, pieces))) > _STEP_BYTES:
+            return await self.stream(pieces, content_type, length)
+        return await self.reply(b"".join(pieces), content_type)
 
-    def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> Unsent:
+    async def reply_json(self, document: Any, tensor_bytes: int, bare_nan: bool = False) -> None:
         """A large document is written as it is sent, so its text is never all in memory."""
         if tensor_bytes <= SMALL_BYTES:
-            return self.reply(write_json(document, bare_nan))
-        return self.stream(json_pieces(document, bare_nan))
+            return await self.reply(write_json(document, bare_nan))
+        return await self.stream(json_pieces(document, bare_nan))
 
     async def stream(
         self, pieces: Iterable[bytes | memoryview], content_type: bytes = JSON, length: int | None = None
     ) -> None:
         """Other requests get their turn between steps, and a slow reader slows the making of the pieces."""
-        headers = [(b"content-type", content_type), *with_id(self.request_id, self.reply_headers)]
+        headers = self._headers(content_type)
         if length is not None:
             headers.append((b"content-length", b"%d" % length))
-        if timing := server_timing(self.headers, self.call):
-            headers.append((b"server-timing", timing))
         self.phase, self.moved_at = "replying", monotonic()
         await self.send({"type": "http.response.start", "status": 200, "headers": headers})
         for step in _in_steps(pieces):
@@ -162,9 +141,11 @@ class Exchange:
         self.phase = "done"
         await self.send({"type": "http.response.body"})
 
-
-def with_id(request_id: bytes, headers: Headers) -> Headers:
-    return [(b"x-request-id", request_id), *headers]
+    def _headers(self, content_type: bytes) -> Headers:
+        headers = [(b"content-type", content_type), *self.reply_headers]
+        if timing := server_timing(self.headers, self.call):
+            headers.append((b"server-timing", timing))
+        return headers
 
 
 def _in_steps(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes]:

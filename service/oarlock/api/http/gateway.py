@@ -1,10 +1,7 @@
-"""Every HTTP request's first stop: its id, its key, and the short way for the hot routes.
-
-As an ordinary FastAPI route, the same handler loses up to half of its throughput.
-"""
+"""Every HTTP request's first stop: its id and its key, and for an inference request, its call and its log."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -13,32 +10,21 @@ from fastapi import FastAPI
 from starlette.types import Message, Receive, Scope, Send
 
 from oarlock.api.http.errors import OnlyPost, StalledUpload, error_response, internal_error
-from oarlock.api.http.exchange import Exchange, Headers, Unsent, with_id
+from oarlock.api.http.exchange import Exchange, Headers
 from oarlock.api.http.keys import Keys
 from oarlock.api.http.request_log import RequestLog
-from oarlock.api.http.shortcuts import CLOSE
+from oarlock.api.http.routes import GRANT, Handler, Routes
 from oarlock.api.http.tracing import tracer_from_environment
+from oarlock.api.http.uvicorn_internals import CLOSE
 from oarlock.api.http.watchdog import Watchdog
 from oarlock.errors import OarlockError
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
-from oarlock.spec.tensors import Outputs, Tensor
 
 if TYPE_CHECKING:
     from oarlock.api.http.spans import Tracer
 
-Reply = Callable[[Exchange, Outputs], Unsent]
-Asked = tuple[dict[str, Tensor], Hashable | None, tuple[Sequence[str] | None, float | None, Reply]]
-"""A routed and decoded request: its tensors, an alias of their layout, and its terms.
-
-The terms are the wanted outputs, the timeout, and how to answer. `Engine.start` explains the rest.
-"""
-Reader = Callable[[Exchange], Asked | Awaitable[Asked]]
-"""Each coroutine on its way costs a small request 2%, so one that has all arrived is read with none."""
-HotRoute = Callable[[str], Reader | None]
-"""Gives the reader for a path that is its own."""
-
-_PATHS_REMEMBERED = 256
+_PATHS_REMEMBERED = 4096
 _OPEN_PATHS = {"/", "/docs", "/openapi.json", "/favicon.ico", "/metrics", "/healthz", "/readyz"}
 _OPEN_PREFIXES = ("/static/", "/v2/health/")
 
@@ -49,29 +35,32 @@ def is_open(path: str) -> bool:
 
 
 class Gateway(FastAPI):
-    def __init__(self, core: Core, hot_routes: Sequence[HotRoute], **options: Any) -> None:
+    def __init__(self, core: Core, protocols: Sequence[Routes], **options: Any) -> None:
         super().__init__(**options)
         self.core = core
+        self.protocols = protocols
         self.keys = Keys(core.settings)
         self.request_log = RequestLog(core.settings.access_log)
-        self.reports_every_request = self.request_log.every_request
-        """Whether `ended` wants to hear of those that succeed."""
         self._tracer: Tracer | None = None
-        self._hot_reader = lru_cache(_PATHS_REMEMBERED)(
-            lambda path: next(filter(None, (route(path) for route in hot_routes)), None)
-        )
+        self._handler_for = lru_cache(_PATHS_REMEMBERED)(self._find_handler)
         self._watchdog = Watchdog(core.settings.stall_timeout_seconds)
 
     @asynccontextmanager
     async def tracing(self) -> AsyncIterator[None]:
         """Within the block, requests are traced if OpenTelemetry's variables say so."""
         self._tracer = tracer = tracer_from_environment()
-        self.reports_every_request = self.request_log.every_request or tracer is not None
         try:
             yield
         finally:
             if tracer is not None:
                 await asyncio.to_thread(tracer.close)
+
+    def identify(self, call: Call, headers: dict[bytes, bytes]) -> None:
+        """Check the key and the rate of an inference request of any protocol."""
+        call.grant = self.keys.check(headers.get(b"authorization"))
+        call.routing_key = headers.get(b"x-routing-key") or None
+        if call.grant.bucket is not None:
+            call.grant.bucket.take(call.started)
 
     def ended(
         self,
@@ -92,72 +81,60 @@ class Gateway(FastAPI):
             return await super().__call__(scope, receive, send)
         headers = dict(scope["headers"])
         request_id = self.request_log.request_id(headers.get(b"x-request-id"))
-        # So that a client's next request goes to another replica.
-        reply_headers = [CLOSE] if self.core.readiness.stopping else []
-        path = scope["path"]
-        if scope.get("root_path"):
-            path = path.removeprefix(scope["root_path"])
+        reply_headers = [(b"x-request-id", request_id)]
+        if self.core.readiness.stopping:
+            reply_headers.append(CLOSE)  # So that the client's next request goes to another replica.
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
 
-        read = self._hot_reader(path)
-        if read is None:
-            return await self._route(path, headers, scope, receive, _adding(request_id, reply_headers, send))
-
-        engine = self.core.engine
-        call = engine.admit()
+        if (found := self._handler_for(path) if len(path) < 1000 else None) is None:
+            return await self._route(path, headers, scope, receive, _adding(reply_headers, send))
+        protocol, handler = found
+        call, route = self.core.engine.admit(), f"{scope['method']} {scope['path'][:200]}"
         exchange = Exchange(scope, receive, send, headers, request_id, reply_headers, call)
         try:
             with call:
-                if self.keys.are_required:
-                    self.keys.check(headers.get(b"authorization"))
-                if scope["method"] != "POST":
-                    raise OnlyPost(f"This route takes POST, not {scope['method']}.")
-                self._watchdog.watch(exchange)
-                try:
-                    asked = read(exchange)
-                    given, alias, (wanted, timeout_ms, reply) = (
-                        asked if isinstance(asked, tuple) else await asked
-                    )
-                    unsent = reply(
-                        exchange,
-                        engine.finish(
-                            call, await engine.start(call, given, wanted, timeout_ms, alias), wanted
-                        ),
-                    )
-                    if unsent is not None:
-                        await unsent
-                except asyncio.CancelledError:
-                    self._explain_cancellation(exchange)
-                    raise
-                finally:
-                    self._watchdog.forget(exchange)
+                await self._handle(exchange, handler)
         except (Exception, asyncio.CancelledError) as error:
-            await self._fail(exchange, error)
+            self.ended(route, headers, request_id, call, error)
+            await self._fail(exchange, protocol, error)
         else:
-            if self.reports_every_request:
-                self.ended(f"POST {scope['path'][:200]}", headers, request_id, call)
+            self.ended(route, headers, request_id, call)
+
+    def _find_handler(self, path: str) -> tuple[Routes, Handler] | None:
+        return next(((each, handler) for each in self.protocols if (handler := each.handler(path))), None)
+
+    async def _handle(self, exchange: Exchange, handler: Handler) -> None:
+        self.identify(exchange.call, exchange.headers)
+        if (method := exchange.scope["method"]) != "POST":
+            raise OnlyPost(f"This route takes POST, not {method}.")
+        self._watchdog.watch(exchange)
+        try:
+            await handler(exchange)
+        except asyncio.CancelledError:
+            self._explain_cancellation(exchange)
+            raise
+        finally:
+            self._watchdog.forget(exchange)
 
     async def _route(
         self, path: str, headers: dict[bytes, bytes], scope: Scope, receive: Receive, send: Send
     ) -> None:
         try:
             if not is_open(path):
-                self.keys.check(headers.get(b"authorization"))
+                scope[GRANT] = self.keys.check(headers.get(b"authorization"))
         except OarlockError as error:
-            return await error_response(error)(scope, receive, send)
+            refusal = next((p.refusal for p in self.protocols if path.startswith(p.prefixes)), error_response)
+            return await refusal(error)(scope, receive, send)
         return await super().__call__(scope, receive, send)
 
-    async def _fail(self, exchange: Exchange, error: BaseException) -> None:
-        scope = exchange.scope
-        route = f"{scope['method']} {scope['path'][:200]}"
-        self.ended(route, exchange.headers, exchange.request_id, exchange.call, error)
+    async def _fail(self, exchange: Exchange, protocol: Routes, error: BaseException) -> None:
         task = asyncio.current_task()
         if task is not None and task.cancelling():
             raise error
         if exchange.phase in ("receiving", "working"):
             # To a client that has gone, the reply is dropped.
-            response = error_response(error if isinstance(error, OarlockError) else internal_error())
-            send = _adding(exchange.request_id, exchange.reply_headers, exchange.send)
-            await response(scope, exchange.receive, send)
+            response = protocol.refusal(error if isinstance(error, OarlockError) else internal_error())
+            await response(exchange.scope, exchange.receive, _adding(exchange.reply_headers, exchange.send))
 
     def _explain_cancellation(self, exchange: Exchange) -> None:
         """One that the watchdog caused ends this request only, not its task."""
@@ -171,10 +148,10 @@ class Gateway(FastAPI):
                 ) from None
 
 
-def _adding(request_id: bytes, headers: Headers, send: Send) -> Send:
+def _adding(headers: Headers, send: Send) -> Send:
     async def send_with_headers(message: Message) -> None:
         if message["type"] == "http.response.start":
-            message["headers"] = [*message.get("headers", ()), *with_id(request_id, headers)]
+            message["headers"] = [*message.get("headers", ()), *headers]
         await send(message)
 
     return send_with_headers

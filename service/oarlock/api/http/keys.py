@@ -1,46 +1,49 @@
 """Bearer keys, for every protocol."""
 
 from hashlib import sha256
-from hmac import compare_digest
 
-from pydantic import SecretStr
-
+from oarlock.api.http.keys_file import KeysFile
 from oarlock.errors import Forbidden, Unauthorized
+from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.settings import Settings
 
 
-def _digest(key: SecretStr | None) -> bytes | None:
-    return None if key is None else sha256(key.get_secret_value().encode()).digest()
-
-
 class Keys:
-    """Digests are compared, so that the time taken tells nothing of a key, not even its length."""
+    """Only digests are compared, so that the time taken tells nothing of a key, not even its length."""
 
     def __init__(self, settings: Settings) -> None:
-        self._api = _digest(settings.api_key)
-        self._admin = _digest(settings.admin_key)
-        self.are_required = self._api is not None
+        self._api, self._admin = (
+            key and sha256(key.get_secret_value().encode()).digest()
+            for key in (settings.api_key, settings.admin_key)
+        )
+        self._file = settings.keys_file and KeysFile(settings.keys_file)
+        self.are_required = bool(self._api or self._file)
 
-    def check(self, authorization: bytes | None) -> None:
-        """The admin key is good for everything."""
-        if self.are_required and not any(self._matches(authorization)):
-            raise _refusal(authorization, "key")
+    def check(self, authorization: bytes | None) -> Grant:
+        """The API key and the admin key are good for every model."""
+        if not self.are_required:
+            return EVERYTHING
+        if grant := self._grant(_digest(authorization)):
+            return grant
+        raise _refusal(authorization, "key")
 
     def check_admin(self, authorization: bytes | None) -> None:
         if self._admin is None:
             raise Forbidden("Load and unload are off; set OARLOCK_ADMIN_KEY to turn them on.")
-        is_api, is_admin = self._matches(authorization)
-        if not is_admin:
-            raise (
-                Forbidden("Load and unload need the admin key.")
-                if is_api
-                else _refusal(authorization, "admin key")
-            )
+        if (given := _digest(authorization)) != self._admin:
+            if self._grant(given):
+                raise Forbidden("Load and unload need the admin key.")
+            raise _refusal(authorization, "admin key")
 
-    def _matches(self, authorization: bytes | None) -> list[bool]:
-        scheme, _, key = (authorization or b"").partition(b" ")
-        given = sha256(key.strip()).digest() if scheme.lower() == b"bearer" else b""
-        return [own is not None and compare_digest(given, own) for own in (self._api, self._admin)]
+    def _grant(self, given: bytes) -> Grant | None:
+        if given in (self._api, self._admin):
+            return EVERYTHING
+        return self._file.grants().get(given) if self._file else None
+
+
+def _digest(authorization: bytes | None) -> bytes:
+    scheme, _, key = (authorization or b"").partition(b" ")
+    return sha256(key.strip()).digest() if scheme.lower() == b"bearer" else b""
 
 
 def _refusal(authorization: bytes | None, which: str) -> Unauthorized:

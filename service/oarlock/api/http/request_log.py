@@ -35,6 +35,8 @@ class RequestLog:
         fields = {"request_id": request_id.decode(), "outcome": call.outcome}
         if call.entry is not None:
             fields |= {"model": call.entry.name, "version": call.entry.version}
+        if call.grant.name is not None:
+            fields["key_name"] = call.grant.name
         extra = {"fields": fields | {"ms": round((monotonic() - call.started) * 1000, 2)}}
         if error is None or call.outcome == "abandoned":
             log.info("%s", route, extra=extra)

@@ -4,7 +4,7 @@ import logging
 import os
 from typing import TYPE_CHECKING
 
-from oarlock.serving.ticket import Ticket
+from oarlock.serving.call import Call
 
 if TYPE_CHECKING:
     from oarlock.api.http.spans import Tracer
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def server_timing(headers: dict[bytes, bytes], ticket: Ticket) -> bytes | None:
+def server_timing(headers: dict[bytes, bytes], call: Call) -> bytes | None:
     """The header's value, if the request asked for it."""
     if b"server-timing" not in headers and b"x-server-timing" not in headers:
         return None
-    seconds = (ticket.submitted - ticket.started, ticket.queue_seconds, ticket.run_seconds)
+    seconds = (call.submitted - call.started, call.queue_seconds, call.run_seconds)
     return b"decode;dur=%.3f, queue;dur=%.3f, run;dur=%.3f" % tuple(part * 1000 for part in seconds)
 
 

@@ -1,118 +1,73 @@
-"""uvicorn's connection, with the guards that it lacks for the times when no handler attends it."""
+"""All that reaches into uvicorn, whose version is bounded for that reason.
+
+Under any other server, or behind a middleware, the functions here decline and plain ASGI is used.
+"""
 
 import asyncio
+import socket
 from collections.abc import Iterable
-from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
+from typing import Any
 
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
+import httptools
+from starlette.types import Receive, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
-from uvicorn.server import ServerState
 
 from oarlock.spec.limits import MIB
 
+CLOSE = (b"connection", b"close")
+
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _MAX_HEAD_BYTES = MIB  # Generous, since a read that ends in one request's head may begin in another's body.
-_CROWD = 16  # Requests in flight, on all connections.
-_GATHERED_BYTES = MIB  # In a crowd, so much from each connection would make a turn of the loop long.
-
-
-class Gatherer(bytes):
-    """An empty body. As a cycle's, it has the pieces that come before the next `receive` put in `pieces`."""
-
-    pieces: list[bytes]
-    size = 0
+_REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n%b\r\n%b"
 
 
 class Connection(HttpToolsProtocol):
-    # With these in its dict too, it would pass the 30 attributes up to which Python reads them fast.
-    __slots__ = ("_handler", "_held_reply", "_holding", "head_bytes")
+    """uvicorn's connection, with the guards that it lacks."""
 
-    _holding_by_server: ClassVar[WeakKeyDictionary[ServerState, list["Connection"]]] = WeakKeyDictionary()
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.head_bytes = 0
-        self._handler: asyncio.Task[None] | None = None
-        self._held_reply = b""
-        self._holding = self._holding_by_server.setdefault(self.server_state, [])
-        """The server's connections that hold a reply."""
-
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        # With no name, asyncio would format one.
-        handler = self._handler = asyncio.Task(cycle.run_asgi(app), loop=self.loop, name="request")
-        handler.add_done_callback(self.tasks.discard)
-        self.tasks.add(handler)
-
-    def write_reply(self, reply: bytes) -> None:
-        """A whole reply, from a handler that awaits nothing more.
-
-        In a crowd it waits one turn of the loop, which no later request on this connection overtakes.
-        A batch's replies then leave one after another. Going in and out of the kernel between handlers
-        instead costs a small model an eighth of its throughput.
-        """
-        if (handler := self._handler) is not None:
-            # Now, which saves the loop a callback.
-            handler.remove_done_callback(self.tasks.discard)
-            self.tasks.discard(handler)
-            self._handler = None
-        if not self._holding and len(self.tasks) < _CROWD:
-            self.transport.write(reply)
-        else:
-            self._held_reply = reply
-            if not self._holding:
-                self.loop.call_soon(self._write_held_replies)
-            self._holding.append(self)
-
-    def _write_held_replies(self) -> None:
-        holding = self._holding.copy()
-        self._holding.clear()
-        for connection in holding:
-            connection._write_held_reply()
-
-    def _write_held_reply(self) -> None:
-        reply, self._held_reply = self._held_reply, b""
-        if reply and not self.transport.is_closing():
-            self.transport.write(reply)
-
-    def shutdown(self) -> None:
-        self._write_held_reply()
-        super().shutdown()
-
-    def send_400_response(self, msg: str) -> None:
-        self._write_held_reply()
-        super().send_400_response(msg)
+    head_bytes = 0
+    has_stopped_sending = False
+    _unanswered: tuple[RequestResponseCycle, ...] = ()
+    """Pipelined requests before the latest, which uvicorn would not tell that the client has gone."""
 
     def data_received(self, data: bytes) -> None:
-        """The parser would keep a request's head in memory however long it grew."""
-        HttpToolsProtocol.data_received(self, data)
-        if self.cycle is not None and self.cycle.scope is self.scope:
-            self.head_bytes = 0
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            if self._offers_an_upgrade():
+                self._decline_the_upgrade(data[upgrade.args[0] :])
             return
-        self.head_bytes += len(data)
+        except httptools.HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
+            return
+        # The parser would keep a request's head in memory however long it grew.
+        is_in_a_head = self.cycle is None or self.cycle.scope is not self.scope
+        self.head_bytes = self.head_bytes + len(data) if is_in_a_head else 0
         if self.head_bytes > _MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response("The request's headers are past the limit of 1 MiB.")
 
-    def on_body(self, body: bytes) -> None:
-        """uvicorn copies every piece into a buffer and out again. A piece that waits alone needs neither."""
-        cycle = self.cycle
-        if cycle.response_complete:
+    def _offers_an_upgrade(self) -> bool:
+        return self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
+
+    def _decline_the_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2, and the parser then skips the body. So it reads the head again."""
+        start = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+        lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(b"".join([start, *lines, b"\r\n", rest]))
+
+    def on_headers_complete(self) -> None:
+        if self._offers_an_upgrade():
             return
-        waiting: bytes | bytearray = cycle.body
-        if type(waiting) is Gatherer:
-            waiting.pieces.append(body)
-            waiting.size += len(body)
-            if waiting.size > (_GATHERED_BYTES if len(self.tasks) < _CROWD else HIGH_WATER_LIMIT):
-                self.flow.pause_reading()
-        elif not waiting:
-            cycle.body = body  # type: ignore[assignment]
-        else:
-            if type(waiting) is not bytearray:  # Adding to bytes would copy them all, each time.
-                cycle.body = bytearray(waiting)
-            cycle.body += body
-        if len(cycle.body) > HIGH_WATER_LIMIT:
-            self.flow.pause_reading()
-        cycle.message_event.set()
+        if self.cycle is not None and not self.cycle.response_complete:
+            self._unanswered = (
+                *(each for each in self._unanswered if not each.response_complete),
+                self.cycle,
+            )
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._offers_an_upgrade():
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         if self.pipeline or self.transport.is_closing():
@@ -120,6 +75,76 @@ class Connection(HttpToolsProtocol):
         else:
             # uvicorn would also start a keep-alive timer. `StalledConnections` does that job for all at once.
             self.flow.resume_reading()
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client may close its sending side and still read. Returns whether to stay open for it."""
+        cycle = self.cycle
+        if cycle is None or cycle.response_complete or cycle.more_body or self.scheme == "https":
+            return False
+        self.has_stopped_sending, cycle.keep_alive = True, False
+        return True
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for cycle in self._unanswered:
+            cycle.disconnected = True
+            cycle.message_event.set()
+        super().connection_lost(exc)
+
+
+class _AfterFirstByte:
+    """A transport for a reply whose first byte has been sent ahead."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._sent = transport, 1
+        transport.write(b"H")
+
+    def write(self, data: bytes) -> None:
+        self._transport.write(data[self._sent :])
+        self._sent = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
+def has_gone(receive: Receive) -> bool | None:
+    """Whether the client has hung up, or None where only `receive` can tell."""
+    cycle = getattr(receive, "__self__", None)
+    if type(cycle) is not RequestResponseCycle or cycle.flow.read_paused:
+        return None
+    if cycle.disconnected or cycle.transport.is_closing():
+        return True
+    if not getattr(cycle.transport.get_protocol(), "has_stopped_sending", False):
+        return False
+    # One that has closed its socket looks like one that only sends no more, until it is sent a byte.
+    if not cycle.response_started and not isinstance(cycle.transport, _AfterFirstByte):
+        cycle.transport = _AfterFirstByte(cycle.transport)  # type: ignore[assignment]
+    if cycle.transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+        cycle.disconnected = True
+        cycle.transport.abort()
+    return bool(cycle.disconnected)
+
+
+def send_at_once(send: Send, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+    """A whole reply in one write. Returns whether it could. `headers` hold nothing unchecked.
+
+    Through ASGI the head and the body are two system calls and two TCP segments.
+    """
+    cycle = getattr(send, "__self__", None)
+    if (
+        type(cycle) is not RequestResponseCycle
+        or not cycle.keep_alive
+        or cycle.disconnected
+        or cycle.flow.write_paused
+        or cycle.access_log
+        or cycle.default_headers
+        or CLOSE in headers
+    ):
+        return False
+    cycle.transport.write(_REPLY % (len(body), b"".join([b"%b: %b\r\n" % each for each in headers]), body))
+    cycle.response_started = cycle.response_complete = True
+    cycle.message_event.set()
+    cycle.on_response()
+    return True
 
 
 class StalledConnections:

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from oarlock.api.http.exchange import Exchange
-from oarlock.api.http.shortcuts import has_gone
+from oarlock.api.http.uvicorn_internals import has_gone
 
 _LOOK_SECONDS = 0.025
 _SLOWEST_UPLOAD_BYTES_A_SECOND = 8 << 10

@@ -1,17 +1,15 @@
 """Probes and metrics."""
 
-from collections.abc import Iterator
-from itertools import groupby
+import asyncio
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
 from oarlock.api.http.errors import documented
+from oarlock.api.native.prometheus import Snapshot
 from oarlock.errors import Unavailable
 from oarlock.serving.core import Core
-from oarlock.serving.metrics import Gauges
-from oarlock.serving.registry.manager import Registry
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -37,23 +35,7 @@ def router(core: Core) -> APIRouter:
 
     @routes.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
-        text = core.metrics.render(_gauges(core.registry), core.engine.budget.used)
+        text = await asyncio.to_thread(Snapshot(core).text)
         return Response(text, media_type=_PROMETHEUS_TEXT)
 
     return routes
-
-
-def _gauges(registry: Registry) -> Iterator[Gauges]:
-    """A version has two entries while it is replaced in place, and must have one series."""
-    for (name, version), group in groupby(registry.entries(), lambda entry: (entry.name, entry.version)):
-        entries = list(group)
-        statuses = [entry.status() for entry in entries]
-        yield Gauges(
-            name,
-            version,
-            ready=any(entry.state == "ready" for entry in entries),
-            queue_depth=sum(status.queue_depth for status in statuses),
-            worker_memory_bytes=sum(
-                worker.resident_bytes for status in statuses for worker in status.workers
-            ),
-        )

@@ -1,19 +1,27 @@
 """GET /models: what is served."""
 
 import asyncio
+from math import isfinite
 from typing import Literal
 
-from fastapi import APIRouter, Response
+import orjson
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from oarlock.api.http.errors import documented
+from oarlock.api.http.routes import grant_of
 from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import json_pieces
-from oarlock.errors import Unavailable
+from oarlock.errors import InvalidInput, NotFound
+from oarlock.serving.engine import Engine
+from oarlock.serving.metrics import SHADOW_RESULTS
 from oarlock.serving.registry.entry import Entry, Phase
-from oarlock.serving.registry.manager import Registry
-from oarlock.spec.description import InputSpec, OutputSpec
+from oarlock.serving.registry.lineup import Lineup
+from oarlock.serving.registry.manager import Registry, task_of
+from oarlock.spec.description import InputSpec, OutputSpec, Route
+from oarlock.tasks.forms import write_items
+from oarlock.tasks.items import Kind
 
 
 class TensorInfo(BaseModel):
@@ -32,6 +40,16 @@ class BatchingInfo(BaseModel):
 class WorkerInfo(BaseModel):
     pid: int | None
     state: str = Field(examples=["ready", "restarting"])
+    shared: bool = Field(description="Other small models may run in the same process.")
+
+
+class ShadowInfo(BaseModel):
+    version: str
+    same: int
+    different: int
+    failed: int
+    skipped: int
+    largest_difference: float | None = Field(description="Null where answers differed in more than numbers.")
 
 
 class ModelInfo(BaseModel):
@@ -42,11 +60,20 @@ class ModelInfo(BaseModel):
     backend: Literal["paddle", "onnx", "pipeline"] | None = Field(
         description="Null where no model file was found."
     )
+    runtime: str | None = Field(description="The one in use.", examples=["onnxruntime", "paddle", "openvino"])
     device: str | None = Field(description="The one really in use; null while none is.")
+    task: Route | None = Field(description="The task route that it answers on.")
+    takes: Kind | None = Field(description="The items that it takes, besides tensors.")
+    steps: list[str] = Field(description="What its task does, as read from the export.")
     inputs: list[TensorInfo]
+    optional_inputs: list[TensorInfo]
     outputs: list[TensorInfo]
     batching: BatchingInfo
     workers: list[WorkerInfo]
+    aliases: dict[str, str] = Field(description="The model's, like `traffic` and `shadow`.")
+    traffic: dict[str, float] = Field(description="Per cent of the requests that name no version.")
+    shadow: ShadowInfo | None
+    routing_error: str | None = Field(description="Why the routing in model.yaml is not in force.")
     notes: list[str] = Field(description="What `auto` chose, fallbacks taken and warnings.")
 
 
@@ -54,25 +81,40 @@ class ModelList(BaseModel):
     models: list[ModelInfo]
 
 
-def describe(entry: Entry) -> ModelInfo:
-    report, status = entry.servable and entry.servable.report, entry.status()
-    description = report and report.description
+def describe(entry: Entry, registry: Registry) -> ModelInfo:
+    """An idle version is described as it was when it was last loaded, if it ever was."""
+    known = entry.servable or (entry.remembered and entry.remembered.checked)
+    report, task, status = known and known.report, known and known.task, entry.status()
+    description, lineup = report and report.description, registry.lineup(entry.name)
+    runtime = description.details.get("runtime") if description else None
+    remarks = [task and task.refusal, lineup.routing_error]
     return ModelInfo(
         name=entry.name,
         version=entry.version,
         state=entry.state,
         error=entry.error,
         backend=entry.source.backend,
+        runtime=runtime and runtime.split()[0].lower(),
         device=description.device if description else None,
+        task=task_of(entry),
+        takes=task.takes if task else None,
+        steps=list(task.steps) if task else [],
         inputs=[_tensor(spec) for spec in description.inputs] if description else [],
+        optional_inputs=[_tensor(spec) for spec in description.optional_inputs] if description else [],
         outputs=[_tensor(spec) for spec in description.outputs] if description else [],
         batching=BatchingInfo(
             enabled=report.batching.batches if report else False,
             reason=report.batching.reason if report else "The model is not loaded.",
             max_size=status.max_batch_size,
         ),
-        workers=[WorkerInfo(pid=worker.pid, state=worker.state) for worker in status.workers],
-        notes=list(description.notes) if description else [],
+        workers=[
+            WorkerInfo(pid=each.pid, state=each.state, shared=each.is_shared) for each in status.workers
+        ],
+        aliases={alias: str(number) for alias, number in lineup.routing.aliases.items()},
+        traffic={str(number): share for number, share in lineup.routing.traffic.items()},
+        shadow=_shadow(lineup),
+        routing_error=lineup.routing_error,
+        notes=[*(description.notes if description else ()), *filter(None, remarks)],
     )
 
 
@@ -82,33 +124,54 @@ def _tensor(spec: InputSpec | OutputSpec) -> TensorInfo:
     return TensorInfo(name=spec.name, dtype=spec.dtype, shape=shape, sparse=sparse)
 
 
-def router(registry: Registry) -> APIRouter:
-    routes = APIRouter(tags=["Models"], responses=documented("unauthorized"))
+def _shadow(lineup: Lineup) -> ShadowInfo | None:
+    if lineup.routing.shadow is None:
+        return None
+    try:
+        entry = lineup.find(str(lineup.routing.shadow))
+    except NotFound:
+        return None
+    largest = entry.stats.largest_shadow_difference
+    counts = {result: entry.stats.shadow.get(result, 0) for result in SHADOW_RESULTS}
+    return ShadowInfo(
+        version=entry.version, largest_difference=largest if isfinite(largest) else None, **counts
+    )
 
-    @routes.get("/models", summary="Every version of every model")
-    async def list_models() -> ModelList:
-        return ModelList(models=[describe(entry) for entry in registry.entries()])
+
+def router(engine: Engine) -> APIRouter:
+    routes, registry = APIRouter(tags=["Models"], responses=documented("unauthorized")), engine.registry
+
+    @routes.get("/models", summary="Every version of every model", response_model=ModelList)
+    async def list_models(request: Request) -> Response:
+        models = [describe(entry, registry) for entry in registry.entries(grant_of(request))]
+        return Response(ModelList(models=models).model_dump_json(), media_type="application/json")
 
     @routes.get(
         "/models/{name}", summary="The version that requests reach", responses=documented("not_found")
     )
-    async def get_model(name: str, version: str | None = None) -> ModelInfo:
+    async def get_model(request: Request, name: str, version: str | None = None) -> ModelInfo:
         """Where no version is ready, the one that says why."""
-        return describe(registry.find(name, version))
+        return describe(registry.find(name, version, grant_of(request)), registry)
 
     @routes.get(
         "/models/{name}/example",
-        summary="A valid body for POST /predict",
+        summary="A valid body for POST /predict, or for the model's task route",
         response_model=PredictRequest,
-        responses=documented("not_found", "unavailable"),
+        responses=documented("invalid_input", "not_found", "unavailable"),
     )
-    async def get_example(name: str, version: str | None = None) -> Response:
-        """Its inputs are those of the first golden case, or else made up."""
-        entry = registry.find(name, version)
-        if entry.servable is None:
-            raise Unavailable(entry.why_unavailable())
-        inputs = {name: write_tensor(tensor) for name, tensor in entry.servable.example.items()}
-        body = {"model": entry.name, **({"version": entry.version} if version else {}), "inputs": inputs}
-        return Response(await asyncio.to_thread(b"".join, json_pieces(body)), media_type="application/json")
+    async def get_example(
+        request: Request, name: str, version: str | None = None, task: bool = False
+    ) -> Response:
+        """Its inputs are those of the first golden case, or else made up. It loads an idle model."""
+        entry, servable = await engine.loaded(name, version, grant_of(request))
+        head = {"model": entry.name, **({"version": entry.version} if version else {})}
+        if task:
+            item = servable.task and servable.task.example
+            if not item or (given := write_items([item])) is None:
+                raise InvalidInput(f"Model {entry.name!r} has no example item; leave `task` out for tensors.")
+            return Response(orjson.dumps(head | {"input": given}), media_type="application/json")
+        inputs = {name: write_tensor(tensor) for name, tensor in servable.example.items()}
+        text = await asyncio.to_thread(b"".join, json_pieces(head | {"inputs": inputs}))
+        return Response(text, media_type="application/json")
 
     return routes

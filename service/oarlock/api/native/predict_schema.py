@@ -1,28 +1,18 @@
 """The bodies of POST /predict, as they are checked and as OpenAPI shows them."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, Field, WithJsonSchema
 
-from oarlock.api.http.envelopes import TextOrNumber
 from oarlock.api.http.errors import INFERENCE_ERRORS
+from oarlock.api.native.envelope import Envelope, TakesText, Whole, text_keys
+from oarlock.api.native.media import CSV, FORM, NPY, NPZ, PNG, TEXT
 from oarlock.spec.tensors import DTYPES
 
 OutputFormat = Literal["dense", "b64", "coo"]
 
-NPY, NPZ, PNG, FORM = "application/x-npy", "application/x-npz", "image/png", "multipart/form-data"
-
 _TEXT = {"type": "string"}
-QUERY_KEYS: dict[str, tuple[dict[str, Any], str]] = {
-    "model": (_TEXT, "May be left out where PATH names one model."),
-    "version": (_TEXT, "The default is the highest that is ready."),
-    "input": (_TEXT, "The input that a body of one file is for. The default is the model's only one."),
-    "outputs": ({"type": "array", "items": _TEXT}, "The outputs to return, repeated or parted by commas."),
-    "id": (_TEXT, "Returned as it is."),
-    "output_format": ({**_TEXT, "enum": list(get_args(OutputFormat))}, "How a JSON reply writes tensors."),
-    "timeout_ms": ({"type": "number", "exclusiveMinimum": 0}, "The default is the model's."),
-}
-
+_TEXTS = {"type": ["string", "array"], "items": _TEXT}
 _SHAPE = {"type": "array", "items": {"type": "integer", "minimum": 0}}
 _ELEMENTS = {"type": ["array", "number", "string", "boolean"], "items": {}}
 _INDICES = {"type": "array", "items": {"type": "array", "items": {"type": "integer", "minimum": 0}}}
@@ -39,29 +29,46 @@ _TENSOR_FORMS = [
     _form("Base64 of little-endian, row-major bytes", ["shape", "b64"], b64={"type": "string"}),
     _form("COO, a row for each sparse dimension", ["indices", "values"], indices=_INDICES, values=_ELEMENTS),
     _form("COO, a row for each entry", ["points", "values"], points=_INDICES, values=_ELEMENTS),
-    {
-        "title": "A JPEG, PNG, WebP, TIFF, BMP or GIF file in base64 or as a data URL, or a list of them",
-        "type": "object",
-        "properties": {"image": {"type": ["string", "array"], "items": _TEXT}},
-        "required": ["image"],
-    },
 ]
-AnyTensor = Annotated[Any, WithJsonSchema({"anyOf": _TENSOR_FORMS})]
 
 
-class PredictRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+def _item(title: str, **properties: Any) -> dict[str, Any]:
+    return {"title": title, "type": "object", "properties": properties, "required": [next(iter(properties))]}
 
-    model: str | None = Field(None, description="May be left out where PATH names one model.")
-    version: TextOrNumber | None = Field(None, description="The default is the highest that is ready.")
+
+ITEM_FORMS = [
+    _item("A picture's file in base64 or as a data URL, or a list of them", image=_TEXTS),
+    _item("One text or several", text=_TEXTS, text_pair=_TEXTS),
+    _item("Table rows", rows={"type": "array", "items": {}}, columns={"type": "array", "items": _TEXT}),
+    _item("A LiDAR scan's file in base64, or a list of them", scan=_TEXTS, fields={"type": "integer"}),
+]
+AnyTensor = Annotated[Any, WithJsonSchema({"anyOf": [*_TENSOR_FORMS, ITEM_FORMS[0]]})]
+
+
+class PredictRequest(Envelope, TakesText):
     inputs: dict[str, AnyTensor] | None = Field(None, description="A tensor for each input, by name.")
-    input: AnyTensor = Field(None, description="Stands for `inputs` where the model has one input.")
-    outputs: list[str] | None = Field(None, description="The outputs to return. The default is all.")
-    id: TextOrNumber | None = Field(None, description="Returned as it is. The default is the request id.")
-    output_format: OutputFormat = "dense"
-    timeout_ms: float | None = Field(
-        None, gt=0, allow_inf_nan=False, description="The default is the model's."
+    input: Annotated[Any, WithJsonSchema({"anyOf": [*_TENSOR_FORMS, *ITEM_FORMS]})] = Field(
+        None, description="Items, or the tensor of a model with one input."
     )
+    outputs: list[str] | None = Field(None, description="The outputs to return. The default is all.")
+    output_format: OutputFormat = Field("dense", description="How a JSON reply writes tensors.")
+    fields: Whole | None = Field(
+        None, ge=3, le=64, description="The values of each point, for a scan's file."
+    )
+
+
+def query_parameters(schema: type[Envelope]) -> list[dict[str, Any]]:
+    properties = schema.model_json_schema()["properties"]
+    properties["input"] = {**_TEXT, "description": "The input that a body of one file is for."}
+    return [
+        {
+            "name": key,
+            "in": "query",
+            "description": properties[key].get("description", ""),
+            "schema": properties[key].get("anyOf", [properties[key]])[0],
+        }
+        for key in text_keys(schema)
+    ]
 
 
 class PredictReply(BaseModel):
@@ -94,18 +101,20 @@ _EXAMPLES = {
     },
 }
 
-_FILE = {"type": "string", "format": "binary"}
+FILE = {"type": "string", "format": "binary"}
 _FILE_BODIES = {
     NPY: "One array.",
     NPZ: "Arrays by input name, or a sparse matrix from SciPy's `save_npz`.",
     **dict.fromkeys((PNG, "image/jpeg", "image/webp"), "One image."),
+    TEXT: "One text.",
+    CSV: "Table rows.",
 }
 _FORM_BODY = {
     "type": "object",
     "description": "A part for each input, under its name: a .npy, .npz or image file, or a tensor in JSON. "
     "Images under one name make a batch.",
-    "properties": {"input": {**_FILE, "description": "Stands for the model's only input."}},
-    "additionalProperties": _FILE,
+    "properties": {"input": {**FILE, "description": "Stands for the model's only input."}},
+    "additionalProperties": FILE,
 }
 _FILE_REPLIES = {NPZ: "The outputs by name.", NPY: "One output.", PNG: "One output that is an image."}
 _FILE_HEADERS = {
@@ -116,13 +125,13 @@ _FILE_HEADERS = {
 FILE_REPLY_HEADERS = list(_FILE_HEADERS)
 
 
-def _files(descriptions: dict[str, str]) -> dict[str, Any]:
-    return {kind: {"schema": {**_FILE, "description": text}} for kind, text in descriptions.items()}
+def files_in_openapi(descriptions: dict[str, str]) -> dict[str, Any]:
+    return {kind: {"schema": {**FILE, "description": text}} for kind, text in descriptions.items()}
 
 
 _REPLY = {
     "description": "The outputs, as JSON or as the file that `Accept` asks for.",
-    "content": _files(_FILE_REPLIES),
+    "content": files_in_openapi(_FILE_REPLIES),
     "headers": {
         name: {"description": f"With a file: {text}, percent-encoded.", "schema": _TEXT}
         for name, text in _FILE_HEADERS.items()
@@ -138,15 +147,12 @@ OPERATION: dict[str, Any] = {
     "response_model": PredictReply,
     "responses": {200: _REPLY, **INFERENCE_ERRORS},
     "openapi_extra": {
-        "parameters": [
-            {"name": name, "in": "query", "required": False, "schema": schema, "description": text}
-            for name, (schema, text) in QUERY_KEYS.items()
-        ],
+        "parameters": query_parameters(PredictRequest),
         "requestBody": {
             "required": True,
             "content": {
                 "application/json": {"schema": PredictRequest.model_json_schema(), "examples": _EXAMPLES},
-                **_files(_FILE_BODIES),
+                **files_in_openapi(_FILE_BODIES),
                 FORM: {"schema": _FORM_BODY},
             },
         },

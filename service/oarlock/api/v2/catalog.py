@@ -6,8 +6,9 @@ from typing import Any
 from oarlock.api.v2.terms import Parameters, Unsupported
 from oarlock.codecs.v2_tensors import DATATYPES
 from oarlock.errors import Unavailable
+from oarlock.serving.engine import Engine
+from oarlock.serving.grants import Grant
 from oarlock.serving.registry.entry import Entry
-from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.tensors import DTYPES
@@ -27,20 +28,23 @@ SERVER_METADATA: Document = {
     ],
 }
 _PLATFORMS = {"onnx": "onnxruntime_onnx", "paddle": "paddle_inference"}
-_STATES = {"ready": "READY", "loading": "LOADING", "draining": "UNLOADING"}
+_STATES = {"ready": "READY", "idle": "READY", "loading": "LOADING", "draining": "UNLOADING"}
 
 
 class Catalog:
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    """What one key may see."""
 
-    def check_ready(self, name: str, version: str | None) -> None:
-        entry = self._registry.find(name, version)
-        if entry.state != "ready":
+    def __init__(self, engine: Engine, grant: Grant) -> None:
+        self._engine, self._registry, self._grant = engine, engine.registry, grant
+
+    def check_ready(self, name: str, version: str | None) -> Entry:
+        entry = self._registry.find(name, version, self._grant)
+        if not entry.can_answer:
             raise Unavailable(entry.why_unavailable())
+        return entry
 
-    def metadata(self, name: str, version: str | None) -> Document:
-        entry, servable = self._loaded(name, version)
+    async def metadata(self, name: str, version: str | None) -> Document:
+        entry, servable = await self._engine.loaded(name, version, self._grant)
         return {
             "name": entry.name,
             "versions": [entry.version] if version else [e.version for e in self._ready(name)],
@@ -49,9 +53,9 @@ class Catalog:
             "outputs": [_metadata(spec) for spec in servable.signature.outputs.values()],
         }
 
-    def config(self, name: str, version: str | None) -> Document:
+    async def config(self, name: str, version: str | None) -> Document:
         """A key that does not apply is left out: even a null changes what perf_analyzer does."""
-        entry, servable = self._loaded(name, version)
+        entry, servable = await self._engine.loaded(name, version, self._grant)
         rows = max_batch_size(servable)
         config: Document = {
             "name": entry.name,
@@ -69,10 +73,10 @@ class Catalog:
             config["dynamic_batching"] = {"max_queue_delay_microseconds": wait}
         return config
 
-    def statistics(self, name: str | None, version: str | None) -> Document:
-        entries = self._ready(name)
+    async def statistics(self, name: str | None, version: str | None) -> Document:
+        entries = [entry for entry in self._ready(name) if entry.phase == "ready" or name is not None]
         if name is not None and (version or not entries):
-            entries = [self._loaded(name, version)[0]]
+            entries = [self.check_ready(name, version)]
         return {
             "model_stats": [
                 {"name": entry.name, "version": entry.version, **_statistics(entry)} for entry in entries
@@ -81,7 +85,7 @@ class Catalog:
 
     def index(self, only_ready: bool) -> list[Document]:
         """A version that is being replaced in place is listed once, as requests find it."""
-        versions = dict.fromkeys((entry.name, entry.version) for entry in self._registry.entries())
+        versions = dict.fromkeys((entry.name, entry.version) for entry in self._registry.entries(self._grant))
         return [
             {
                 "name": entry.name,
@@ -90,7 +94,7 @@ class Catalog:
                 "reason": entry.error or ("unloaded" if entry.state == "stopped" else ""),
             }
             for entry in (self._registry.find(*version) for version in versions)
-            if entry.state == "ready" or not only_ready
+            if entry.can_answer or not only_ready
         ]
 
     async def load(self, name: str, parameters: Parameters) -> None:
@@ -103,14 +107,12 @@ class Catalog:
             raise Unsupported("unloading a pipeline's models with it")
         await self._registry.unload(name)
 
-    def _loaded(self, name: str, version: str | None) -> tuple[Entry, Servable]:
-        entry = self._registry.find(name, version)
-        if entry.servable is None or entry.phase != "ready":
-            raise Unavailable(entry.why_unavailable())
-        return entry, entry.servable
-
     def _ready(self, name: str | None) -> list[Entry]:
-        ready = (e for e in self._registry.entries() if e.phase == "ready" and name in (None, e.name))
+        ready = (
+            e
+            for e in self._registry.entries(self._grant)
+            if e.phase in ("ready", "idle") and name in (None, e.name)
+        )
         return list({(entry.name, entry.version): entry for entry in ready}.values())
 
 

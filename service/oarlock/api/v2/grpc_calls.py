@@ -20,8 +20,11 @@ from oarlock.api.http.tracing import server_timing
 from oarlock.api.v2.grpc_infer import infer
 from oarlock.api.v2.grpc_messages import INFERENCE, messages_of, parse
 from oarlock.api.v2.grpc_methods import UNSUPPORTED_METHODS, Method, methods
+from oarlock.api.v2.grpc_uploads import Uploads
 from oarlock.api.v2.terms import Unsupported, check_control_size
-from oarlock.errors import InvalidInput, OarlockError, Timeout
+from oarlock.errors import InvalidInput, OarlockError, RateLimited, Timeout
+from oarlock.serving.call import Call
+from oarlock.serving.grants import EVERYTHING
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ _STATUSES = {
     "not_found": StatusCode.NOT_FOUND,
     "too_large": StatusCode.RESOURCE_EXHAUSTED,
     "model_error": StatusCode.INVALID_ARGUMENT,
+    "rate_limited": StatusCode.RESOURCE_EXHAUSTED,
     "overloaded": StatusCode.UNAVAILABLE,
     "unavailable": StatusCode.UNAVAILABLE,
     "timeout": StatusCode.DEADLINE_EXCEEDED,
@@ -53,6 +57,7 @@ class Calls:
         self.in_hand = 0
         self._gateway = gateway
         self._engine = gateway.core.engine
+        self._uploads = Uploads(self._engine.budget, self._engine.body_limit.size)
         self._stall_seconds = gateway.core.settings.stall_timeout_seconds
 
     def handlers(self) -> dict[str, dict[str, Any]]:
@@ -97,15 +102,14 @@ class Calls:
         metadata: Metadata,
         _: bytes,
     ) -> bytes:
-        if method.key != "none":
-            keys = self._gateway.keys
-            (keys.check_admin if method.key == "admin" else keys.check)(metadata.get(b"authorization"))
+        keys, authorization = self._gateway.keys, metadata.get(b"authorization")
+        grant = keys.check(authorization) if method.key == "api" else EVERYTHING
+        if method.key == "admin":
+            keys.check_admin(authorization)
         data = await self._read(context)
         check_control_size(len(data))
-        fields = method.answer(parse(request_kind, data))
-        if not isinstance(fields, dict):
-            await fields
-            return b""
+        answer = method.answer(parse(request_kind, data), grant)
+        fields = answer if isinstance(answer, dict) else await answer or {}
         return bytes(reply_kind(**fields).SerializeToString())
 
     async def _infer(self, context: Context, metadata: Metadata, request_id: bytes) -> bytes:
@@ -114,9 +118,9 @@ class Calls:
             call.deadline = call.started + remaining
         try:
             with call:
-                gateway.keys.check(metadata.get(b"authorization"))
+                gateway.identify(call, metadata)
                 try:
-                    reply = await infer(self._engine, call, await self._read(context))
+                    reply = await infer(self._engine, call, await self._read_in_turn(context, call))
                 except asyncio.CancelledError:
                     if monotonic() > call.deadline - _DEADLINE_SLACK_SECONDS:
                         raise call.expired() from None
@@ -126,13 +130,19 @@ class Calls:
             if isinstance(error, OarlockError | asyncio.CancelledError):
                 raise
             raise internal_error() from None
-        if gateway.reports_every_request:
-            gateway.ended(_INFER_ROUTE, metadata, request_id, call)
+        gateway.ended(_INFER_ROUTE, metadata, request_id, call)
         if timing := server_timing(metadata, call):
             _add_trailer(context, "server-timing", timing.decode())
         if len(reply) > _SENT_AT_ONCE_BYTES:
             self._hold_until_sent(len(reply))
         return reply
+
+    async def _read_in_turn(self, context: Context, call: Call) -> bytes:
+        async with self._uploads.turn():
+            data = await self._read(context)
+            self._engine.body_limit.check(len(data), "The message")
+            call.hold(len(data))
+        return data
 
     async def _read(self, context: Context) -> bytes:
         try:
@@ -167,7 +177,13 @@ async def _fail(context: Context, error: OarlockError) -> NoReturn:
     status = StatusCode.UNIMPLEMENTED if isinstance(error, Unsupported) else _STATUSES.get(error.code)
     details = str(error).encode(errors="replace")[:_MAX_DETAILS_BYTES].decode(errors="ignore")
     _add_trailer(context, "oarlock-code", error.code)
-    await context.abort(status or StatusCode.INTERNAL, details)
+    if isinstance(error, RateLimited):
+        _add_trailer(context, "retry-after", str(error.retry_seconds))
+    try:
+        await context.abort(status or StatusCode.INTERNAL, details)
+    except grpc.aio.InternalError:
+        # The client's own deadline or cancellation ended the call first. gRPC would log this as our fault.
+        raise asyncio.CancelledError from None
 
 
 def _add_trailer(context: Context, key: str, value: str) -> None:

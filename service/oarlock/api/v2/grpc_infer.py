@@ -10,17 +10,26 @@ import numpy as np
 
 from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, read_parameters
 from oarlock.api.v2.grpc_wire import Parts, split_request
-from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
+from oarlock.api.v2.terms import (
+    SLOW_THREAD_BYTES,
+    Decoded,
+    check_strings,
+    holds_pictures,
+    refuse_unsupported,
+    schedule,
+)
 from oarlock.codecs.protobuf_wire import field_head
 from oarlock.codecs.raw import read_shape, reshaped
-from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_raw, read_strings, write_raw
+from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw, read_strings, write_raw
 from oarlock.errors import InvalidInput, TooLarge
 from oarlock.serving.call import Call
-from oarlock.serving.engine import THREAD_BYTES, Engine
+from oarlock.serving.engine import Engine
+from oarlock.serving.offload import THREAD_BYTES
+from oarlock.serving.pictures import add_pictures
 from oarlock.spec.casting import cast
 from oarlock.spec.limits import Limit
-from oarlock.spec.signature import about_input
-from oarlock.spec.tensors import DTYPES, Array, Outputs, Tensor
+from oarlock.spec.signature import Signature, about_input
+from oarlock.spec.tensors import DTYPES, Array, Outputs
 
 _Reply = messages_of(INFERENCE, "ModelInfer")[1]
 _RAW_OUTPUTS = _Reply.DESCRIPTOR.fields_by_name["raw_output_contents"].number
@@ -40,29 +49,30 @@ _CONTENTS = {
 
 async def infer(engine: Engine, call: Call, data: bytes) -> bytes:
     """From one serialised message to the other."""
-    engine.body_limit.check(len(data), "The message")
-    call.hold(len(data))
     parts = split_request(data)
     request = parts.request
-    engine.route(call, request.model_name, request.model_version or None)
+    name, version = request.model_name, request.model_version or None
+    call.count_under(engine.registry.find(name, version, call.grant))
+    timeout_ms = schedule(call, read_parameters(request.parameters)) if request.parameters else None
+    servable = await engine.route(call, name, version, timeout_ms)
     tensors, outputs, raw = request.inputs, request.outputs, parts.raw
     if raw and len(raw) != len(tensors):
         raise InvalidInput(f"The message has {len(tensors)} inputs and {len(raw)} `raw_input_contents`.")
-    timeout_ms = schedule(call, read_parameters(request.parameters)) if request.parameters else None
     wanted = _wanted(outputs) if outputs else None
 
     if call.held > THREAD_BYTES or (
         call.held > SLOW_THREAD_BYTES and (not raw or any(tensor.datatype == "BYTES" for tensor in tensors))
     ):
-        given = await asyncio.to_thread(_read_inputs, parts, engine.tensor_limit)
+        decoded = await asyncio.to_thread(_read_inputs, parts, servable.signature, engine.tensor_limit)
     else:
-        given = _read_inputs(parts, engine.tensor_limit)
+        decoded = _read_inputs(parts, servable.signature, engine.tensor_limit)
     assert call.entry is not None
     reply = _Reply(model_name=call.entry.name, model_version=call.entry.version, id=request.id)
     # Any part of a message keeps the whole of it in memory.
     del data, parts, request, tensors, outputs, raw
 
-    results = await engine.infer(call, given, wanted, timeout_ms)
+    await add_pictures(engine, call, servable, decoded.pictures, decoded.tensors)
+    results = await engine.infer(call, decoded.tensors, wanted)
     if call.held > THREAD_BYTES or (
         call.held > SLOW_THREAD_BYTES and any(array.dtype.hasobject for array in results.values())
     ):
@@ -77,14 +87,14 @@ def _wanted(outputs: Message) -> list[str]:
     return [output.name for output in outputs]
 
 
-def _read_inputs(parts: Parts, limit: Limit) -> dict[str, Tensor]:
-    given: dict[str, Tensor] = {}
+def _read_inputs(parts: Parts, signature: Signature, limit: Limit) -> Decoded:
+    decoded = Decoded()
+    given = decoded.tensors
     strings = []
     typed_bytes = 0
     for index, tensor in enumerate(parts.request.inputs):
         name = tensor.name
-        if name in given:
-            raise sent_twice(name)
+        decoded.check_new(name)
         if tensor.parameters:
             refuse_unsupported(read_parameters(tensor.parameters))
         try:
@@ -93,7 +103,12 @@ def _read_inputs(parts: Parts, limit: Limit) -> dict[str, Tensor]:
                 strings.append(shape)
                 check_strings(strings, limit)
             contents = parts.contents(index, prod(shape) if dtype.hasobject else 0)
-            if not parts.raw:
+            if holds_pictures(name, tensor.datatype, signature):
+                typed = (element for step in contents for element in step.bytes_contents)
+                decoded.add_pictures(
+                    name, read_elements(parts.raw[index], prod(shape)) if parts.raw else typed
+                )
+            elif not parts.raw:
                 typed_bytes += prod(shape) * dtype.itemsize
                 limit.check(typed_bytes, "The request's tensors")
                 given[name] = reshaped(_from_contents(contents, tensor.datatype, dtype, shape), shape)
@@ -103,7 +118,7 @@ def _read_inputs(parts: Parts, limit: Limit) -> dict[str, Tensor]:
                 given[name] = read_raw(parts.raw[index], dtype, shape)
         except (InvalidInput, TooLarge) as error:
             raise about_input(name, error) from None
-    return given
+    return decoded
 
 
 def _from_contents(

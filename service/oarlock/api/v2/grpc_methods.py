@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
@@ -9,6 +10,7 @@ from oarlock.api.v2.grpc_messages import HEALTH, INFERENCE, Message, read_parame
 from oarlock.api.v2.terms import Unsupported
 from oarlock.errors import NotFound, Unavailable, quote
 from oarlock.serving.core import Core
+from oarlock.serving.grants import Grant
 
 UNSUPPORTED_METHODS = {
     "ModelStreamInfer": "streaming",
@@ -24,46 +26,53 @@ UNSUPPORTED_METHODS = {
 
 @dataclass(frozen=True, slots=True)
 class Method:
-    answer: Callable[[Message], Document | Awaitable[None]]
+    answer: Callable[[Message, Grant], Document | Awaitable[Document | None]]
     key: Literal["none", "api", "admin"] = "api"
     service: str = INFERENCE
 
 
 def methods(core: Core) -> dict[str, Method]:
-    catalog = Catalog(core.registry)
+    catalog = partial(Catalog, core.engine)
 
-    def is_ready(name: str, version: str | None) -> bool:
+    def is_ready(request: Message, grant: Grant) -> Document:
         try:
-            catalog.check_ready(name, version)
+            catalog(grant).check_ready(request.name, request.version or None)
         except (NotFound, Unavailable):
-            return False
-        return True
+            return {"ready": False}
+        return {"ready": True}
 
-    def health(request: Message) -> Document:
+    async def config(request: Message, grant: Grant) -> Document:
+        return {"config": await catalog(grant).config(request.name, request.version or None)}
+
+    def health(request: Message, _: Grant) -> Document:
         if request.service not in ("", INFERENCE, "liveness"):
             raise NotFound(f"There is no service {quote(request.service)}; expected '' or 'liveness'.")
         serves = request.service == "liveness" or not core.readiness.why_not()
         return {"status": "SERVING" if serves else "NOT_SERVING"}
 
-    def in_repository(request: Message) -> Catalog:
+    def in_repository(request: Message, grant: Grant) -> Catalog:
         if request.repository_name:
             raise Unsupported("named repositories")
-        return catalog
+        return catalog(grant)
 
     return {
         "Check": Method(health, "none", HEALTH),
-        "ServerLive": Method(lambda _: {"live": True}, "none"),
-        "ServerReady": Method(lambda _: {"ready": not core.readiness.why_not()}, "none"),
-        "ServerMetadata": Method(lambda _: SERVER_METADATA),
-        "ModelReady": Method(lambda r: {"ready": is_ready(r.name, r.version or None)}),
-        "ModelMetadata": Method(lambda r: catalog.metadata(r.name, r.version or None)),
-        "ModelConfig": Method(lambda r: {"config": catalog.config(r.name, r.version or None)}),
-        "ModelStatistics": Method(lambda r: catalog.statistics(r.name or None, r.version or None)),
-        "RepositoryIndex": Method(lambda r: {"models": in_repository(r).index(r.ready)}),
+        "ServerLive": Method(lambda *_: {"live": True}, "none"),
+        "ServerReady": Method(lambda *_: {"ready": not core.readiness.why_not()}, "none"),
+        "ServerMetadata": Method(lambda *_: SERVER_METADATA),
+        "ModelReady": Method(is_ready),
+        "ModelMetadata": Method(lambda r, grant: catalog(grant).metadata(r.name, r.version or None)),
+        "ModelConfig": Method(config),
+        "ModelStatistics": Method(
+            lambda r, grant: catalog(grant).statistics(r.name or None, r.version or None)
+        ),
+        "RepositoryIndex": Method(lambda r, grant: {"models": in_repository(r, grant).index(r.ready)}),
         "RepositoryModelLoad": Method(
-            lambda r: in_repository(r).load(r.model_name, read_parameters(r.parameters)), "admin"
+            lambda r, grant: in_repository(r, grant).load(r.model_name, read_parameters(r.parameters)),
+            "admin",
         ),
         "RepositoryModelUnload": Method(
-            lambda r: in_repository(r).unload(r.model_name, read_parameters(r.parameters)), "admin"
+            lambda r, grant: in_repository(r, grant).unload(r.model_name, read_parameters(r.parameters)),
+            "admin",
         ),
     }

@@ -20,6 +20,7 @@ _EXPLAINED_EXCESS = 16 * MIB
 _LARGEST_OPTION = (1 << 31) - 1
 _UNBOUNDED_SECONDS = 7 * 24 * 3600
 _PING_MS = 60_000  # So that a client that has vanished gives back its unsent replies.
+_LOOKAHEAD_BYTES = 256 << 10
 _LOOK_SECONDS = 0.02
 
 
@@ -32,6 +33,9 @@ async def serving(gateway: Gateway, host: str) -> AsyncIterator[None]:
         options=[
             ("grpc.so_reuseport", 0),  # Or two servers would share one port without a word.
             ("grpc.max_receive_message_length", largest),
+            # gRPC would otherwise learn to take in many megabytes of each message before its turn.
+            ("grpc.http2.bdp_probe", 0),
+            ("grpc.http2.lookahead_bytes", _LOOKAHEAD_BYTES),
             ("grpc.keepalive_time_ms", _PING_MS),
         ]
     )

@@ -2,116 +2,92 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable
 from functools import partial
 from math import prod
 from typing import Any
 
 from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.http.exchange import Exchange
-from oarlock.api.http.gateway import Asked, Reader, Reply
-from oarlock.api.v2.rest_familiar import FamiliarBodies
+from oarlock.api.http.routes import Handler, Routes
 from oarlock.api.v2.rest_reply import binary_outputs, reply
-from oarlock.api.v2.rest_schema import INFER_REQUEST, InferRequest, InputTensor
-from oarlock.api.v2.terms import SLOW_THREAD_BYTES, check_strings, refuse_unsupported, schedule, sent_twice
+from oarlock.api.v2.rest_schema import INFER_REQUEST, OPERATIONS, InferRequest, InputTensor
+from oarlock.api.v2.terms import (
+    SLOW_THREAD_BYTES,
+    Decoded,
+    check_strings,
+    holds_pictures,
+    refuse_unsupported,
+    schedule,
+)
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import array_of, shaped
-from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_raw
+from oarlock.codecs.raw import file_from_base64
+from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw
 from oarlock.errors import InvalidInput, quote
-from oarlock.serving.call import Call
-from oarlock.serving.core import Core
-from oarlock.serving.engine import THREAD_BYTES
+from oarlock.serving.offload import THREAD_BYTES
+from oarlock.serving.pictures import add_pictures
 from oarlock.spec.casting import cast
 from oarlock.spec.signature import Signature, about_input
-from oarlock.spec.tensors import DTYPES, Array, Tensor
+from oarlock.spec.tensors import DTYPES, Array
 
 _PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
-_NO_BYTES = memoryview(b"")
-
-_Terms = tuple[list[str] | None, float | None, Reply]
-_PLAIN_TERMS: _Terms = (None, None, reply)
 
 
-class RestInfer:
-    def __init__(self, core: Core) -> None:
-        self._engine = core.engine
-        self._json = core.json
-        self._rules = JsonRules(core.settings.max_json_depth, null_is_nan=True)
-        self._familiar = FamiliarBodies(self._rules)
+class RestInfer(Routes):
+    operations = OPERATIONS
 
-    def route(self, path: str) -> Reader | None:
-        if not (found := _PATH.fullmatch(path)):
-            return None
-        name, version = found.groups()
-        return lambda exchange: self._read(name, version, exchange)  # `partial` takes a detour through C.
+    def handler(self, path: str) -> Handler | None:
+        found = _PATH.fullmatch(path)
+        return partial(self._infer, found[1], found[2]) if found else None
 
-    def _read(self, name: str, version: str | None, exchange: Exchange) -> Asked | Awaitable[Asked]:
+    async def _infer(self, name: str, version: str | None, exchange: Exchange) -> None:
+        engine, call = self.engine, exchange.call
+        call.count_under(engine.registry.find(name, version, call.grant))
+        request, raw = await self._read(name, version, exchange)
+        parameters = (request and request.get("parameters")) or {}
+        servable = await engine.route(call, name, version, schedule(call, parameters) if parameters else None)
+        signature = servable.signature
+        request = request or _implied_request(signature, len(raw))
+        asked, tensors = request.get("outputs"), request["inputs"]
+        binary = binary_outputs(request.get("parameters") or {}, asked, signature)
+
+        thread_bytes = THREAD_BYTES
+        if raw and (strings := [tensor["shape"] for tensor in tensors if tensor["datatype"] == "BYTES"]):
+            check_strings(strings, engine.tensor_limit)
+            thread_bytes = SLOW_THREAD_BYTES
+        if call.held > thread_bytes:
+            decoded = await asyncio.to_thread(_read_inputs, tensors, raw, signature)
+        else:
+            decoded = _read_inputs(tensors, raw, signature)
+        tensors.clear()
+        del raw
+        await add_pictures(engine, call, servable, decoded.pictures, decoded.tensors)
+        outputs = await engine.infer(call, decoded.tensors, [output["name"] for output in asked or ()])
+        await reply(exchange, outputs, request.get("id"), binary)
+
+    async def _read(
+        self, name: str, version: str | None, exchange: Exchange
+    ) -> tuple[InferRequest | None, memoryview]:
+        """The JSON, where the body has any, and the bytes after it."""
+        engine, call = self.engine, exchange.call
         stated = exchange.headers.get(b"inference-header-content-length")
         json_size = None if stated is None else _read_length(stated)
-        body = exchange.small_body(self._engine.body_limit)
-        if body is None:
-            return self._receive(name, version, exchange, json_size)
-        signature = self._engine.route(exchange.call, name, version).signature
-        return self._decode(exchange.call, signature, body, json_size)
-
-    async def _receive(
-        self, name: str, version: str | None, exchange: Exchange, json_size: int | None
-    ) -> Asked:
-        engine, call = self._engine, exchange.call
         if json_size == 0:
             # Raw bytes may begin like gzip by chance.
             exchange.headers.setdefault(b"content-encoding", b"identity")
         body = await exchange.read_body(engine.body_limit, lambda _: engine.refuse_early(call, name, version))
-        asked = self._decode(call, engine.route(call, name, version).signature, body, json_size)
-        return asked if isinstance(asked, tuple) else await asked
-
-    def _decode(
-        self, call: Call, signature: Signature, body: bytes, json_size: int | None
-    ) -> Asked | Awaitable[Asked]:
-        raw = _NO_BYTES
-        if json_size is not None:
-            if json_size > len(body):
-                raise InvalidInput(
-                    f"Inference-Header-Content-Length is {json_size}, but the body has {len(body)} bytes."
-                )
-            body, raw = body[:json_size], memoryview(body)[json_size:]
-        request, given, alias = self._familiar.read(body) or (None, {}, None)
-        if request is None or (given and raw):
-            call.hold(len(body) + len(raw))
-            return self._parse(call, signature, None if json_size == 0 else body, raw)
-        terms = _terms(call, request, signature)
-        if given:
-            return given, alias, terms
-        call.hold(len(body) + len(raw))
-        return self._with_inputs(call, request["inputs"], raw, terms)
-
-    async def _parse(self, call: Call, signature: Signature, text: bytes | None, raw: memoryview) -> Asked:
-        if text is None:
-            request = _implied_request(signature, len(raw))
-        else:
-            request = read_envelope(await self._json.read(text, self._rules), INFER_REQUEST)
-        return await self._with_inputs(call, request["inputs"], raw, _terms(call, request, signature))
-
-    async def _with_inputs(
-        self, call: Call, tensors: list[InputTensor], raw: memoryview, terms: _Terms
-    ) -> Asked:
-        thread_bytes = THREAD_BYTES
-        if raw and (strings := [tensor["shape"] for tensor in tensors if tensor["datatype"] == "BYTES"]):
-            check_strings(strings, self._engine.tensor_limit)
-            thread_bytes = SLOW_THREAD_BYTES
-        if call.held > thread_bytes:
-            return await asyncio.to_thread(_read_inputs, tensors, raw), None, terms
-        return _read_inputs(tensors, raw), None, terms
-
-
-def _terms(call: Call, request: InferRequest, signature: Signature) -> _Terms:
-    if len(request) == 1:
-        return _PLAIN_TERMS
-    parameters, asked = request.get("parameters"), request.get("outputs")
-    timeout_ms = schedule(call, parameters) if parameters else None
-    binary = binary_outputs(parameters or {}, asked, signature)
-    wanted = [output["name"] for output in asked] if asked else None
-    return wanted, timeout_ms, partial(reply, reply_id=request.get("id"), binary=binary)
+        if json_size is None:
+            json_size = len(body)
+        elif json_size > len(body):
+            raise InvalidInput(
+                f"Inference-Header-Content-Length is {json_size}, but the body has {len(body)} bytes."
+            )
+        elif json_size == 0:
+            return None, memoryview(body)
+        rules = JsonRules(self.core.settings.max_json_depth, null_is_nan=True)
+        document = await engine.offload.read_json(call, body[:json_size], rules)
+        raw = memoryview(body)[json_size:] if json_size < len(body) else memoryview(b"")
+        return read_envelope(document, INFER_REQUEST), raw
 
 
 def _read_length(stated: bytes) -> int:
@@ -141,25 +117,30 @@ def _implied_request(signature: Signature, size: int) -> InferRequest:
     return InferRequest(inputs=[tensor], parameters={"binary_data_output": True})
 
 
-def _read_inputs(tensors: list[InputTensor], raw: memoryview) -> dict[str, Tensor]:
-    given: dict[str, Tensor] = {}
+def _read_inputs(tensors: list[InputTensor], raw: memoryview, signature: Signature) -> Decoded:
+    decoded = Decoded()
     for tensor in tensors:
         name, size = tensor["name"], None
-        if name in given:
-            raise sent_twice(name)
+        decoded.check_new(name)
         if parameters := tensor.get("parameters"):
             refuse_unsupported(parameters)
             size = parameters.get("binary_data_size")
         try:
-            if size is None:
-                given[name] = _from_json(tensor)
+            own, raw = (None, raw) if size is None else (_own_bytes(tensor, size, raw), raw[size:])
+            shape = tuple(tensor["shape"])
+            if holds_pictures(name, tensor["datatype"], signature):
+                texts = _from_json(tensor).flat if own is None else ()
+                files = map(file_from_base64, texts) if own is None else read_elements(own, prod(shape))
+                decoded.add_pictures(name, files)
+            elif own is None:
+                decoded.tensors[name] = _from_json(tensor)
             else:
-                given[name], raw = _from_bytes(tensor, size, raw), raw[size:]
+                decoded.tensors[name] = read_raw(own, dtype_of(tensor["datatype"]), shape)
         except InvalidInput as error:
             raise about_input(name, error) from None
     if raw:
         raise InvalidInput(f"The body has {len(raw)} bytes that no input's `binary_data_size` accounts for.")
-    return given
+    return decoded
 
 
 def _from_json(tensor: InputTensor) -> Array:
@@ -169,7 +150,7 @@ def _from_json(tensor: InputTensor) -> Array:
     return shaped(cast(array_of(data, dtype, null_is_nan=True), dtype), tuple(tensor["shape"]))
 
 
-def _from_bytes(tensor: InputTensor, size: Any, raw: memoryview) -> Array:
+def _own_bytes(tensor: InputTensor, size: Any, raw: memoryview) -> memoryview:
     if type(size) is not int or size < 0:
         raise InvalidInput(f"`binary_data_size` must be a number of bytes, not {quote(size)}.")
     if tensor.get("data") is not None:
@@ -179,4 +160,4 @@ def _from_bytes(tensor: InputTensor, size: Any, raw: memoryview) -> Array:
             f"`binary_data_size` is {size}, but {len(raw)} bytes are left after the JSON, "
             "whose length Inference-Header-Content-Length must give."
         )
-    return read_raw(raw[:size], dtype_of(tensor["datatype"]), tuple(tensor["shape"]))
+    return raw[:size]

@@ -3,12 +3,10 @@
 import asyncio
 import zlib
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from oarlock.api.http.exchange import JSON, SMALL_BYTES, Exchange, Unsent
+from oarlock.api.http.accept import weights
+from oarlock.api.http.exchange import JSON, Exchange
 from oarlock.api.v2.rest_schema import WantedOutput
 from oarlock.api.v2.terms import SLOW_THREAD_BYTES, Parameters, refuse_unsupported
 from oarlock.codecs.json_writer import json_pieces, write_json
@@ -20,7 +18,9 @@ from oarlock.spec.tensors import Outputs
 Pieces = list[bytes | memoryview]
 
 _BINARY = b"application/octet-stream"
-_WINDOW_BITS = {b"gzip": 16 + zlib.MAX_WBITS, b"deflate": zlib.MAX_WBITS}
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+_WORTH_COMPRESSING_BYTES = 16 << 10
+_SAMPLES, _SAMPLE_ELEMENTS, _TIMES_SMALLER = 8, 128, 5
 
 
 def binary_outputs(
@@ -45,50 +45,17 @@ def _flag(parameters: Parameters, key: str, default: bool) -> bool:
     return default if value is None else value
 
 
-def reply(
-    exchange: Exchange, outputs: Outputs, reply_id: str | None = None, binary: Collection[str] = ()
-) -> Unsent:
+async def reply(exchange: Exchange, outputs: Outputs, reply_id: str | None, binary: Collection[str]) -> None:
     call = exchange.call
     assert call.entry is not None
-    model, version = call.entry.name, call.entry.version
-    accepted = exchange.headers.get(b"accept-encoding")
-    encoding = _preferred_encoding(accepted[:200]) if accepted else None
-    if binary or encoding:
-        return _reply_encoded(exchange, _document(model, version, reply_id), outputs, binary, encoding)
-    if len(outputs) == 1 and reply_id is None and call.held <= SMALL_BYTES:
-        [(name, array)] = outputs.items()
-        before, after = _around_data(model, version, name, array.dtype, array.shape)
-        return exchange.reply(before + write_json(array.ravel(), True) + after)
-    document = _document(model, version, reply_id)
-    _describe(document, outputs, binary)
-    return exchange.reply_json(document, call.held, bare_nan=True)
-
-
-def _document(model: str, version: str, reply_id: str | None) -> dict[str, Any]:
-    document = {"model_name": model, "model_version": version}
+    document: dict[str, Any] = {"model_name": call.entry.name, "model_version": call.entry.version}
     if reply_id is not None:
         document["id"] = reply_id
-    return document
+    encoding = _encoding_that_pays(exchange.headers.get(b"accept-encoding"), outputs, call.held)
+    if not (binary or encoding):
+        _describe(document, outputs, binary)
+        return await exchange.reply_json(document, call.held, bare_nan=True)
 
-
-@lru_cache(256)
-def _around_data(
-    model: str, version: str, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]
-) -> tuple[bytes, bytes]:
-    """What a reply with one output has before and after its values."""
-    output = {"name": name, "datatype": DATATYPES[dtype], "shape": shape, "data": []}
-    before, _, after = write_json(_document(model, version, None) | {"outputs": [output]}).rpartition(b"[]")
-    return before, after
-
-
-async def _reply_encoded(
-    exchange: Exchange,
-    document: dict[str, Any],
-    outputs: Outputs,
-    binary: Collection[str],
-    encoding: bytes | None,
-) -> None:
-    call = exchange.call
     is_large = call.held > SLOW_THREAD_BYTES
     if is_large and (encoding or any(a.dtype.hasobject or n not in binary for n, a in outputs.items())):
         json_size, pieces = await asyncio.to_thread(_encode, document, outputs, binary, encoding, is_large)
@@ -98,12 +65,24 @@ async def _reply_encoded(
     if binary:
         exchange.reply_headers.append((b"inference-header-content-length", b"%d" % json_size))
     if encoding:
-        exchange.reply_headers.append((b"content-encoding", encoding))
-    content_type = _BINARY if binary else JSON
-    if is_large:
-        await exchange.stream(pieces, content_type, sum(map(len, pieces)))
-    elif unsent := exchange.reply(b"".join(pieces), content_type):
-        await unsent
+        exchange.reply_headers.append((b"content-encoding", encoding.encode()))
+    return await exchange.reply_pieces(pieces, _BINARY if binary else JSON)
+
+
+def _encoding_that_pays(accepted: bytes | None, outputs: Outputs, size: int) -> str | None:
+    """Most clients allow gzip. Ordinary floats hardly shrink, and take longer to compress than to send."""
+    asked = weights(accepted or b"")
+    if size < _WORTH_COMPRESSING_BYTES and asked.get("identity") != 0:
+        return None
+    best = max((*_WINDOW_BITS, "identity"), key=lambda name: asked.get(name, 0))
+    if best == "identity" or asked.get(best, 0) <= 0:
+        return None
+    largest = max(outputs.values(), key=lambda array: array.nbytes, default=None)
+    if asked.get("identity") == 0 or largest is None:
+        return best
+    starts = range(0, largest.size, max(largest.size // _SAMPLES, _SAMPLE_ELEMENTS))
+    sample = b"".join([write_raw(largest.flat[at : at + _SAMPLE_ELEMENTS])[:1024] for at in starts])
+    return best if len(zlib.compress(sample, zlib.Z_BEST_SPEED)) * _TIMES_SMALLER < len(sample) else None
 
 
 def _describe(document: dict[str, Any], outputs: Outputs, binary: Collection[str]) -> Pieces:
@@ -125,7 +104,7 @@ def _encode(
     document: dict[str, Any],
     outputs: Outputs,
     binary: Collection[str],
-    encoding: bytes | None,
+    encoding: str | None,
     is_large: bool,
 ) -> tuple[int, Pieces]:
     """The length of the JSON before compression, and the body."""
@@ -141,16 +120,3 @@ def _encode(
         json_size += len(piece)
         pieces.append(stream.compress(piece))
     return json_size, [*pieces, *map(stream.compress, raw), stream.flush()]
-
-
-@lru_cache(64)
-def _preferred_encoding(accepted: bytes) -> bytes | None:
-    weights = {}
-    for choice in accepted.lower().replace(b" ", b"").split(b","):
-        name, _, weight = choice.partition(b";q=")
-        try:
-            weights[name] = float(weight or 1)
-        except ValueError:
-            continue
-    best = max((*_WINDOW_BITS, b"identity"), key=lambda name: weights.get(name, 0))
-    return best if best in _WINDOW_BITS and weights.get(best, 0) > 0 else None

@@ -11,12 +11,15 @@ from starlette.requests import ClientDisconnect
 from oarlock.api.http.envelopes import Envelope, read_envelope
 from oarlock.api.http.errors import StalledUpload, documented
 from oarlock.api.http.keys import Keys
+from oarlock.api.http.routes import grant_of
 from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
 from oarlock.api.v2.rest_schema import TAG
 from oarlock.api.v2.terms import Unsupported, check_control_size
-from oarlock.codecs.json_reader import JsonRules
+from oarlock.codecs.json_reader import JsonRules, read_json
 from oarlock.errors import InvalidInput, Unavailable
 from oarlock.serving.core import Core
+
+CatalogFor = Callable[[Request], Catalog]
 
 _MODEL = "/models/{name}"
 _VERSION = "/models/{name}/versions/{version}"
@@ -41,10 +44,13 @@ class ControlRequest(BaseModel):
 _CONTROL_REQUEST, _INDEX_REQUEST = TypeAdapter(ControlRequest), TypeAdapter(IndexRequest)
 
 
-def router(core: Core) -> APIRouter:
+def router(core: Core, keys: Keys) -> APIRouter:
     routes = APIRouter(prefix="/v2", tags=[TAG])
-    catalog = Catalog(core.registry)
 
+    def catalog(request: Request) -> Catalog:
+        return Catalog(core.engine, grant_of(request))
+
+    @routes.get("/", include_in_schema=False)
     @routes.get("", summary="The server's name, version and extensions", responses=documented("unauthorized"))
     async def server_metadata() -> Document:
         return SERVER_METADATA
@@ -61,18 +67,18 @@ def router(core: Core) -> APIRouter:
 
     # Before the routes of one model, so that it wins over a model named "stats".
     @routes.get("/models/stats", summary="Statistics of every model", responses=documented("unauthorized"))
-    async def all_statistics() -> Document:
-        return catalog.statistics(None, None)
+    async def all_statistics(request: Request) -> Document:
+        return await catalog(request).statistics(None, None)
 
-    def ready(name: str, version: str | None) -> Document:
-        catalog.check_ready(name, version)
+    async def ready(own: Catalog, name: str, version: str | None) -> Document:
+        own.check_ready(name, version)
         return {"name": name, "ready": True}
 
-    _add_model_routes(routes, "", "Inputs and outputs", catalog.metadata)
-    _add_model_routes(routes, "/ready", "200 while it can answer", ready)
-    _add_model_routes(routes, "/config", "Configuration, in Triton's form", catalog.config)
-    _add_model_routes(routes, "/stats", "Statistics, in Triton's form", catalog.statistics)
-    _add_repository_routes(routes, core, catalog)
+    _add_model_routes(routes, catalog, "", "Inputs and outputs", Catalog.metadata)
+    _add_model_routes(routes, catalog, "/ready", "200 while it can answer", ready)
+    _add_model_routes(routes, catalog, "/config", "Configuration, in Triton's form", Catalog.config)
+    _add_model_routes(routes, catalog, "/stats", "Statistics, in Triton's form", Catalog.statistics)
+    _add_repository_routes(routes, core, keys, catalog)
     for feature, paths in _UNSUPPORTED_ROUTES.items():
         for path in paths:
             routes.add_route(f"/v2{path}", _refusal(feature), ["GET", "POST"], include_in_schema=False)
@@ -80,21 +86,24 @@ def router(core: Core) -> APIRouter:
 
 
 def _add_model_routes(
-    routes: APIRouter, suffix: str, summary: str, answer: Callable[[str, str | None], Document]
+    routes: APIRouter,
+    catalog: CatalogFor,
+    suffix: str,
+    summary: str,
+    answer: Callable[[Catalog, str, str | None], Awaitable[Document]],
 ) -> None:
     errors = documented("unauthorized", "not_found", "unavailable")
 
     @routes.get(_MODEL + suffix, summary=f"A model: {summary}", responses=errors)
-    async def of_model(name: str) -> Document:
-        return answer(name, None)
+    async def of_model(request: Request, name: str) -> Document:
+        return await answer(catalog(request), name, None)
 
     @routes.get(_VERSION + suffix, summary=f"One version: {summary}", responses=errors)
-    async def of_version(name: str, version: str) -> Document:
-        return answer(name, version)
+    async def of_version(request: Request, name: str, version: str) -> Document:
+        return await answer(catalog(request), name, version)
 
 
-def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> None:
-    keys = Keys(core.settings)
+def _add_repository_routes(routes: APIRouter, core: Core, keys: Keys, catalog: CatalogFor) -> None:
     refusals = ("invalid_input", "unauthorized", "too_large")
     index_body = {"content": {"application/json": {"schema": IndexRequest.model_json_schema()}}}
 
@@ -109,7 +118,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> N
         openapi_extra={"requestBody": index_body},
     )
     async def index(request: Request) -> list[Document]:
-        return catalog.index((await _read_body(request, core, _INDEX_REQUEST)).ready)
+        return catalog(request).index((await _read_body(request, core, _INDEX_REQUEST)).ready)
 
     @routes.post(
         f"/repository{_MODEL}/load",
@@ -117,7 +126,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> N
         responses=documented(*refusals, "load_failed", "forbidden", "not_found"),
     )
     async def load(name: str, request: Request) -> Document:
-        await catalog.load(name, await admin_parameters(request))
+        await catalog(request).load(name, await admin_parameters(request))
         return {"name": name, "load": True}
 
     @routes.post(
@@ -126,7 +135,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, catalog: Catalog) -> N
         responses=documented(*refusals, "forbidden", "not_found"),
     )
     async def unload(name: str, request: Request) -> Document:
-        await catalog.unload(name, await admin_parameters(request))
+        await catalog(request).unload(name, await admin_parameters(request))
         return {"name": name, "unload": True}
 
 
@@ -142,7 +151,7 @@ async def _read_body(request: Request, core: Core, schema: TypeAdapter[Envelope]
         raise StalledUpload(f"The body took more than {seconds:g} s (--stall-timeout-seconds).") from None
     except ClientDisconnect:
         raise InvalidInput("The body was cut short.") from None
-    return read_envelope(await core.json.read(body or b"{}", JsonRules(core.settings.max_json_depth)), schema)
+    return read_envelope(read_json(body or b"{}", JsonRules(core.settings.max_json_depth)), schema)
 
 
 def _refusal(feature: str) -> Callable[[Request], Awaitable[Any]]:

@@ -2,18 +2,19 @@
 
 from typing import Annotated, Any, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, WithJsonSchema, with_config
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, WithJsonSchema, with_config
 from typing_extensions import TypedDict
 
 from oarlock.api.http.envelopes import TextOrNumber
 from oarlock.api.http.errors import INFERENCE_ERRORS
+from oarlock.codecs.raw import whole_as_int
 from oarlock.codecs.v2_tensors import DATATYPES
 from oarlock.spec.tensors import MAX_RANK
 
 TAG = "Open Inference Protocol"
 
 Elements = Annotated[Any, WithJsonSchema({"type": "array", "items": {}})]
-Size = Annotated[int, Field(ge=0)]
+Size = Annotated[int, Field(ge=0), BeforeValidator(whole_as_int)]
 
 
 # Typed dictionaries, because each pydantic model costs a request a microsecond more.

@@ -1,13 +1,16 @@
 """What an infer request may ask for, on either transport."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
+from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.errors import InvalidInput, TooLarge, quote
 from oarlock.serving.call import Call
 from oarlock.spec.limits import Limit
-from oarlock.spec.tensors import DTYPES, blank, stored_bytes
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import DTYPES, Tensor, blank, stored_bytes
 
 Parameters = Mapping[str, Any]
 
@@ -72,8 +75,29 @@ def check_control_size(size: int) -> None:
         raise TooLarge(f"The request is past this call's limit of {limit}; models cannot be uploaded.")
 
 
-def sent_twice(name: str) -> InvalidInput:
-    return InvalidInput(f"Input {quote(name)} is sent twice.")
+@dataclass(slots=True)
+class Decoded:
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+    pictures: dict[str | None, list[bytes]] = field(default_factory=dict)
+
+    def check_new(self, name: str) -> None:
+        if name in self.tensors or name in self.pictures:
+            raise InvalidInput(f"Input {quote(name)} is sent twice.")
+
+    def add_pictures(self, name: str, elements: Iterable[bytes | memoryview]) -> None:
+        files = self.pictures[name] = []
+        for element in elements:
+            files.append(data := bytes(element))
+            if file_type(data) not in IMAGE_TYPES:
+                raise InvalidInput(f"a BYTES element {why_unknown(data)}; expected a {IMAGE_WORDS} file.")
+        if not files:
+            raise InvalidInput("it holds no picture.")
+
+
+def holds_pictures(name: str, datatype: str, signature: Signature) -> bool:
+    """BYTES for an input that takes pixels are a picture's file each."""
+    spec = signature.inputs.get(name) if datatype == "BYTES" else None
+    return spec is not None and spec.dtype != "string" and (spec.shape is None or len(spec.shape) in (3, 4))
 
 
 def check_strings(shapes: Iterable[Sequence[int]], limit: Limit) -> None:

@@ -13,6 +13,8 @@ from oarlock.serving.core import Core
 from oarlock.serving.registry.entry import Entry
 from oarlock.spec.tensors import Outputs, Tensor, Tensors
 
+_AS_A_COMMAND = {"poll_seconds": 0, "load": "eager", "max_models_mb": None, "record_dir": None}
+
 
 class Loaded:
     """A version that has passed its load checks."""
@@ -33,7 +35,7 @@ class Loaded:
     async def run(self, given: Tensors) -> Outputs:
         engine = self._core.engine
         with engine.admit() as call:
-            engine.route(call, self._entry.name, self._entry.version)
+            await engine.route(call, self._entry.name, self._entry.version)
             return await engine.infer(call, dict(given))
 
     async def time(self, given: Tensors) -> float:
@@ -57,12 +59,16 @@ async def load_all(
     selection: Selection, progress: Progress
 ) -> AsyncIterator[list[tuple[Source, Loaded | str]]]:
     """Each version that a server would try, with the reason in place of one that failed."""
-    core = Core(selection.settings.model_copy(update={"poll_seconds": 0}), _Scanned(selection))
+    core = Core(selection.settings.model_copy(update=_AS_A_COMMAND), _Scanned(selection))
     registry, names = core.registry, list(selection.models)
     progress.begin(f"Loading {names[0] if len(names) == 1 else f'{len(names)} models'}", len(names))
     registry.watchers.add(lambda: progress.reach(sum(not registry.is_loading(name) for name in names)))
     async with core.running():
         await core.loaded()
+        while idle := [entry for entry in registry.entries() if entry.phase == "idle"]:
+            for entry in idle:
+                registry.wake(entry)
+            await core.loaded()
         registry.watchers.clear()
         yield [
             (entry.source, entry.error or Loaded(core, entry))

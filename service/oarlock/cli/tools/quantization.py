@@ -7,13 +7,14 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
+from oarlock.checks.golden_files import as_plain_arrays
 from oarlock.cli.tools import new_folder
 from oarlock.cli.tools.children import ChildFailed, require_extra, run_child
 from oarlock.cli.tools.comparison import Comparison, Speed, compare, race
 from oarlock.cli.tools.inspection import size_of
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
-from oarlock.cli.tools.samples import as_plain_arrays, sample_in
+from oarlock.cli.tools.samples import sample_in
 from oarlock.cli.tools.selection import Selection, companion_files, golden_files, model_files
 from oarlock.cli.tools.verification import run_cases
 from oarlock.codecs.npz import write_npz
@@ -93,7 +94,7 @@ async def _calibrate(model: Loaded, order: QuantizeOrder, target: Path, progress
         for file in progress.through("Reading the calibration inputs", order.calibration):
             sample = sample_in(file, model)
             await sample.run_on(model)  # Here a failure can still name its file.
-            arrays = as_plain_arrays(sample.tensors, model)
+            arrays = as_plain_arrays(sample.tensors, model.signature)
             files.append(scratch / f"{len(files)}.npz")
             files[-1].write_bytes(write_npz({own_names.get(key, key): arrays[key] for key in arrays}))
         # The quantiser writes beside its input, and the onnx package refuses external data behind a link.

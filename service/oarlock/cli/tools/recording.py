@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from oarlock.checks import golden
-from oarlock.checks.golden_files import SUFFIXES, Case
+from oarlock.checks.golden_files import TENSOR_SUFFIXES, Case, as_plain_arrays
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
-from oarlock.cli.tools.samples import Sample, as_plain_arrays, golden_samples, sample_in
+from oarlock.cli.tools.samples import Sample, golden_samples, sample_in
 from oarlock.cli.tools.selection import Selection, golden_files, without_golden
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import LoadError, SetupError
@@ -27,7 +27,7 @@ async def record_cases(
         raise SetupError("Golden cases are read only from a model's folder, so --record needs one as PATH.")
     existing = [member.path for member in golden_files(source)]
     folder = existing[0].parent if existing else source.folder / "golden"
-    names = [path.stem for path in files or [path for path in existing if path.suffix != ".out"]]
+    names = [path.stem for path in files or [path for path in existing if path.suffix in (".npz", ".bin")]]
     if not names:
         raise SetupError("--record needs inputs: .npy or .npz files, images, or a folder of them.")
     for name in names:
@@ -47,7 +47,7 @@ async def record_cases(
             draft.write_bytes(write_npz(arrays))
         for draft, name in zip(drafts, names, strict=True):
             draft.replace(folder / f"{name}.npz")
-            for suffix in set(SUFFIXES) - {".npz"}:
+            for suffix in set(TENSOR_SUFFIXES) - {".npz"}:
                 (folder / f"{name}{suffix}").unlink(missing_ok=True)
     finally:
         for draft in drafts:
@@ -57,7 +57,7 @@ async def record_cases(
 
 async def _answer(sample: Sample, model: Loaded) -> dict[str, Array]:
     rules = model.source.manifest.golden
-    inputs, outputs = as_plain_arrays(sample.tensors, model), await sample.run_on(model) or {}
+    inputs, outputs = as_plain_arrays(sample.tensors, model.signature), await sample.run_on(model) or {}
     expected = {name: array for name, array in outputs.items() if name not in inputs}
     if rules.output_layout:
         moved = (3, 1) if rules.output_layout == "NCHW" else (1, 3)

@@ -12,7 +12,7 @@ from oarlock.cli.tools.loading import Loaded
 from oarlock.cli.tools.selection import golden_files
 from oarlock.errors import LoadError, OarlockError, SetupError
 from oarlock.repository.source import Source
-from oarlock.spec.tensors import Array, Coo, Outputs, Tensors
+from oarlock.spec.tensors import Outputs, Tensors
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,18 +72,3 @@ def gather_samples(files: Sequence[Path], source: Source, model: Loaded) -> list
     return [sample_in(file, model) for file in files] or golden_samples(source, model) + made_up_samples(
         model
     )
-
-
-def as_plain_arrays(tensors: Tensors, model: Loaded) -> dict[str, Array]:
-    """Dense inputs scattered, and each sparse one as the graph's two raw tensors."""
-    arrays = {}
-    for name, tensor in tensors.items():
-        sparse = model.signature.input(name).sparse
-        if not isinstance(tensor, Coo):
-            arrays[name] = tensor
-        elif sparse is None:
-            arrays[name] = tensor.to_dense()
-        else:
-            indices = tensor.indices.T if sparse.transposed else tensor.indices
-            arrays |= {sparse.indices: indices.astype(sparse.indices_dtype), name: tensor.values}
-    return arrays

@@ -1,72 +1,62 @@
-"""Feeds a version's workers from its queue, and ends each request exactly once."""
+"""Feeds a version's instances from its queue, and ends each job exactly once."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+import random
+from collections.abc import Callable, Sequence
+from itertools import chain
 from time import monotonic
 
-from oarlock.errors import OarlockError, Overloaded, TooLarge, WorkerCrashed
+from oarlock.errors import OarlockError, Overloaded, Timeout, TooLarge, WorkerCrashed
 from oarlock.serving.batching.alarm import Alarm
-from oarlock.serving.batching.queue import BatchLimits, Queue, Queued
+from oarlock.serving.batching.audit import Auditor
+from oarlock.serving.batching.job import Batch, Job
+from oarlock.serving.batching.queue import BatchLimits, Queue
+from oarlock.serving.batching.triage import Triage
+from oarlock.serving.call import Call
 from oarlock.serving.metrics import Stats
-from oarlock.serving.ticket import Ticket
 from oarlock.spec.description import Description
-from oarlock.spec.merging import Footprint, merge_key, split
-from oarlock.spec.tensors import Coo, Outputs, Tensors, dense_bytes, stored_bytes
-from oarlock.workers.worker import Worker
+from oarlock.spec.manifest import Manifest
+from oarlock.spec.merging import merge_key, split
+from oarlock.spec.tensors import Coo, Outputs, Tensors, dense_bytes, stored_bytes, total_bytes
+from oarlock.workers.instance import Instance
 
 # Behind a run this short, the next batch is sent early, so that the worker never waits for the front.
 # Behind a longer one the gain is nil, and a batch that has been sent cannot be withdrawn.
 _SHORT_RUN_SECONDS = 0.1
-# After a lone run this short, splitting a burst into two runs costs next to nothing.
-_TRIFLING_RUN_SECONDS = 0.0005
-# After so many trifling runs with no other request in the server, the worker may share the front's CPU.
-_ALONE_IN_A_ROW = 8
-_WORTH_HOLDING_BACK = 2  # Evening out two batches by a single request may cost a run, and gains little.
+_UNCOUNTED_BYTES = 256 << 10
 
 
-class Job(Queued):
-    __slots__ = ("future", "has_crashed", "queue", "tensors", "ticket")
-
-    future: asyncio.Future[Outputs]
-    has_crashed: bool
-    queue: Queue["Job"]
-    tensors: Tensors
-    ticket: Ticket
-
-    def leave(self) -> None:
-        self.queue.remove(self)
-
-
-Batch = list[Job]
-
-
-def _fail_overdue(jobs: list[Job], now: float) -> None:
-    for job in jobs:
-        if now >= job.ticket.deadline and not job.future.done():
-            job.future.set_exception(job.ticket.expired())
+def detached(part: Outputs, whole_bytes: int) -> Outputs:
+    """A view keeps all of the worker's reply in memory, which the budget would not know of."""
+    if whole_bytes <= _UNCOUNTED_BYTES or whole_bytes == total_bytes(part):
+        return part
+    return {name: array.copy() for name, array in part.items()}
 
 
 class Batcher:
     def __init__(
         self,
-        workers: Sequence[Worker[Batch]],
+        instances: Sequence[Instance[Batch]],
         description: Description,
         limits: BatchLimits,
-        max_queue: int,
+        manifest: Manifest,
         stats: Stats,
+        on_dependence: Callable[[str], None],
     ) -> None:
-        self.queue: Queue[Job] = Queue(limits)
-        self._workers = workers
+        """`on_dependence` is told when an audit finds that an answer depends on its batch mates."""
+        self.queue = Queue(limits)
+        self._instances = instances
         self._outputs = description.outputs
         self._sparse = {spec.name for spec in description.inputs if spec.sparse}
-        self._max_queue = max_queue
+        self._max_queue = manifest.batching.max_queue
         self._stats = stats
         self._loop = asyncio.get_running_loop()
+        self._sent: dict[int, Batch] = {}
         self._dispatch_is_planned = False
-        self._expects_lone_request = False
-        self._alone_in_a_row = 0
         self._deadlines = Alarm(self._expire)
         self._end_of_wait = Alarm(self._dispatch)
+        self._triage = Triage()
+        self._auditor = Auditor(self.run, manifest.precision, stats, on_dependence)
 
     def check_room(self) -> None:
         if self.queue.depth >= self._max_queue:
@@ -76,35 +66,28 @@ class Batcher:
                 f"The model's queue is full, at {self._max_queue} requests (batching.max_queue)."
             )
 
-    def run(
-        self, tensors: Tensors, ticket: Ticket, footprint: Footprint | None = None
-    ) -> asyncio.Future[Outputs]:
-        """Whoever gets anything but outputs from it calls `ticket.withdraw`."""
-        queue = self.queue
-        if queue.depth >= self._max_queue:
-            self.check_room()
-        takes = footprint or self._footprint(tensors)
-        key = takes.key if queue.limits.rows > 1 else None
-        job = ticket.place = Job(key, takes.rows, takes.size, takes.points, ticket.priority, monotonic())
-        job.tensors, job.ticket, job.queue = tensors, ticket, queue
-        job.future, job.has_crashed = self._loop.create_future(), False
-        queue.add(job)
-        self._deadlines.no_later_than(ticket.deadline)
-        if self._expects_lone_request:
-            # Waiting a turn of the loop for others costs more than a wrong guess does.
-            self._expects_lone_request = False
-            self._dispatch()
-        elif not self._dispatch_is_planned:
-            # Requests that arrived together leave together.
+    async def run(self, tensors: Tensors, call: Call) -> Outputs:
+        job = self._job(tensors, call)
+        self.queue.add(job)
+        self._deadlines.no_later_than(call.deadline)
+        if not self._dispatch_is_planned:
+            # In the loop's next turn, so that requests that arrived together leave together.
             self._dispatch_is_planned = True
             self._loop.call_soon(self._planned_dispatch)
-        return job.future
+        try:
+            return await job.answer
+        except BaseException:
+            self.queue.remove(job)
+            raise
+        finally:
+            del job  # An error's traceback holds this frame, and the job holds the error.
 
     def close(self) -> None:
         self._deadlines.cancel()
         self._end_of_wait.cancel()
+        self._auditor.close()
 
-    def _footprint(self, tensors: Tensors) -> Footprint:
+    def _job(self, tensors: Tensors, call: Call) -> Job:
         rows, key = merge_key(tensors)
         size = points = 0
         for name, tensor in tensors.items():
@@ -114,122 +97,138 @@ class Batcher:
                 size, points = size + stored_bytes(tensor), points + tensor.nnz
             else:
                 size += dense_bytes(tensor.shape, tensor.dtype)
-        return Footprint(rows, key, size, points)
+        runs_alone = call.is_probe or self.queue.limits.rows == 1
+        return Job(tensors, call, self._loop.create_future(), None if runs_alone else key, rows, size, points)
 
     def _planned_dispatch(self) -> None:
         self._dispatch_is_planned = False
         self._dispatch()
 
     def _dispatch(self) -> None:
-        while self.queue.depth:
+        while self.queue.depth and (instance := self._free_instance()):
             now = monotonic()
-            worker = self._free_worker(now)
-            if worker is None:
-                return
-            taken = self.queue.take(now, self._even_share(worker))
+            taken = self.queue.take(now)
             if not taken:
                 self._end_of_wait.no_later_than(self.queue.next_due())
                 return
             _fail_overdue(taken, now)
-            if batch := [job for job in taken if not job.future.done()]:
-                self._send(worker, batch)
+            start = now + (instance.pace.last_seconds if instance.seconds_running() else 0)
+            if batch := self._worth_running(_unanswered(taken), start):
+                self._send(instance, batch)
 
-    def _free_worker(self, now: float) -> Worker[Batch] | None:
-        second_best = None
-        for worker in self._workers:
-            if not worker.is_ready:
-                continue
-            if not worker.sent:
-                return worker
-            # Only a batch as large as the running one goes early, or batches would shrink under load.
+    def _free_instance(self) -> Instance[Batch] | None:
+        for instance in self._instances:
+            in_hand = instance.in_hand()
+            if in_hand == []:
+                return instance
+            # With several instances, a batch that is sent ahead could be stranded behind the busy one.
+            # And only a batch as large as the running one goes, or batches would shrink under load.
             if (
-                len(worker.sent) == 1
-                and self.queue.depth >= len(worker.sent[0])
-                and max(worker.last_run_seconds, now - worker.busy_since) < _SHORT_RUN_SECONDS
+                in_hand is not None
+                and len(self._instances) == len(in_hand) == 1
+                and self.queue.depth >= len(in_hand[0])
+                and max(instance.pace.last_seconds, instance.seconds_running()) < _SHORT_RUN_SECONDS
             ):
-                second_best = worker
-        return second_best
+                return instance
+        return None
 
-    def _even_share(self, worker: Worker[Batch]) -> int | None:
-        """The most requests to send ahead. A model with a wait wants its batches full instead.
+    def _worth_running(self, batch: Batch, start: float) -> Batch:
+        """A job that harms nobody by it always gets its run, since the guess at its time may be wrong."""
+        if not batch or batch[0].is_retried or len(batch) + self.queue.depth == 1:
+            return batch
+        now, hopeless = self._triage.sort(batch, start)
+        if now is not batch:
+            self.queue.put_back([job for job in batch if job not in now and job not in hopeless])
+        for job in hopeless:
+            allowed = (job.call.deadline - job.call.started) * 1000
+            problem = f"The model is too busy to answer within the request's {allowed:.6g} ms (timeout_ms)."
+            job.answer.set_exception(Timeout(problem))
+        return now
 
-        Callers that wait for their answers come back in the groups that they left in. Groups of 56 and 8
-        would stay so, with the front and the worker waiting for each other in turn.
-        """
-        if not worker.sent or self.queue.limits.wait_seconds:
-            return None
-        held_back = (self.queue.depth - len(worker.sent[0])) // 2
-        return self.queue.depth - held_back if held_back >= _WORTH_HOLDING_BACK else None
-
-    def _send(self, worker: Worker[Batch], batch: Batch) -> None:
-        is_alone = batch[0].ticket.is_alone() and worker.last_run_seconds < _TRIFLING_RUN_SECONDS
-        self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
+    def _send(self, instance: Instance[Batch], batch: Batch) -> None:
         try:
-            worker.send(batch, [job.tensors for job in batch], self._alone_in_a_row > _ALONE_IN_A_ROW)
+            instance.send(batch, [job.tensors for job in batch])
         except MemoryError:
             self._blame(batch, TooLarge("There is too little memory to run this request."))
+        else:
+            self._sent[id(batch)] = batch
 
     def _expire(self) -> None:
         """A deadline ends the wait, and never the run."""
-        jobs = list(self._jobs())
+        jobs = list(chain(self.queue, *self._sent.values()))
         _fail_overdue(jobs, monotonic())
-        for job in jobs:
-            if not job.future.done():
-                self._deadlines.no_later_than(job.ticket.deadline)
+        for job in _unanswered(jobs):
+            self._deadlines.no_later_than(job.call.deadline)
 
-    def _jobs(self) -> Iterator[Job]:
-        yield from self.queue
-        for worker in self._workers:
-            for batch in worker.sent:
-                yield from batch
+    def has_waiting(self) -> bool:
+        return self.queue.depth > 0
 
     def worker_ready(self) -> None:
         self._dispatch()
 
     def batch_done(self, batch: Batch, result: Outputs | OarlockError, seconds: float) -> None:
+        del self._sent[id(batch)]
         rows = [job.rows for job in batch]
-        self._stats.inference_seconds.observe(seconds)
-        self._stats.batch_size.observe(sum(rows))
-        self._expects_lone_request = len(rows) == 1 and seconds < _TRIFLING_RUN_SECONDS
+        if not batch[0].call.is_probe:
+            self._stats.inference_seconds.observe(seconds)
+            self._stats.batch_size.observe(sum(rows))
         if isinstance(result, OarlockError):
             self._blame(batch, result)
-        elif (shares := split(result, self._outputs, rows)) is None:
+        elif len(batch) == 1:
+            self._answer(batch, [result], seconds)
+        # With batching just switched off by an audit, a batch that was already sent cannot be trusted.
+        elif self.queue.limits.rows == 1 or (shares := split(result, self._outputs, rows)) is None:
             self._retry([[job] for job in batch])
         else:
+            whole_bytes = total_bytes(result)
+            shares = [detached(share, whole_bytes) for share in shares]
+            if self._auditor.is_due(seconds):
+                chosen = random.randrange(len(batch))
+                self._auditor.audit(batch[chosen].tensors, shares[chosen])
             self._answer(batch, shares, seconds)
         self._dispatch()
 
-    def batches_lost(self, batches: list[Batch], how: str) -> None:
-        self._retry(batches[1:])
-        running = batches[0] if batches else []
-        for job in running:
-            if job.has_crashed and not job.future.done():
-                job.future.set_exception(WorkerCrashed(f"The worker {how}, on this request's second try."))
+    def batch_crashed(self, batch: Batch, how: str) -> None:
+        for job in _unanswered(batch):
+            if job.has_crashed:
+                job.answer.set_exception(WorkerCrashed(f"The worker {how}, on this request's second try."))
             job.has_crashed = True
-        self._retry([[job] for job in running])
-        self._dispatch()
+        self.batch_returned(batch, apart=True)
+
+    def batch_returned(self, batch: Batch, apart: bool) -> None:
+        del self._sent[id(batch)]
+        self._retry([[job] for job in batch] if apart else [batch])
 
     def _answer(self, batch: Batch, shares: list[Outputs], seconds: float) -> None:
-        now = monotonic()
-        began, observe_wait, answered = now - seconds, self._stats.queue_seconds.observe, 0
+        now, stats = monotonic(), self._stats
+        self._triage.observe(batch, seconds)
         _fail_overdue(batch, now)
         for job, share in zip(batch, shares, strict=True):
-            if not job.future.done():
-                ticket, waited = job.ticket, began - job.queued_at if began > job.queued_at else 0.0
-                observe_wait(waited)
-                ticket.queue_seconds += waited
-                ticket.run_seconds += seconds
-                ticket.place = None
-                job.future.set_result(share)
-                answered += 1
-        self._stats.caller_run_seconds += answered * seconds
+            if not job.answer.done():
+                waited = max(now - seconds - job.queued_at, 0.0)
+                job.call.queue_seconds += waited
+                job.call.run_seconds += seconds
+                if not job.call.is_probe:
+                    stats.queue_seconds.observe(waited)
+                    stats.caller_run_seconds += seconds
+                job.answer.set_result(share)
 
     def _blame(self, batch: Batch, error: OarlockError) -> None:
         """Bisect, until the error is one request's own."""
         if len(batch) > 1:
             self._retry([batch[: len(batch) // 2], batch[len(batch) // 2 :]])
-        elif not batch[0].future.done():
-            batch[0].future.set_exception(error)
+        elif not batch[0].answer.done():
+            batch[0].answer.set_exception(error)
 
     def _retry(self, batches: list[Batch]) -> None:
-        self.queue.retry([[job for job in batch if not job.future.done()] for batch in batches])
+        self.queue.retry([_unanswered(batch) for batch in batches])
+
+
+def _unanswered(jobs: list[Job]) -> list[Job]:
+    return [job for job in jobs if not job.answer.done()]
+
+
+def _fail_overdue(jobs: list[Job], now: float) -> None:
+    for job in jobs:
+        if now >= job.call.deadline and not job.answer.done():
+            job.answer.set_exception(job.call.expired())

@@ -16,23 +16,22 @@ from oarlock.checks.samples import guess_shapes, make_sample
 from oarlock.checks.verdict import Verdict
 from oarlock.errors import LoadError, NotFound, Overloaded, Unavailable
 from oarlock.repository.source import Source
+from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
 from oarlock.serving.pipelines.links import refusal
 from oarlock.serving.pipelines.ops import Op
 from oarlock.serving.pipelines.plan import Outdated, Plan
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
-from oarlock.serving.servable import Status
-from oarlock.serving.ticket import Ticket
-from oarlock.spec.merging import Footprint
+from oarlock.serving.servable import Servable
+from oarlock.spec.manifest import ROUTING_KEYS
 from oarlock.spec.shapes import fits
-from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.spec.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 
-_MANIFEST_KEYS = {"versions", "timeout_ms", "inputs", "outputs", "golden"}
+_MANIFEST_KEYS = {*ROUTING_KEYS, "timeout_ms", "inputs", "outputs", "golden"}
 _BATCHING = Verdict(False, "Each model step is batched in its own model's queue.")
 _RETRY_SECONDS = 0.05
 
@@ -40,6 +39,7 @@ _RETRY_SECONDS = 0.05
 @asynccontextmanager
 async def open_pipeline(source: Source, copy: Path, engine: Engine) -> AsyncIterator["Pipeline"]:
     pipeline = Pipeline(source, copy, engine)
+    engine.registry.keep_for(source, pipeline.models())
     await engine.registry.until(lambda: not pipeline.awaits_a_model())
     await pipeline.check()
     following = asyncio.create_task(pipeline.follow_its_models())
@@ -49,11 +49,7 @@ async def open_pipeline(source: Source, copy: Path, engine: Engine) -> AsyncIter
         following.cancel()
 
 
-class Pipeline:
-    signature: Signature
-    report: Report
-    example: Tensors
-
+class Pipeline(Servable):
     def __init__(self, source: Source, copy: Path, engine: Engine) -> None:
         assert source.pipeline is not None
         for key in sorted(source.manifest.model_fields_set - _MANIFEST_KEYS):
@@ -74,28 +70,28 @@ class Pipeline:
                 return entry.why_unavailable()
         return self._problem
 
-    def status(self) -> Status:
-        return Status()
-
     def check_room(self) -> None:
         for model in list(self._plan.models.values())[:1]:
             model.check_room()
 
-    async def run(self, tensors: Tensors, ticket: Ticket, footprint: Footprint | None = None) -> Outputs:
+    async def run(self, tensors: Tensors, call: Call) -> Outputs:
         """A request never mixes versions: where a model changes under it, it starts again."""
         while True:
             while self._checked != self._versions():
-                try:
-                    async with asyncio.timeout(min(ticket.deadline - monotonic(), 1e9)):
-                        await self._check_ended.wait()
-                except TimeoutError:
-                    raise ticket.expired() from None
+                async with call.until_deadline():
+                    await self._check_ended.wait()
             if self._problem:
                 raise Unavailable(f"Pipeline {self._source.name!r} has failed. {self._problem}")
-            if ticket.started < self._signature_changed_at:
+            if call.started < self._signature_changed_at:
                 raise Unavailable("The pipeline's signature changed under this request; send it again.")
             with suppress(Outdated):
-                return await self._plan.run(tensors, ticket, self._engine)
+                return await self._plan.run(tensors, call, self._engine)
+
+    def models(self) -> list[tuple[str, str | None]]:
+        steps = self._file.steps
+        return [
+            (s.model, None if s.version is None else str(s.version)) for s in steps if s.model is not None
+        ]
 
     def awaits_a_model(self) -> bool:
         return any(e.phase == "loading" and not e.source.pipeline for e, _ in filter(None, self._versions()))
@@ -147,7 +143,7 @@ class Pipeline:
         """A full queue or a restarting worker says nothing about a golden case."""
         while True:
             with suppress(Overloaded, Unavailable):
-                return await plan.run(inputs, Ticket(), self._engine)
+                return await plan.run(inputs, Call(), self._engine)
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _find(self, at: int) -> Entry:

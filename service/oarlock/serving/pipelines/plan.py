@@ -5,15 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from time import monotonic
 
-from oarlock.errors import OarlockError, Timeout
-from oarlock.serving.engine import THREAD_BYTES, Engine
+from oarlock.errors import OarlockError
+from oarlock.serving.call import Call
+from oarlock.serving.engine import Engine
+from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pipelines.links import REQUEST, Actor
 from oarlock.serving.pipelines.ops import Op
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.pipelines.wiring import wire
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.servable import Servable
-from oarlock.serving.ticket import Ticket
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.overrides import apply_overrides, public_name
@@ -51,16 +52,16 @@ class Plan:
         )
         return reads == read and self.signature.outputs.keys() >= earlier.signature.outputs.keys()
 
-    async def run(self, tensors: Tensors, ticket: Ticket, engine: Engine) -> Outputs:
+    async def run(self, tensors: Tensors, call: Call, engine: Engine) -> Outputs:
         names = {spec.name: public_name(spec.name, self._manifest.inputs) for spec in self.wiring.inputs}
         values: dict[int, Tensors] = {REQUEST: {own: tensors[public] for own, public in names.items()}}
         for at, reads in self.wiring.reads.items():
             inputs = {port: values[step][name] for port, (step, name) in reads.items()}
             try:
                 if at in self._ops:
-                    values[at] = await self._run_op(self._ops[at], inputs, ticket)
+                    values[at] = await self._run_op(self._ops[at], inputs, call)
                 else:
-                    values[at] = await self._run_model(at, inputs, ticket, engine)
+                    values[at] = await self._run_model(at, inputs, call, engine)
             except OarlockError as error:
                 raise type(error)(f"Step {at + 1} ({self._steps[at].title}): {error}") from None
         return {
@@ -68,22 +69,13 @@ class Plan:
             for name, (step, tensor) in self.wiring.returns.items()
         }
 
-    async def _run_model(self, at: int, inputs: dict[str, Tensor], ticket: Ticket, engine: Engine) -> Outputs:
+    async def _run_model(self, at: int, inputs: dict[str, Tensor], call: Call, engine: Engine) -> Outputs:
         if self._entries[at].phase != "ready":
             raise Outdated
-        with engine.admit() as step:
-            step.priority = ticket.priority
-            step.attach(self._entries[at])
-            try:
-                # The request's deadline replaces the model's default.
-                return await engine.infer(step, inputs, timeout_ms=(ticket.deadline - step.started) * 1000)
-            except Timeout:
-                raise ticket.expired() from None
-            finally:
-                ticket.queue_seconds += step.queue_seconds
-                ticket.run_seconds += step.run_seconds
+        with call.step(self._entries[at]) as step:
+            return await engine.infer(step, inputs)
 
-    async def _run_op(self, op: Op, inputs: dict[str, Tensor], ticket: Ticket) -> Outputs:
+    async def _run_op(self, op: Op, inputs: dict[str, Tensor], call: Call) -> Outputs:
         def run() -> Outputs:
             return op.run({port: _dense(tensor) for port, tensor in inputs.items()})
 
@@ -91,9 +83,9 @@ class Plan:
         # Sorting and exponentials cost far more for each byte than the copies that THREAD_BYTES is sized for.
         is_large = sum(dense_bytes(t.shape, t.dtype) for t in inputs.values()) > THREAD_BYTES // 8
         outputs = await asyncio.to_thread(run) if is_large else run()
-        ticket.run_seconds += monotonic() - started
-        if monotonic() > ticket.deadline:
-            raise ticket.expired()
+        call.run_seconds += monotonic() - started
+        if monotonic() > call.deadline:
+            raise call.expired()
         return outputs
 
 

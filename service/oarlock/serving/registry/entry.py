@@ -2,42 +2,64 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from time import monotonic
 from typing import Literal
 
 from oarlock.errors import LoadError
 from oarlock.repository.source import Source
-from oarlock.serving.metrics import Stats
+from oarlock.serving.metrics import Metrics, Stats
 from oarlock.serving.servable import Servable, Status
+from oarlock.workers.messages import Checked
 
 log = logging.getLogger(__name__)
 
-Phase = Literal["loading", "ready", "draining", "failed", "stopped"]
-Opener = Callable[[Source, Stats], AbstractAsyncContextManager[Servable]]
+Phase = Literal["idle", "loading", "ready", "draining", "failed", "stopped"]
+Opener = Callable[["Entry"], AbstractAsyncContextManager[Servable]]
+
+
+@dataclass(frozen=True, slots=True)
+class Remembered:
+    """What is kept of a version that has gone back to idle."""
+
+    checked: Checked
+    memory_bytes: int
 
 
 class Entry:
-    def __init__(
-        self, source: Source, stats: Stats, opener: Opener, on_change: Callable[["Entry"], None]
-    ) -> None:
+    """It begins idle, and is loaded once at most."""
+
+    def __init__(self, source: Source, metrics: Metrics, is_on_demand: bool = False) -> None:
         self.source = source
         self.name = source.name
         self.number = source.version
         self.version = str(source.version)
-        self.fingerprint = source.fingerprint
-        self.stats = stats
-        self.phase: Phase = "loading"
+        self.fingerprint: Hashable = source.fingerprint
+        self.is_on_demand = is_on_demand
+        self.was_asked_for = False
+        self.remembered: Remembered | None = None
+        self.phase: Phase = "idle"
         self.servable: Servable | None = None
+        self.settled = asyncio.Event()
+        """Set once it has loaded, failed or been retired."""
+        self.life: asyncio.Task[None] | None = None
+        self.leases = 0
+        self.last_used = 0.0
         self.pending_bytes = 0
         """Its requests' share of the server's budget."""
+        self._metrics = metrics
+        self._stats: Stats | None = None
         self._error: str | None = None
-        self._leases = 0
         self._drained = asyncio.Event()
-        self._on_change = on_change
-        self.life = asyncio.create_task(self._live(opener))
-        self.life.add_done_callback(lambda _: self._ended())
+
+    @property
+    def stats(self) -> Stats:
+        """Made on first use, so that a thousand idle models add no series."""
+        if self._stats is None:
+            self._stats = self._metrics.stats(self.name, self.version)
+        return self._stats
 
     @property
     def error(self) -> str | None:
@@ -50,6 +72,15 @@ class Entry:
         """What callers are told: a version that is loaded and cannot answer has failed, for now."""
         return "failed" if self.error else self.phase
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a request for it waits until it has loaded."""
+        return self.phase == "idle" or (self.phase == "loading" and self.was_asked_for)
+
+    @property
+    def can_answer(self) -> bool:
+        return self.is_awaited or self.state == "ready"
+
     def why_unavailable(self) -> str:
         model = f"Model {self.name!r} version {self.version}"
         if self.error:
@@ -61,35 +92,44 @@ class Entry:
 
     def lease(self) -> None:
         """The version stays open until each lease has been released."""
-        self._leases += 1
+        self.leases += 1
 
     def release(self) -> None:
-        self._leases -= 1
-        if self.phase == "draining" and not self._leases:
+        self.leases -= 1
+        self.last_used = monotonic()
+        if self.phase == "draining" and not self.leases:
             self._drained.set()
+
+    def load(self, opener: Opener, on_change: Callable[["Entry"], None]) -> None:
+        self.phase = "loading"
+        self.life = asyncio.create_task(self._live(opener, on_change))
+        self.life.add_done_callback(lambda _: self._ended(on_change))
 
     def retire(self) -> None:
         """Take no more requests, finish those in hand, and close."""
-        if self.phase == "loading":
+        if self.life and self.phase == "loading":
             self.life.cancel()
-        if self.phase == "failed":
+        if self.phase in ("idle", "failed"):
             self.phase = "stopped"
         elif self.phase in ("loading", "ready"):
             self.phase = "draining"
-            if not self._leases:
+            if not self.leases:
                 self._drained.set()
+        self.settled.set()
 
-    async def _live(self, opener: Opener) -> None:
+    async def _live(self, opener: Opener, on_change: Callable[["Entry"], None]) -> None:
         label, started = f"{self.name} version {self.version}", monotonic()
         try:
             if self.source.error:
                 raise LoadError(self.source.error)
-            async with opener(self.source, self.stats) as self.servable:
-                self.phase = "ready"
+            async with opener(self) as self.servable:
+                self.phase, self.last_used = "ready", monotonic()
+                self._metrics.count_load(self.name, "ok")
                 log.info("Loaded %s in %.1f s.", label, monotonic() - started)
-                for note in self.servable.report.description.notes:
+                for note in () if self.remembered else self.servable.report.description.notes:
                     log.info("Note on %s: %s", label, note)
-                self._on_change(self)
+                on_change(self)
+                self.settled.set()
                 await self._drained.wait()
             log.info("Unloaded %s.", label)
         except LoadError as error:
@@ -99,7 +139,11 @@ class Entry:
             self._error = "The server failed while loading it; its log has the details."
             log.exception("Cannot load %s.", label)
 
-    def _ended(self) -> None:
+    def _ended(self, on_change: Callable[["Entry"], None]) -> None:
         self.servable = None
         self.phase = "failed" if self._error and self.phase != "draining" else "stopped"
-        self._on_change(self)
+        if self.phase == "failed":
+            self._metrics.count_load(self.name, "failed")
+            self._metrics.stats(self.name, self.version)  # So that its series show, at 0.
+        on_change(self)
+        self.settled.set()

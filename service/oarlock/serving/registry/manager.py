@@ -1,73 +1,101 @@
 """Applies the policy to what each scan finds, and says which version a request reaches."""
 
 import asyncio
+import errno
 import logging
-from collections.abc import Callable, Hashable, Iterator
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 
 from oarlock.errors import InvalidInput, LoadError, NotFound, Unavailable, quote, suggest
 from oarlock.repository.scan import Found, Scanner
+from oarlock.repository.source import Source
+from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.serving.metrics import Metrics
-from oarlock.serving.registry.entry import Entry, Opener
-from oarlock.serving.registry.policy import Wanted, plan
+from oarlock.serving.registry.entry import Entry, Opener, Remembered
+from oarlock.serving.registry.lineup import Lineup
+from oarlock.serving.registry.policy import plan
+from oarlock.serving.registry.routing import NO_ROUTING, Routing
+from oarlock.spec.description import Route
 
 log = logging.getLogger(__name__)
 
-_HELD = ("loading", "ready", "failed")
-_PREFERENCE = {"ready": 4, "loading": 3, "failed": 2, "draining": 1, "stopped": 0}
+Need = tuple[str, str | None]
+"""A model that a pipeline runs, and the version if it names one."""
+
+_CURRENT = ("idle", "loading", "ready", "failed")
 _NOT_STARTED = "The server has not looked for its models yet; it does so when the app's lifespan starts."
-
-
-def _is_gated(entry: Entry) -> bool:
-    return entry.servable is not None and bool(entry.servable.report.golden)
+_SECOND_LOOK_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 60
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EAGAIN, errno.EFBIG)
+# By their words, since they come from several runtimes and processes.
+_PASSING_CAUSE = re.compile(
+    "|".join(
+        [*map(os.strerror, _SHORTAGES), "MemoryError|bad_alloc|failed to allocate|(out|lack) of memory"]
+    ),
+    re.IGNORECASE,
+)
 
 
 class Registry:
-    def __init__(self, scanner: Scanner, opener: Opener, metrics: Metrics) -> None:
+    def __init__(self, scanner: Scanner, opener: Opener, metrics: Metrics, on_demand: bool = False) -> None:
+        self.scanner = scanner
         self.watchers: set[Callable[[], None]] = set()
         """Each is called after anything has changed."""
-        self._scanner = scanner
         self._opener = opener
         self._metrics = metrics
+        self._on_demand = on_demand
         self._forget_everything()
 
     def _forget_everything(self) -> None:
         self._has_scanned = False
-        self._found: dict[str, Found] = {}
-        self._wanted: dict[str, Wanted] = {}
-        self._last_scan: dict[str, dict[int, Hashable]] = {}
-        self._entries: dict[str, list[Entry]] = {}
-        self._routes: dict[str, dict[str | None, Entry]] = {}
-        self._unloaded: set[str] = set()
+        self._lineups: dict[str, Lineup] = {}
+        self._needs: dict[tuple[str, int], Sequence[Need]] = {}
+        self._retries: dict[tuple[str, int], int] = {}
         self._scanning = asyncio.Lock()
         self._complaint: str | None = None
 
-    def entries(self) -> Iterator[Entry]:
-        for name in sorted(self._entries):
-            yield from sorted(self._entries[name], key=lambda entry: entry.number)
+    def entries(self, grant: Grant = EVERYTHING) -> Iterator[Entry]:
+        for name in sorted(filter(grant.shows, self._lineups)):
+            yield from sorted(self._lineups[name].entries, key=lambda entry: entry.number)
 
-    def find(self, name: str | None, version: str | None = None) -> Entry:
-        """The entry that a request reaches, or else the one that best explains why none is ready."""
-        try:
-            return self._routes[name][version]  # type: ignore[index]
-        except KeyError:
-            pass
+    def lineups(self) -> list[Lineup]:
+        return list(self._lineups.values())
+
+    def lineup(self, name: str | None, grant: Grant = EVERYTHING) -> Lineup:
+        """To a key that is not granted it, a model does not exist."""
         if not self._has_scanned:
             raise Unavailable(_NOT_STARTED)
+        if name is None and self.scanner.names_one_model:
+            name = next(filter(grant.shows, self._lineups), None)
+        lineup = self._lineups.get(self.scanner.other_names.get(name, name)) if name is not None else None
+        if lineup is not None and lineup.entries and grant.shows(lineup.name):
+            return lineup
+        known = [each for each, lineup in self._lineups.items() if lineup.entries and grant.shows(each)]
         if name is None:
-            if not self._scanner.names_one_model or not self._entries:
-                raise InvalidInput(f"`model` is required; {suggest('', self._entries)}")
-            name = next(iter(self._entries))
-        name = self._scanner.other_names.get(name, name)
-        if name not in self._entries:
-            raise NotFound(f"There is no model {quote(name)}; {suggest(name, self._entries)}")
-        entries = self._entries[name]
-        matching = [
-            entry for entry in entries if version is None or entry.version == (version.lstrip("0") or "0")
-        ]
-        if not matching:
-            listed = ", ".join(sorted({entry.version for entry in entries}, key=int))
-            raise NotFound(f"Model {name!r} has no version {quote(version)} loaded; it has {listed}.")
-        return max(matching, key=lambda entry: (_PREFERENCE[entry.phase], not entry.error, entry.number))
+            raise InvalidInput(f"`model` is required; {suggest('', known)}")
+        raise NotFound(f"There is no model {quote(name)}; {suggest(name, known)}")
+
+    def find(self, name: str | None, version: str | None = None, grant: Grant = EVERYTHING) -> Entry:
+        """Where traffic is split, the version with the largest share."""
+        return self.lineup(name, grant).find(version)
+
+    def choose(self, name: str | None, version: str | None, grant: Grant, routing_key: bytes | None) -> Entry:
+        return self.lineup(name, grant).choose(version, routing_key)
+
+    def routing_of(self, name: str) -> Routing:
+        return self._lineups[name].routing if name in self._lineups else NO_ROUTING
+
+    def only_model_for(self, task: Route, grant: Grant) -> str | None:
+        """For a request that names none. None leaves it to a server of one model to say why it cannot."""
+        names = list(dict.fromkeys(entry.name for entry in self.entries(grant) if task_of(entry) == task))
+        if len(names) == 1 or self.scanner.names_one_model or not self._has_scanned:
+            return next(iter(names), None)
+        if names:
+            raise InvalidInput(f"`model` is required, since several can {task}; {suggest('', names)}")
+        if len(every := {entry.name for entry in self.entries(grant)}) == 1:
+            return every.pop()
+        raise InvalidInput(f"No loaded model can {task}; name one with `model` to learn what it lacks.")
 
     async def until(self, condition: Callable[[], bool]) -> None:
         changed = asyncio.Event()
@@ -80,15 +108,24 @@ class Registry:
             self.watchers.discard(changed.set)
 
     def is_loading(self, name: str | None = None) -> bool:
-        return any(entry.phase == "loading" and name in (None, entry.name) for entry in self.entries())
+        lineups = self._lineups.values() if name is None else filter(None, [self._lineups.get(name)])
+        return any(entry.phase == "loading" for lineup in lineups for entry in lineup.entries)
 
     async def poll(self, seconds: float) -> None:
         while True:
             await asyncio.sleep(seconds)
             await self.rescan()
+            # A version that was removed is probably a bad one, so its removal is confirmed sooner.
+            if bereft := [lineup for lineup in self._lineups.values() if lineup.has_lost_a_version]:
+                await asyncio.sleep(min(_SECOND_LOOK_SECONDS, seconds))
+                async with self._scanning:
+                    found = await self._scan()
+                for lineup in bereft:
+                    if lineup.name in found:
+                        lineup.forget_lost_versions(found[lineup.name])
+                        self._reconcile(lineup)
 
     async def rescan(self) -> None:
-        """A change counts once two scans agree on it, except at start."""
         async with self._scanning:
             if found := await self._scan():
                 self._absorb(found)
@@ -97,114 +134,188 @@ class Registry:
     async def load(self, name: str) -> None:
         """Load a model afresh, also one that is loaded or was unloaded, and wait for the result."""
         async with self._scanning:
-            found = await self._scan()
+            found = await self._scan(fresh=True)
         if not self._has_scanned:
             raise Unavailable(_NOT_STARTED)
         if name not in found:
             raise NotFound(f"There is no model {quote(name)}; {suggest(name, found)}")
-        # The caller vouches for this model's files, and for no other's.
-        model = self._found[name] = found[name]
-        self._last_scan[name] = model.fingerprints
-        self._wanted[name] = Wanted(model.fingerprints, model.versions)
-        self._unloaded.discard(name)
-        for entry in self._entries.get(name, []):
+        lineup = self._lineups.setdefault(name, Lineup(name))
+        lineup.absorb(found[name], is_trusted=True)  # The caller vouches for this model's files.
+        lineup.is_unloaded = False
+        for entry in lineup.entries:
             entry.fingerprint = object()
-        self._reconcile(name)
+        self._reconcile(lineup)
+        for entry in list(lineup.entries):
+            self.wake(entry)
         await self.until(lambda: not self.is_loading(name))
-        if failed := [entry for entry in self._entries.get(name, []) if entry.phase == "failed"]:
+        if failed := [entry for entry in lineup.entries if entry.phase == "failed"]:
             raise LoadError(f"Model {name!r} version {failed[0].version} failed to load. {failed[0].error}")
 
     async def unload(self, name: str) -> None:
         """It stays unloaded until the next load or start."""
-        self.find(name)
-        self._unloaded.add(name)
-        lives = [entry.life for entry in self._entries[name]]
-        self._reconcile(name)
-        await asyncio.wait(lives)
+        lineup = self.lineup(name)
+        lineup.is_unloaded = True
+        lives = [entry.life for entry in lineup.entries if entry.life]
+        self._reconcile(lineup)
+        if lives:
+            await asyncio.wait(lives)
+
+    def wake(self, entry: Entry) -> None:
+        if entry.phase == "idle":
+            entry.was_asked_for = True
+            entry.load(self._opener, self._changed)
+            self._tell_watchers()
+
+    def evict(self, entry: Entry, remembered: Remembered | None) -> None:
+        """An idle entry takes its place."""
+        successor = Entry(entry.source, self._metrics, is_on_demand=True)
+        successor.fingerprint, successor.remembered = entry.fingerprint, remembered
+        entry.retire()
+        self._lineups[entry.name].entries.append(successor)
+        self._tell_watchers()
+
+    def keep_for(self, pipeline: Source, needs: Sequence[Need]) -> None:
+        """The versions that a pipeline names stay loaded for as long as it is listed."""
+        self._needs[pipeline.name, pipeline.version] = needs
+        for name, _ in needs:
+            if name in self._lineups:
+                self._reconcile(self._lineups[name])
+
+    def needed_entries(self) -> set[Entry]:
+        """Those that a pipeline runs which is itself loaded, or loading."""
+        needed = set()
+        for (pipeline, number), needs in self._needs.items():
+            if any(
+                e.number == number and e.phase in ("loading", "ready")
+                for e in self._lineups[pipeline].entries
+            ):
+                for name, version in needs:
+                    try:
+                        needed.add(self._lineups[name].find(version))
+                    except (KeyError, NotFound, ValueError):
+                        continue
+        return needed
+
+    def older_versions(self, source: Source) -> list[Source]:
+        """The newest first."""
+        found = self._lineups[source.name].found
+        sources = found.sources if found else {}
+        return [sources[number] for number in sorted(sources, reverse=True) if number < source.version]
 
     async def close(self) -> None:
         """Polling must have stopped. A later scan starts afresh, also in another event loop."""
         self._has_scanned = False
-        self._wanted.clear()
         entries = list(self.entries())
+        for lineup in self._lineups.values():
+            lineup.is_unloaded = True
         for entry in entries:
             entry.retire()
-        await asyncio.gather(*(entry.life for entry in entries), return_exceptions=True)
+        await asyncio.gather(*(entry.life for entry in entries if entry.life), return_exceptions=True)
         self._forget_everything()
 
-    async def _scan(self) -> dict[str, Found]:
+    async def _scan(self, fresh: bool = False) -> dict[str, Found]:
         try:
-            found = await asyncio.to_thread(self._scanner.scan)
+            found = await asyncio.to_thread(self.scanner.scan, fresh)
             complaint = None if found else "The folder holds no models."
         except Exception as error:
             reason = error.strerror if isinstance(error, OSError) else repr(error)
             found, complaint = {}, f"The models cannot be read: {reason}."
         if complaint and complaint != self._complaint:
-            log.warning("%s%s", complaint, " What is loaded stays loaded." if self._entries else "")
+            log.warning("%s%s", complaint, " What is loaded stays loaded." if self._lineups else "")
         self._complaint = complaint
         return found
 
     def _absorb(self, found: dict[str, Found]) -> None:
-        scan = {name: model.fingerprints for name, model in found.items()}
-        before, self._last_scan = self._last_scan if self._has_scanned else scan, scan
-        for name, model in found.items():
-            earlier = before.get(name, {})
-            # A version that is missing from one scan only may be in the middle of a swap.
-            fingerprints: dict[int, Hashable | None] = dict.fromkeys(earlier)
-            for number, now in scan[name].items():
-                is_whole = earlier.get(number) == now or (
-                    number not in earlier and model.sources[number].renamed_into_place
-                )
-                fingerprints[number] = now if is_whole else None
-            is_confirmed = self._found.get(name, model).versions == model.versions
-            versions = model.versions if is_confirmed else self._wanted[name].versions
-            self._found[name], self._wanted[name] = model, Wanted(fingerprints, versions)
-        for name in self._found.keys() - found.keys() - before.keys():
-            del self._found[name], self._wanted[name]
-            self._unloaded.discard(name)
-        for name in sorted(self._found.keys() | self._entries.keys()):
-            self._reconcile(name)
+        for name in sorted(found.keys() | self._lineups.keys()):
+            lineup = self._lineups.get(name) or self._lineups.setdefault(name, Lineup(name))
+            if name not in found:
+                lineup.miss()
+            elif lineup.is_settled and lineup.found is found[name]:
+                continue
+            else:
+                lineup.absorb(found[name], is_trusted=not self._has_scanned)
+            self._reconcile(lineup)
 
-    def _reconcile(self, name: str) -> None:
-        entries = self._entries.setdefault(name, [])
-        held = [entry for entry in entries if entry.phase in _HELD]
+    def _reconcile(self, lineup: Lineup) -> None:
+        name, found = lineup.name, lineup.found
+        current = [entry for entry in lineup.entries if entry.phase in _CURRENT]
         load: list[int] = []
-        drop = held
-        if name in self._wanted and name not in self._unloaded:
-            step = plan(self._wanted[name], held)
+        drop = current
+        if found is not None and not lineup.is_unloaded:
+            lineup.update_routing()
+            steps = [v for needs in self._needs.values() for model, v in needs if model == name and v]
+            step = plan(lineup.wanted(steps), current)
             load, drop = step.load, step.drop
+        is_on_demand = self._on_demand if lineup.load is None else lineup.load == "on_demand"
+        is_in_use = any(entry.phase == "ready" for entry in current)
         for entry in drop:
             entry.retire()
-        if name not in self._unloaded:
-            entries[:] = [entry for entry in entries if entry.phase != "stopped"]
-        for number in load:
-            stats = self._metrics.stats(name, str(number))
-            entries.append(Entry(self._found[name].sources[number], stats, self._opener, self._changed))
-        self._publish(name)
+        if not lineup.is_unloaded:
+            lineup.entries = [entry for entry in lineup.entries if entry.phase != "stopped"]
+        made = [Entry(found.sources[number], self._metrics) for number in load] if found else []
+        lineup.entries += made
+        for entry in lineup.entries:
+            entry.is_on_demand = is_on_demand
+            # The successor of a loaded version is loaded at once, so that no request waits for it.
+            if entry.phase == "idle" and (
+                not is_on_demand or entry.source.error or (is_in_use and entry in made)
+            ):
+                entry.load(self._opener, self._changed)
+        if any(entry.phase == "idle" for entry in made):
+            self._reconcile(lineup)  # It can answer already, so what it replaces may go.
+            return
+        self._tidy(lineup)
+        for entry in self.needed_entries() if self._needs else ():
+            self.wake(entry)
+        self._tell_watchers()
 
-    def _changed(self, entry: Entry) -> None:
-        if entry.phase == "ready" and not _is_gated(entry) and any(map(_is_gated, self._entries[entry.name])):
-            log.warning(
-                "%s version %s went live with no golden cases, though another of its versions has some.",
-                entry.name,
-                entry.version,
-            )
-        if entry.phase == "ready" and not entry.source.pipeline:
-            # A pipeline that has failed, or is about to, may have lacked this model.
-            for other in list(self.entries()):
-                if other.source.pipeline and other.phase in ("loading", "failed"):
-                    other.fingerprint = object()
-                    self._reconcile(other.name)
-        self._reconcile(entry.name)
+    def _tidy(self, lineup: Lineup) -> None:
+        name, listed = lineup.name, {entry.number for entry in lineup.entries if entry.phase != "stopped"}
+        self._metrics.keep_only(name, [entry.version for entry in lineup.entries])
+        released = [key for key in self._needs if key[0] == name and key[1] not in listed]
+        freed = {model for key in released for model, _ in self._needs.pop(key)}
+        if not lineup.entries and lineup.found is None:
+            self._lineups.pop(name, None)
+        for model in freed & self._lineups.keys():
+            self._reconcile(self._lineups[model])
 
-    def _publish(self, name: str) -> None:
-        entries = self._entries[name]
-        ready = [entry for entry in entries if entry.phase == "ready"]
-        self._routes[name] = {entry.version: entry for entry in ready}
-        if len(ready) == 1:  # Among several, `find` must see which can answer at the time.
-            self._routes[name][None] = ready[0]
-        self._metrics.forget_old_versions(name, (entry.version for entry in entries))
-        if not entries:
-            del self._entries[name], self._routes[name]
+    def _tell_watchers(self) -> None:
         for watcher in list(self.watchers):
             watcher()
+
+    def _changed(self, entry: Entry) -> None:
+        lineup = self._lineups.get(entry.name)
+        if lineup is None:
+            return
+        if entry.phase == "ready":
+            self._retries.pop((entry.name, entry.number), None)
+        elif entry.phase == "failed" and _PASSING_CAUSE.search(entry.error or ""):
+            self._retry_later(entry, lineup)
+        if entry.phase == "ready" and not entry.source.pipeline:
+            # A pipeline that has failed may have lacked this model.
+            for other in [e for each in self._lineups.values() for e in each.entries if e.source.pipeline]:
+                if other.phase == "failed" or (other.phase == "loading" and not other.was_asked_for):
+                    other.fingerprint = object()
+                    self._reconcile(self._lineups[other.name])
+        self._reconcile(lineup)
+
+    def _retry_later(self, entry: Entry, lineup: Lineup) -> None:
+        def retry() -> None:
+            if entry.phase == "failed":
+                entry.fingerprint = object()
+                self._reconcile(lineup)
+
+        tries = self._retries[entry.name, entry.number] = self._retries.get((entry.name, entry.number), 0) + 1
+        seconds = min(2 ** min(tries - 1, 10), _LONGEST_RETRY_SECONDS)
+        log.info(
+            "The cause may pass, so %s version %s is tried again in %d s.", entry.name, entry.version, seconds
+        )
+        asyncio.get_running_loop().call_later(seconds, retry)
+
+
+def task_of(entry: Entry) -> Route | None:
+    """As far as it is known without loading the version."""
+    if known := entry.servable or (entry.remembered.checked if entry.remembered else None):
+        return known.task.route if known.task else None
+    wish = entry.source.manifest.task
+    return None if wish in ("auto", "none") or entry.phase == "failed" else wish

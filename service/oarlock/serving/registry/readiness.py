@@ -18,17 +18,14 @@ class Readiness:
         self._has_started = False
         self._found_at_start = {entry.name for entry in self._registry.entries()}
         self._registry.watchers.add(self._watch_start)
+        self._watch_start()
 
     def why_not(self) -> str | None:
         if self.stopping:
             return "The server is shutting down."
         if not self._has_started and (awaited := self._awaited()):
             return awaited
-        return (
-            None
-            if any(entry.state == "ready" for entry in self._registry.entries())
-            else "No model can answer."
-        )
+        return None if any(entry.can_answer for entry in self._registry.entries()) else "No model can answer."
 
     def _watch_start(self) -> None:
         if self._awaited() is None:
@@ -37,7 +34,11 @@ class Readiness:
 
     def _awaited(self) -> str | None:
         entries = list(self._registry.entries())
-        ready = {entry.name for entry in entries if entry.state == "ready"}
+        ready = {entry.name for entry in entries if entry.can_answer}
+        # The first version to load must not get the others' shares.
+        ready -= {
+            e.name for e in entries if e.phase == "loading" and self._registry.routing_of(e.name).versions
+        }
         blocking = ("loading", "failed") if self._mode == "all" else ("loading",)
         waiting = {entry.name for entry in entries if entry.state in blocking} & (
             self._found_at_start - ready

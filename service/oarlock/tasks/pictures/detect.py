@@ -35,7 +35,9 @@ class Detect(PictureTask):
         is_kept = (scores.astype(np.float32) > np.float32(threshold)) & (classes > -1)
         kept = np.flatnonzero(is_kept & (boxes[:, 2:] > boxes[:, :2]).all(axis=1))
         kept = kept[np.argsort(-scores[kept], kind="stable")]
-        rows = zip(classes[kept].astype(int).tolist(), scores[kept].tolist(), boxes[kept].tolist(), strict=True)
+        rows = zip(
+            classes[kept].astype(int).tolist(), scores[kept].tolist(), boxes[kept].tolist(), strict=True
+        )
         objects = [
             {"label": label_of(index, self.labels), "index": index, "score": score, "box": box}
             for index, score, box in rows

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-
 from oarlock.spec.description import InputSpec
 from oarlock.spec.image_plan import ImagePlan, as_nchw, axes_of, plan_for
 from oarlock.spec.limits import Limit
@@ -101,7 +100,9 @@ def feeding_by_plan(export: Export, picture: InputSpec) -> Feeding:
 
 def feeding_by_exporter(export: Export, picture: InputSpec, exported: Exported) -> Feeding:
     shape = picture.shape or (-1,) * 4
-    axes = axes_of(shape)[0]  # Channels come first where the shape leaves it open, as in all of these toolkits.
+    axes = axes_of(shape)[
+        0
+    ]  # Channels come first where the shape leaves it open, as in all of these toolkits.
     sizes = dict(zip(axes, shape, strict=True))
     fixed = sizes["W"], sizes["H"]
     steps = exported.steps(fixed)
@@ -117,7 +118,9 @@ def feeding_by_exporter(export: Export, picture: InputSpec, exported: Exported) 
             f"{exported.file} prepares {wide[0]} x {wide[1]} pixels, which do not fit the input "
             f"{picture.name!r} of shape {list(shape)}; set `image:` in model.yaml."
         )
-    return Feeding(picture, ImagePlan(axes, 3, fixed[::-1], dtype, ImageOptions()), _companions(export), steps)
+    return Feeding(
+        picture, ImagePlan(axes, 3, fixed[::-1], dtype, ImageOptions()), _companions(export), steps
+    )
 
 
 def _companions(export: Export) -> dict[str, InputSpec]:

@@ -48,7 +48,9 @@ class Segment(PictureTask):
             for index in found
         ]
         width, height = context.sent
-        return [{"width": width, "height": height, "mask": b64encode(file.getvalue()).decode(), "labels": labels}]
+        return [
+            {"width": width, "height": height, "mask": b64encode(file.getvalue()).decode(), "labels": labels}
+        ]
 
     def draw(self, item: Picture, result: Result, options: Options) -> bytes:
         from oarlock.tasks.pictures.drawing import draw_mask

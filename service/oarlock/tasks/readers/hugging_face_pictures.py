@@ -6,7 +6,15 @@ from typing import Any
 from oarlock.errors import quote
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.pictures.settings import Activation, Answering, Exported
-from oarlock.tasks.pictures.steps import Crop, Filter, Normalise, ShortSideTruncated, Step, Stretch, per_channel
+from oarlock.tasks.pictures.steps import (
+    Crop,
+    Filter,
+    Normalise,
+    ShortSideTruncated,
+    Step,
+    Stretch,
+    per_channel,
+)
 from oarlock.tasks.readers.files import read_settings, reading
 
 _FILE, _CONFIG = "preprocessor_config.json", "config.json"
@@ -97,7 +105,9 @@ def _processor_class(given: dict[str, Any], config: dict[str, Any]) -> str:
 
 
 def _steps(given: dict[str, Any], processor: str) -> list[Step]:
-    settings = _DEFAULTS | _CLASSES[processor] | {key: value for key, value in given.items() if value is not None}
+    settings = (
+        _DEFAULTS | _CLASSES[processor] | {key: value for key, value in given.items() if value is not None}
+    )
     for key, value in given.items():
         # The others concern labels, or several pictures at once, or are true of every picture here.
         harmless = ("do_convert_rgb", "do_convert_annotations", "do_reduce_labels", "do_pad")
@@ -124,7 +134,10 @@ def _resizing(settings: dict[str, Any], processor: str) -> list[Step]:
         return [ShortSideTruncated(how, shortest, size.get("longest_edge"))]
     if shortest >= 384:
         return [Stretch(how, shortest, shortest)]
-    return [ShortSideTruncated(how, int(shortest / settings["crop_pct"])), Crop(shortest, shortest, pads=True)]
+    return [
+        ShortSideTruncated(how, int(shortest / settings["crop_pct"])),
+        Crop(shortest, shortest, pads=True),
+    ]
 
 
 def _width_and_height(size: Any) -> tuple[int, int]:
@@ -138,15 +151,22 @@ def _answering(config: dict[str, Any]) -> Answering:
     architecture = (config.get("architectures") or [""])[0]
     family, _, head = architecture.rpartition("For")
     names = {int(index): str(label) for index, label in (config.get("id2label") or {}).items()}
-    labels = [names.get(index, str(index)) for index in range(min(max(names, default=-1) + 1, 1 << 20))] or None
+    labels = [
+        names.get(index, str(index)) for index in range(min(max(names, default=-1) + 1, 1 << 20))
+    ] or None
     has_class_token = config.get("model_type") in _WITH_CLASS_TOKEN
     if head.startswith("ImageClassification"):
-        activations: dict[str | None, Activation] = {"regression": "none", "multi_label_classification": "sigmoid"}
+        activations: dict[str | None, Activation] = {
+            "regression": "none",
+            "multi_label_classification": "sigmoid",
+        }
         activation = activations.get(config.get("problem_type"), "sigmoid" if len(names) == 1 else "softmax")
         return Answering("classify", labels, activation, has_class_token=has_class_token)
     if head == "ObjectDetection":
         if family not in _DETECTORS or config.get("use_focal_loss") is False:
-            raise Unhonoured(f"{_CONFIG} names the detector {quote(architecture)}, whose boxes Oarlock cannot read.")
+            raise Unhonoured(
+                f"{_CONFIG} names the detector {quote(architecture)}, whose boxes Oarlock cannot read."
+            )
         return Answering("detect", labels, _DETECTORS[family])
     if head == "SemanticSegmentation":
         return Answering("segment", labels, smooths=True)

@@ -36,7 +36,9 @@ def read_detector(file: str, settings: dict[str, Any]) -> Exported:
     def answering() -> Answering:
         with reading(file):
             if settings.get("arch") in _OTHER_ARCHS:
-                raise Unhonoured(f"{file} has the arch {quote(settings['arch'])}, which gives no plain boxes.")
+                raise Unhonoured(
+                    f"{file} has the arch {quote(settings['arch'])}, which gives no plain boxes."
+                )
             for key in filter(settings.get, _OTHER_KEYS):
                 raise Unhonoured(f"{file} sets {key!r}, which Oarlock cannot follow.")
             threshold = float(settings.get("draw_threshold", 0.5))

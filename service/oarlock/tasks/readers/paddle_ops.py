@@ -39,7 +39,9 @@ def build_steps(file: str, listed: Iterable[tuple[str, dict[str, Any] | None]], 
                     steps += ops[op](**arguments)
             except UnknownValue as unknown:
                 key, value = map(quote, unknown.args)
-                raise Unhonoured(f"{file} gives {op} the {key} {value}, which Oarlock cannot follow.") from None
+                raise Unhonoured(
+                    f"{file} gives {op} the {key} {value}, which Oarlock cannot follow."
+                ) from None
     return steps
 
 

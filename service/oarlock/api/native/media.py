@@ -1,0 +1,36 @@
+"""The media types of request and reply bodies."""
+
+import re
+
+from oarlock.api.http.accept import weights
+from oarlock.errors import InvalidInput, quote
+
+NPY, NPZ, PNG, FORM = "application/x-npy", "application/x-npz", "image/png", "multipart/form-data"
+TEXT, CSV, PDF = "text/plain", "text/csv", "application/pdf"
+
+_OFFERS = {"application/json": None, NPZ: NPZ, NPY: NPY, PNG: PNG}
+_WILDCARDS = {"*/*": None, "application/*": None, "image/*": PNG}
+_CHARSET = re.compile(rb';\s*charset\s*=\s*"?([\w-]{1,40})', re.IGNORECASE)
+
+
+def media_type(content_type: bytes) -> str:
+    return content_type.partition(b";")[0].strip().lower().decode("latin-1")
+
+
+def charset_of(content_type: bytes) -> str | None:
+    found = _CHARSET.search(content_type)
+    return found[1].decode().lower() if found else None
+
+
+def wanted_file(accept: bytes | None) -> str | None:
+    """The media type of the file that an Accept header prefers, or None for JSON."""
+    if accept is None or accept == b"*/*":
+        return None
+    asked, offers = weights(accept), _OFFERS | _WILDCARDS
+    choices = [(weight, name in _OFFERS, offers[name]) for name, weight in asked.items() if name in offers]
+    if not choices and all(name.startswith("image/") for name in asked):
+        raise InvalidInput(
+            f"Accept asks for {quote(next(iter(asked)))}, and images are returned only as {PNG}."
+        )
+    weight, _, file = max(choices, key=lambda choice: choice[:2], default=(0, False, None))
+    return file if weight > 0 else None

@@ -1,0 +1,196 @@
+"""A /predict submission as tensors: from JSON, from files, or from items through the model's task."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from oarlock.api.native.media import CSV, TEXT
+from oarlock.api.native.predict_schema import PredictRequest
+from oarlock.api.native.submission import Submission
+from oarlock.api.native.submitted_items import items_of, kind_of_part
+from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
+from oarlock.codecs.input_files import Files, open_files, unpack
+from oarlock.codecs.json_reader import JsonRules
+from oarlock.codecs.json_tensors import read_tensor
+from oarlock.errors import InvalidInput, TooLarge, quote
+from oarlock.serving.call import Call
+from oarlock.serving.core import Core
+from oarlock.serving.offload import THREAD_BYTES
+from oarlock.serving.pictures import add_pictures
+from oarlock.spec.signature import Signature, about_input
+from oarlock.spec.tensors import Tensor, total_bytes
+from oarlock.tasks.forms import is_item_form, read_items
+from oarlock.tasks.items import Picture
+
+if TYPE_CHECKING:
+    from oarlock.codecs.multipart import Part
+
+Nodes = dict[str | None, Any]
+"""Tensors in JSON, by input. Under None stands one that was sent with no input's name."""
+
+_QUICK_BYTES = 32 << 10
+# What a form may call its one file, where the model's one input has another name.
+_STAND_INS = ("input", "file", "image")
+
+
+async def read_inputs(
+    core: Core, call: Call, submission: Submission[PredictRequest]
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors, and what the model's task has to say of them in the reply."""
+    request, servable = submission.request, submission.servable
+    signature = servable.signature
+    if request.inputs is not None and request.input is not None:
+        raise InvalidInput("The body has both `input` and `inputs`; send one.")
+    if _holds_items(submission):
+        tensors, remarks = await core.engine.tensors_of(
+            call, await items_of(submission, call), request.options()
+        )
+        return dict(tensors), remarks
+
+    nodes: Nodes = {}
+    files: dict[str | None, list[bytes]] = {}
+    if submission.file is not None:
+        files[request.input] = [_checked_file(submission.file, submission.media_type)]
+    elif submission.parts is not None:
+        await _sort_parts(core, call, submission.parts, signature, nodes, files)
+    elif request.input is None and request.inputs is None:
+        raise InvalidInput(f"The body needs `inputs`; the model takes {list(signature.inputs)}.")
+    else:
+        nodes = {None: request.input} if request.inputs is None else dict(request.inputs.items())
+        request.input = request.inputs = None
+
+    if call.held > THREAD_BYTES:
+        given = await asyncio.to_thread(_read_nodes, nodes, signature, files)
+    else:
+        given = _read_nodes(nodes, signature, files)
+    if files:
+        pictures = {name: files.pop(name) for name in list(files) if file_type(files[name][0]) in IMAGE_TYPES}
+        given |= await _read_arrays(core, call, files, total_bytes(given), signature)
+        await add_pictures(core.engine, call, servable, pictures, given)
+    return given, {}
+
+
+def _holds_items(submission: Submission[PredictRequest]) -> bool:
+    """Other than pictures, which may also stand beside tensors."""
+    servable, node = submission.servable, submission.request.input
+    takes = servable.task and servable.task.takes
+    if submission.file is not None:
+        is_unknown = file_type(submission.file) is None
+        return (is_unknown and submission.media_type in (TEXT, CSV)) or (takes == "scans" and is_unknown)
+    if submission.parts is not None:
+        is_tensor = [
+            part.name in servable.signature.raw_inputs and kind_of_part(part) != takes
+            for part in submission.parts
+        ]
+        return any(map(kind_of_part, submission.parts)) and not any(is_tensor)
+    if takes == "text" and isinstance(node, np.ndarray):
+        return bool(node.dtype.hasobject)
+    return is_item_form(node) and not _is_picture_form(node)
+
+
+def _is_picture_form(node: Any) -> bool:
+    return type(node) is dict and "image" in node
+
+
+def _checked_file(body: bytes, media_type: str) -> bytes:
+    """The body's bytes decide how it is read, whichever file type its Content-Type names."""
+    if file_type(body) is None:
+        raise InvalidInput(
+            f"Content-Type {quote(media_type)} promises a file, but the body {why_unknown(body)}; "
+            f"expected .npy, .npz, {IMAGE_WORDS}."
+        )
+    return body
+
+
+def _read_nodes(
+    nodes: Nodes, signature: Signature, files: dict[str | None, list[bytes]]
+) -> dict[str, Tensor]:
+    """Pictures are added to `files`, still to be decoded."""
+    given: dict[str, Tensor] = {}
+    for sent_as, node in nodes.items():
+        is_picture = _is_picture_form(node)
+        name = (
+            sent_as
+            if sent_as is not None or (is_picture and len(signature.inputs) > 1)
+            else signature.only_input()
+        )
+        dtype = signature.dtype_of(name) if name is not None else None
+        try:
+            if name is None or dtype is None or is_picture:
+                files[name] = [_checked_picture(item) for item in read_items(node)]
+            else:
+                given[name] = read_tensor(node, dtype)
+        except (InvalidInput, TooLarge) as error:
+            raise (error if name is None else about_input(name, error)) from None
+    nodes.clear()
+    return given
+
+
+def _checked_picture(item: Any) -> bytes:
+    assert isinstance(item, Picture)
+    if file_type(item.data) not in IMAGE_TYPES:
+        raise InvalidInput(f"the image {why_unknown(item.data)}; expected a {IMAGE_WORDS} file.")
+    return item.data
+
+
+async def _sort_parts(
+    core: Core,
+    call: Call,
+    parts: list["Part"],
+    signature: Signature,
+    nodes: Nodes,
+    files: dict[str | None, list[bytes]],
+) -> None:
+    for part in parts:
+        files.setdefault(_input_named(part, signature), []).append(part.data)
+    for name, group in list(files.items()):
+        if name is not None and len(group) == 1 and not file_type(group[0]) and _looks_like_json(group[0]):
+            try:
+                rules = JsonRules(core.settings.max_json_depth)
+                document = await core.engine.offload.read_json(call, b'{"inputs":{"x":%b}}' % group[0], rules)
+            except InvalidInput:
+                document = {}
+            if len(document) != 1 or len(document["inputs"]) != 1:
+                problem = "the part is neither a file of a known type nor a tensor in valid JSON."
+                raise about_input(name, InvalidInput(problem))
+            nodes[name] = document["inputs"]["x"]
+            del files[name]
+
+
+def _looks_like_json(data: bytes) -> bool:
+    return data[:64].lstrip().startswith((*(b"%c" % start for start in b'[{"-0123456789'), b"true", b"false"))
+
+
+def _input_named(part: "Part", signature: Signature) -> str | None:
+    # Browsers and HTTP libraries write a quote or a line end in a name as %22 or %0A.
+    for spelling in (part.name, unquote(part.name)):
+        if spelling in signature.raw_inputs or spelling in signature.optional:
+            return spelling
+    if part.name in _STAND_INS and len(signature.inputs) == 1:
+        return signature.only_input()
+    if part.name in _STAND_INS and file_type(part.data) in IMAGE_TYPES:
+        return None
+    return signature.input(part.name).name
+
+
+async def _read_arrays(
+    core: Core, call: Call, files: Files, beside: int, signature: Signature
+) -> dict[str, Tensor]:
+    """Their sizes are checked before anything is allocated."""
+    limit = core.engine.tensor_limit
+    # The header of a .npy file is read at once, whatever follows it.
+    slow_bytes = sum(len(data) for group in files.values() for data in group if file_type(data) != "npy")
+    if slow_bytes > _QUICK_BYTES:
+        packed = await asyncio.to_thread(open_files, files, signature, limit)
+    else:
+        packed = open_files(files, signature, limit)
+    size = sum(item.size for item in packed.values())
+    limit.check(beside + size, "The request's tensors")
+    call.hold(call.held + size)
+    call.check_fair_share()
+    if size <= THREAD_BYTES // 2:
+        return unpack(packed)
+    async with call.until_deadline():
+        return await asyncio.to_thread(unpack, packed)

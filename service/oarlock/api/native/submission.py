@@ -1,0 +1,150 @@
+"""A request to /predict or a task route, read as far as its model: JSON, a form, or one file."""
+
+import asyncio
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from oarlock.api.http.envelopes import read_envelope
+from oarlock.api.http.exchange import Exchange
+from oarlock.api.native.envelope import Envelope, Query, merge_query, read_keys, read_query, text_keys
+from oarlock.api.native.media import CSV, FORM, NPY, NPZ, PDF, TEXT, charset_of, media_type
+from oarlock.codecs.file_types import file_type
+from oarlock.codecs.json_reader import JsonRules
+from oarlock.errors import InvalidInput, OarlockError, quote
+from oarlock.serving.call import Call
+from oarlock.serving.core import Core
+from oarlock.serving.servable import Servable
+from oarlock.spec.description import Route
+
+if TYPE_CHECKING:
+    from oarlock.codecs.multipart import Part
+
+Request = TypeVar("Request", bound=Envelope)
+
+_QUICK_FORM_BYTES = 32 << 10
+_MAX_FIELD_BYTES = 8 << 10
+_PEEKED_BYTES = 1024
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[{\[]")
+_NAMES_AN_INPUT = re.compile(rb'"\0?i\0?n\0?p\0?u\0?t')
+_NOTHING_NESTED = re.compile(rb"\s*\{([^\[{]*)")
+_AFTER_THE_NESTED = re.compile(rb"[\]}]([^\]}]*)\}\s*\Z")
+_HINT = re.compile(rb'"(model|version|timeout_ms)"\s*:\s*(?:"([^"\\]*)"|([\d.]+)(?=[\s,]|\Z))')
+
+
+@dataclass(slots=True)
+class Submission(Generic[Request]):
+    request: Request
+    servable: Servable
+    query: Query
+    parts: list["Part"] | None = None
+    """Of a form, those that are no key of the envelope."""
+    file: bytes | None = None
+    media_type: str = field(default="")
+
+
+async def read_submission(
+    core: Core, exchange: Exchange, schema: type[Request], task: Route | None = None
+) -> Submission[Request]:
+    """The call is routed when this returns."""
+    engine, call = core.engine, exchange.call
+    query = read_query(exchange.scope["query_string"], schema) if exchange.scope["query_string"] else {}
+    content_type = exchange.headers.get(b"content-type", b"")
+    media = media_type(content_type)
+
+    def refuse_early(start: bytes) -> None:
+        hints = {**query, **_hints(start)}
+        engine.refuse_early(call, hints.get("model"), hints.get("version"))
+
+    body = await exchange.read_body(engine.body_limit, refuse_early)
+    parts = file = None
+    try:
+        if media == FORM:
+            keys, parts = await _read_form(call, body, content_type, schema)
+            request = schema(**keys)
+            merge_query(request, query)
+        elif _is_json(media, body, task):
+            if len(body) > _QUICK_FORM_BYTES:
+                _anticipate(core, call, body, query)
+            rules = JsonRules(core.settings.max_json_depth, raw_input=task == "invoke")
+            request = read_envelope(await engine.offload.read_json(call, body, rules), _adapter(schema))
+            merge_query(request, query)
+        else:
+            request, file = schema(**query), _as_utf8(body, content_type) if media in (TEXT, CSV) else body
+    except OarlockError:
+        hints = {**query, **_hints(body)}
+        engine.attribute(call, hints.get("model"), hints.get("version"))
+        raise
+    del body
+    servable = await engine.route(call, request.model, request.version, request.timeout_ms, task)
+    return Submission(request, servable, query, parts, file, media)
+
+
+_adapter = cache(TypeAdapter)
+
+
+def _is_json(media: str, body: bytes, task: Route | None) -> bool:
+    """Whatever names no file type is, so that `curl -d` and a browser's `fetch` work as they come."""
+    if media.endswith(("/json", "+json")):
+        return True
+    if media in (NPY, NPZ, CSV, PDF) or media.startswith("image/"):
+        return False
+    if media in (TEXT, "application/octet-stream"):
+        return bool(_JSON_START.match(body) and _NAMES_AN_INPUT.search(body))
+    return task is None or not body or bool(_JSON_START.match(body))
+
+
+def _as_utf8(body: bytes, content_type: bytes) -> bytes:
+    charset = charset_of(content_type)
+    if charset in (None, "utf-8"):
+        return body
+    try:
+        return body.decode(charset or "").encode()
+    except (LookupError, ValueError):
+        raise InvalidInput(f"The body is not text in the charset {quote(charset)} that it names.") from None
+
+
+def _hints(body: bytes) -> dict[str, str]:
+    """What the envelope says at either end of a JSON body, without parsing what lies between."""
+    ends = (_NOTHING_NESTED.match(body[:_PEEKED_BYTES]), _AFTER_THE_NESTED.search(body[-_PEEKED_BYTES:]))
+    found = [hint for end in ends if end for hint in _HINT.findall(end[1])]
+    return {key.decode(): (text or number).decode(errors="replace") for key, text, number in found}
+
+
+def _anticipate(core: Core, call: Call, body: bytes, query: Query) -> None:
+    """A large body waits for a task worker in its model's turn, and no longer than its deadline."""
+    hints = {**query, **_hints(body)}
+    core.engine.attribute(call, hints.get("model"), hints.get("version"))
+    with suppress(ValueError):
+        if timeout_ms := float(hints.get("timeout_ms", 0)):
+            call.allow(timeout_ms)
+        elif call.entry is not None and b'"timeout_ms"' not in body:
+            call.allow(call.entry.source.manifest.timeout_ms)
+
+
+async def _read_form(
+    call: Call, body: bytes, content_type: bytes, schema: type[Envelope]
+) -> tuple[Query, list["Part"]]:
+    from oarlock.codecs.multipart import read_parts
+
+    def is_field(part: "Part") -> bool:
+        is_key = part.name in text_keys(schema) and part.name != "input"
+        return (
+            is_key
+            and part.filename is None
+            and len(part.data) <= _MAX_FIELD_BYTES
+            and not file_type(part.data)
+        )
+
+    call.hold(2 * len(body))
+    if len(body) <= _QUICK_FORM_BYTES:
+        parts = read_parts(body, content_type)
+    else:
+        parts = await asyncio.to_thread(read_parts, body, content_type)
+    fields = [(part.name, part.data.decode(errors="replace")) for part in parts if is_field(part)]
+    keys = read_keys([(key, value) for key, value in fields if value], "form", schema)
+    return keys, [part for part in parts if not is_field(part)]

@@ -1,0 +1,66 @@
+"""The items of a submission: pictures, text, rows or scans, however they were sent."""
+
+import asyncio
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from oarlock.api.native.media import CSV, PDF, TEXT
+from oarlock.api.native.submission import Submission
+from oarlock.codecs.file_types import IMAGE_TYPES, file_type
+from oarlock.errors import InvalidInput
+from oarlock.serving.call import Call
+from oarlock.serving.offload import THREAD_BYTES
+from oarlock.tasks.forms import item_from_file, read_items
+from oarlock.tasks.items import Item, Kind, Scan, Text
+
+if TYPE_CHECKING:
+    from oarlock.codecs.multipart import Part
+
+_KINDS_BY_NAME: dict[str, Kind] = {"scan": "scans", "text": "text", "text_pair": "text", "rows": "rows"}
+_KINDS_BY_MEDIA: dict[str, Kind] = {CSV: "rows", TEXT: "text", PDF: "pictures"}
+
+
+def kind_of_part(part: "Part") -> Kind | None:
+    return "rows" if (part.filename or "").lower().endswith(".csv") else _KINDS_BY_NAME.get(part.name)
+
+
+async def items_of(submission: Submission[Any], call: Call) -> list[Item]:
+    request, task = submission.request, submission.servable.task
+    takes, fields = task and task.takes, getattr(request, "fields", None)
+
+    def item(data: bytes, stated: Kind | None) -> Item:
+        """What a file plainly is goes first, so that the wrong kind is refused as that."""
+        plainly: Kind | None = "pictures" if file_type(data) in (*IMAGE_TYPES, "PDF") else None
+        if takes in ("anything", "scans") or (takes == "rows" and stated == "text"):
+            return item_from_file(data, takes, fields)
+        return item_from_file(data, plainly or stated or takes or "text", fields)
+
+    if submission.file is not None:
+        return [item(submission.file, _KINDS_BY_MEDIA.get(submission.media_type))]
+    if submission.parts is not None:
+        return _paired([(part.name, item(part.data, kind_of_part(part))) for part in submission.parts])
+    if request.input is None:
+        raise InvalidInput("The body needs `input`.")
+    node, request.input = request.input, None
+    if call.held > THREAD_BYTES // 4:
+        items = await asyncio.to_thread(read_items, node, takes == "anything")
+    else:
+        items = read_items(node, takes == "anything")
+    return [replace(each, fields=each.fields or fields) if isinstance(each, Scan) else each for each in items]
+
+
+def _paired(named: list[tuple[str, Item]]) -> list[Item]:
+    items = [item for name, item in named if name != "text_pair"]
+    pairs = [item.text for name, item in named if name == "text_pair" and isinstance(item, Text)]
+    if not items:
+        raise InvalidInput("The form holds no file; send one, such as with `-F image=@photo.jpg`.")
+    if len({item.kind for item in items}) > 1:
+        raise InvalidInput("The form's parts are of several kinds, or one is a misspelt option.")
+    if not pairs:
+        return items
+    if len(pairs) != len(items):
+        raise InvalidInput(f"The form has {len(items)} of `text` and {len(pairs)} of `text_pair`.")
+    return [
+        replace(item, pair=pair) if isinstance(item, Text) else item
+        for item, pair in zip(items, pairs, strict=True)
+    ]

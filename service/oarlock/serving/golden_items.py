@@ -1,0 +1,82 @@
+"""Golden cases of a task: `CASE.json` holds the `results` that are expected, and the items.
+
+The items are its `input`, as in a request, or else the one other file that is named `CASE.*`. So a saved
+reply beside the picture that gave it is a case.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from oarlock.checks.golden import Match
+from oarlock.checks.golden_files import ITEM_SUFFIXES
+from oarlock.checks.result_differences import result_difference
+from oarlock.codecs.json_reader import RawJson
+from oarlock.errors import InvalidInput, LoadError
+from oarlock.spec.manifest import Golden
+from oarlock.tasks.forms import item_from_file, read_items
+from oarlock.tasks.items import Item, Kind, Options, Result
+
+OPTION_KEYS = ("top_k", "threshold", "prompt", "truncate", "max_pair_tokens")
+
+
+@dataclass(frozen=True, slots=True)
+class ItemCase:
+    name: str
+    items: Sequence[Item]
+    options: Options
+    expected: list[Result]
+
+
+def read_cases(folder: Path, kind: Kind) -> list[ItemCase]:
+    cases = []
+    for path in sorted(folder.glob("[!.]*.json")):
+        try:
+            data = path.read_bytes()
+            # Another JSON file may lie there for its owner's own reasons.
+            if b'"results"' in data:
+                cases.append(_read_case(path, json.loads(data), kind))
+        except (InvalidInput, KeyError, TypeError, ValueError) as error:
+            why = (
+                error
+                if isinstance(error, InvalidInput)
+                else "it is not a JSON object with a list of `results`."
+            )
+            raise LoadError(f"Golden case golden/{path.name} cannot be used: {why}") from None
+    return cases
+
+
+def _read_case(path: Path, case: dict[str, Result], kind: Kind) -> ItemCase:
+    options = Options(**{key: case[key] for key in OPTION_KEYS if key in case})
+    if "input" in case:
+        node = case["input"]
+        is_raw = kind in ("rows", "anything")
+        items = read_items(RawJson(json.dumps(node).encode()) if is_raw else node, kind == "anything")
+    else:
+        files = [
+            f for f in path.parent.iterdir() if f.stem == path.stem and f.suffix.lower() in ITEM_SUFFIXES
+        ]
+        if len(files) != 1:
+            raise InvalidInput(
+                f"it needs `input`, or one file such as {path.stem}.jpg or {path.stem}.csv beside it."
+            )
+        items = [item_from_file(files[0].read_bytes(), kind)]
+    if items[0].kind != kind:
+        raise InvalidInput(f"it holds {items[0].kind}, and the model takes {kind}.")
+    return ItemCase(path.stem, items, options, list(case["results"]))
+
+
+def results_in(pieces: Sequence[bytes]) -> list[Result]:
+    """From what `as_json` rendered."""
+    results: list[Result] = orjson.loads(b"[%b]" % b",".join(filter(None, pieces)))
+    return results
+
+
+def compare(case: ItemCase, pieces: Sequence[bytes], rules: Golden) -> Match:
+    difference = result_difference(results_in(pieces), case.expected, rules)
+    if difference.problem:
+        raise LoadError(f"Golden case {case.name!r} fails: {difference.problem}.")
+    return Match(case.name, "results", difference.largest)

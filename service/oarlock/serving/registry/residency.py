@@ -1,0 +1,96 @@
+"""Keeps the loaded versions within --max-models-mb, by sending the least recently used back to idle."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from oarlock.errors import LoadError
+from oarlock.serving.model_opener import may_share, model_bytes
+from oarlock.serving.model_servable import ModelServable
+from oarlock.serving.registry.entry import Entry, Remembered
+from oarlock.serving.registry.manager import Registry
+from oarlock.serving.servable import Servable
+from oarlock.spec.limits import MIB, in_mib
+from oarlock.workers.messages import Checked
+
+log = logging.getLogger(__name__)
+
+_WORKER_BYTES = 40 * MIB
+_LOOK_SECONDS = 0.02
+
+
+class Residency:
+    def __init__(self, registry: Registry, max_mb: float | None) -> None:
+        self._registry = registry
+        self._limit = None if max_mb is None else max_mb * MIB
+        self._sizes: dict[Entry, int] = {}
+        """Guessed while a version loads, and measured once it has."""
+        self._turn = asyncio.Lock()
+
+    @property
+    def used_bytes(self) -> int:
+        return sum(self._sizes.values())
+
+    @asynccontextmanager
+    async def room_for(self, entry: Entry) -> AsyncIterator[None]:
+        try:
+            size = entry.remembered.memory_bytes if entry.remembered else _guess(entry)
+            if size:
+                async with self._turn:
+                    await self._make_room(entry, size)
+            self._sizes[entry] = size
+            yield
+        finally:
+            self._sizes.pop(entry, None)
+
+    async def settle(self, entry: Entry, servable: Servable) -> None:
+        """With its real size known. Raises `LoadError` where that can never fit."""
+        # The allocator may have had the memory at hand, so a small model can seem to take none.
+        self._sizes[entry] = size = max(servable.memory_bytes(), model_bytes(entry.source))
+        await self._make_room(entry, size, may_wait=False)
+
+    async def _make_room(self, entry: Entry, size: int, may_wait: bool = True) -> None:
+        while self._limit is not None:
+            # A version that it replaces is about to go, so a release needs no room for both.
+            replaced = [e for e in self._sizes if e.name == entry.name and not entry.was_asked_for]
+            others = {e: taken for e, taken in self._sizes.items() if e is not entry and e not in replaced}
+            if sum(others.values()) + size <= self._limit:
+                return
+            fixed = sum(taken for e, taken in others.items() if not e.is_on_demand and e.phase != "draining")
+            if fixed + size > self._limit:
+                beside = f", beside {in_mib(fixed)} of models that stay loaded," if fixed else ""
+                raise LoadError(
+                    f"It needs about {in_mib(size)}, which{beside} is past the limit of "
+                    f"{in_mib(self._limit)} (--max-models-mb)."
+                )
+            staying = sum(taken for e, taken in others.items() if e.phase != "draining")
+            if staying + size > self._limit and self._evict_one(list(others)):
+                continue
+            if not may_wait and staying + size > self._limit:
+                return  # The next load takes the excess back.
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _evict_one(self, entries: list[Entry]) -> bool:
+        needed = self._registry.needed_entries()
+        unused = [
+            e for e in entries if e.is_on_demand and e.phase == "ready" and not e.leases and e not in needed
+        ]
+        if not unused:
+            return False
+        entry = min(unused, key=lambda entry: entry.last_used)
+        log.info("%s version %s goes back to idle, to make room.", entry.name, entry.version)
+        servable, remembered = entry.servable, None
+        if isinstance(servable, ModelServable):
+            remembered = Remembered(
+                Checked(servable.report, servable.example, servable.task), self._sizes[entry]
+            )
+        self._registry.evict(entry, remembered)
+        return True
+
+
+def _guess(entry: Entry) -> int:
+    source = entry.source
+    if source.files is None:
+        return 0
+    return source.manifest.instances * (model_bytes(source) + (0 if may_share(source) else _WORKER_BYTES))

@@ -1,0 +1,132 @@
+"""The checks of a new version that need the front: golden cases of items, and the version before it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from oarlock.checks.samples import make_sample
+from oarlock.checks.signatures import breaking_change
+from oarlock.errors import LoadError, NotFound, OarlockError
+from oarlock.repository.source import Source
+from oarlock.serving import golden_items
+from oarlock.serving.call import Call
+from oarlock.serving.offload import Offload
+from oarlock.serving.registry.entry import Entry
+from oarlock.serving.registry.manager import Registry
+from oarlock.serving.servable import Servable
+from oarlock.spec.limits import NO_LIMIT
+from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.tasks.stages import as_json
+
+log = logging.getLogger(__name__)
+
+OpenAside = Callable[[Source], AbstractAsyncContextManager[Servable]]
+"""Loads a version for a comparison, without serving it."""
+
+_MADE_UP_SAMPLES = 3
+
+
+async def check_golden_items(source: Source, copy: Path, servable: Servable, offload: Offload) -> None:
+    task = servable.task
+    if task is None or task.route is None or task.takes is None:
+        return
+    matches = list(servable.report.golden)
+    for case in await asyncio.to_thread(golden_items.read_cases, copy / "golden", task.takes):
+        call = Call()
+        call.allow(source.manifest.max_run_ms * 10)
+        try:
+            options = replace(case.options, limit=offload.tensor_limit)
+            pieces = await servable.answer(case.items, options, as_json, call)
+        except OarlockError as error:
+            raise LoadError(f"Golden case {case.name!r} does not run. {error}") from None
+        matches.append(await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden))
+    servable.report = replace(servable.report, golden=tuple(matches))
+
+
+async def check_against_the_last(
+    entry: Entry, new: Servable, registry: Registry, open_aside: OpenAside
+) -> None:
+    """Raises `LoadError` for a version that is worse than the one it follows, or adds a note."""
+    source, live = entry.source, _live_predecessor(entry, registry)
+    older = [each for each in registry.older_versions(source) if not each.error]
+    if live is None and not older:
+        return
+    label = f"{entry.name} version {entry.version}"
+    if live and live.servable and live.servable.report.golden and not new.report.golden:
+        log.warning("%s went live with no golden cases, though another of its versions has some.", label)
+    suspects = [] if new.report.golden else await _not_finite(new)
+    is_strict = source.manifest.release.same_signature
+    async with AsyncExitStack() as stack:
+        old, number = (live.servable, live.number) if live else (None, 0)
+        if live:
+            live.lease()
+            stack.callback(live.release)
+        # After a restart no version is live, and the same release must still be refused.
+        for candidate in older if suspects or is_strict else ():
+            with suppress(LoadError):
+                if old is None:
+                    old, number = await stack.enter_async_context(open_aside(candidate)), candidate.version
+        if old is None:
+            return
+        if change := breaking_change(old.signature, new.signature):
+            if is_strict:
+                raise LoadError(
+                    f"It would break the callers of version {number} (release.same_signature): {change}"
+                )
+            log.warning("%s may break the callers of version %d: %s", label, number, change)
+            new.add_note(f"Its signature differs from that of version {number}: {change}")
+        for sample, outputs in suspects:
+            if output := await _newly_not_finite(outputs, old, sample):
+                raise LoadError(
+                    f"Output {output!r} holds NaN or infinity for a sample on which version {number} is "
+                    "finite; if that is right, add a golden case."
+                )
+
+
+def _live_predecessor(entry: Entry, registry: Registry) -> Entry | None:
+    """In a rollback there is none: an older version is not held to what replaced it."""
+    with suppress(NotFound):
+        ready = [
+            e for e in registry.lineup(entry.name).entries if e.phase == "ready" and e.number <= entry.number
+        ]
+        return max(ready, key=lambda each: each.number, default=None)
+    return None
+
+
+async def _not_finite(servable: Servable) -> list[tuple[Tensors, Outputs]]:
+    shapes = {name: tensor.shape for name, tensor in servable.example.items()}
+    inputs = [spec for spec in servable.signature.inputs.values() if spec.name in shapes]
+    found = []
+    for sample in [servable.example, *(make_sample(inputs, shapes, at) for at in range(_MADE_UP_SAMPLES))]:
+        with suppress(OarlockError):
+            outputs = await _probe(servable, sample)
+            if not all(np.isfinite(array).all() for array in outputs.values() if array.dtype.kind == "f"):
+                found.append((sample, outputs))
+    return found
+
+
+async def _probe(servable: Servable, sample: Tensors) -> Outputs:
+    return await servable.run(servable.signature.bind(sample, NO_LIMIT), Call())
+
+
+async def _newly_not_finite(new: Outputs, predecessor: Servable, sample: Tensors) -> str | None:
+    try:
+        old = await _probe(predecessor, sample)
+    except OarlockError:
+        return None
+    for name, array in new.items():
+        # An output that was renamed is compared with all of the old ones.
+        before = [each for each in ([old[name]] if name in old else old.values()) if each.dtype.kind == "f"]
+        if array.dtype.kind != "f" or np.isfinite(array).all():
+            continue
+        if len(before) == 1 and before[0].shape == array.shape:
+            if (np.isfinite(before[0]) & ~np.isfinite(array)).any():
+                return name
+        elif all(np.isfinite(each).all() for each in before):
+            return name
+    return None

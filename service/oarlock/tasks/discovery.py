@@ -1,0 +1,39 @@
+"""Which task a loaded model has. It runs in the model's worker."""
+
+import pickle
+from contextlib import suppress
+
+from oarlock.errors import LoadError, OarlockError
+from oarlock.spec.limits import NO_LIMIT
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Tensors
+from oarlock.tasks import hooks, ocr, pictures, scans, tables, text
+from oarlock.tasks.base import Export, Unhonoured
+from oarlock.tasks.items import Options
+from oarlock.tasks.packed import PackedTask
+
+# The first that finds a task wins, so the particular ones come first.
+_FINDERS = (hooks.find, scans.find, ocr.find, pictures.find, text.find, tables.find)
+
+
+def discover(export: Export, with_examples: bool) -> tuple[PackedTask | None, list[Tensors]]:
+    """The task, and the checked tensors that it makes of its sample items."""
+    wish = export.manifest.task
+    try:
+        finders = (hooks.find,) if wish == "none" else _FINDERS
+        task = next(filter(None, (find(export) for find in finders)), None)
+    except Unhonoured as reason:
+        return PackedTask(None, refusal=str(reason)), []
+    if wish not in ("auto", "none") and (task is None or task.route != wish):
+        raise LoadError(f"model.yaml: task: {wish} cannot be honoured for this model's inputs and outputs.")
+    if task is None:
+        return None, []
+
+    items, description = task.examples(), export.description
+    examples: list[Tensors] = []
+    signature = Signature(description.inputs, description.outputs, description.optional_inputs)
+    for item in items if with_examples else ():
+        with suppress(OarlockError):  # A made-up item may mean nothing to this model.
+            examples.append(signature.bind(task.prepare(item, Options())[0], NO_LIMIT))
+    steps, example = tuple(task.steps()), items[0] if items else None
+    return PackedTask(task.takes, task.route, task.role, steps, example, data=pickle.dumps(task)), examples

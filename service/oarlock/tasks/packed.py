@@ -1,0 +1,63 @@
+"""A task as the front holds it: what it can do, and its pickle, which only task workers open."""
+
+from dataclasses import dataclass, field
+from secrets import token_hex
+
+from oarlock.errors import InvalidInput
+from oarlock.spec.description import Route
+from oarlock.tasks.items import Item, Kind
+
+
+@dataclass(frozen=True, slots=True)
+class PackedTask:
+    takes: Kind | None = field(compare=False)
+    """None where the export cannot be honoured."""
+    route: Route | None = field(default=None, compare=False)
+    role: str | None = field(default=None, compare=False)
+    steps: tuple[str, ...] = field(default=(), compare=False)
+    example: Item | None = field(default=None, compare=False)
+    refusal: str | None = field(default=None, compare=False)
+    """Why it takes no items."""
+    data: bytes = field(default=b"", compare=False, repr=False)
+    key: str = field(default_factory=token_hex)
+    """Stands for `data` in a task worker's cache."""
+
+
+_WHAT_A_ROUTE_NEEDS = {
+    "classify": "its exporter's files beside it, or `task: classify` in model.yaml",
+    "detect": "its exporter's files beside it, or `task: detect` in model.yaml",
+    "segment": "its exporter's files beside it, or `task: segment` in model.yaml",
+    "embed": "tokenizer.json or its exporter's files beside it, or `task: embed` in model.yaml",
+    "rerank": "a cross-encoder with its tokenizer.json and config.json",
+    "ocr": "a pipeline of a text detector and a recogniser",
+    "invoke": "`hooks:` in model.yaml",
+}
+_WHAT_ITEMS_NEED = {
+    "text": "tokenizer.json beside the model",
+    "rows": "an input for each column, or one matrix",
+    "scans": "`scan:` in model.yaml",
+    "pictures": "its exporter's files beside it",
+    "anything": "`hooks:` in model.yaml",
+}
+
+
+def require_route(task: PackedTask | None, route: Route, model: str) -> PackedTask:
+    if task is None or task.route != route:
+        raise _cannot(task, f"Model {model!r} cannot {route}", _WHAT_A_ROUTE_NEEDS[route])
+    return task
+
+
+def require_kind(task: PackedTask | None, kind: Kind, model: str) -> PackedTask:
+    if task is None or task.takes != kind:
+        raise _cannot(task, f"Model {model!r} does not take {kind}", _WHAT_ITEMS_NEED[kind])
+    return task
+
+
+def _cannot(task: PackedTask | None, what: str, needs: str) -> InvalidInput:
+    if task is not None and task.refusal:
+        return InvalidInput(f"{what}. {task.refusal}")
+    can = "tensors on /predict"
+    if task is not None:
+        route = "v2/rerank" if task.route == "rerank" else task.route
+        can = f"{task.takes} on /{route}, and {can}" if route else f"{task.takes} or {can}"
+    return InvalidInput(f"{what}, which needs {needs}; it takes {can}.")

@@ -1,0 +1,84 @@
+"""What the front asks of a task worker. A context stays pickled in between, since it may be of any class."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from oarlock.codecs.json_writer import write_json
+from oarlock.errors import InvalidInput, TooLarge
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Outputs, Tensors, total_bytes
+from oarlock.tasks.base import Task
+from oarlock.tasks.items import Item, Options, Result
+from oarlock.tasks.packed import PackedTask
+
+Rendered = TypeVar("Rendered")
+Render = Callable[[list[Result]], Rendered]
+"""Turns one item's results into what a protocol sends. It runs in the task worker, so it must pickle."""
+Numbered = Sequence[tuple[int | None, Item]]
+"""Items with their places in the request, for errors. None is the place of a request's only item."""
+
+
+def as_json(results: list[Result]) -> bytes:
+    """The results parted by commas, to go inside a JSON list."""
+    return write_json(results)[1:-1]
+
+
+def also_as_json(render: Render[Rendered], results: list[Result]) -> tuple[Rendered, bytes]:
+    return render(results), as_json(results)
+
+
+@lru_cache(maxsize=256)
+def opened(packed: PackedTask) -> Task[Any]:
+    task: Task[Any] = pickle.loads(packed.data)
+    return task
+
+
+def prepare(packed: PackedTask, items: Numbered, options: Options) -> list[tuple[Tensors, bytes]]:
+    return [(tensors, pickle.dumps(context)) for tensors, context in _prepared(packed, items, options)]
+
+
+def join(packed: PackedTask, items: Numbered, options: Options) -> tuple[Tensors, dict[str, Any]]:
+    task, prepared = opened(packed), list(_prepared(packed, items, options))
+    return task.join([tensors for tensors, _ in prepared]), task.remarks([context for _, context in prepared])
+
+
+def finish(
+    packed: PackedTask, ran: Sequence[tuple[Outputs, bytes]], options: Options, render: Render[Rendered]
+) -> list[Rendered]:
+    task = opened(packed)
+    return [render(task.finish(outputs, pickle.loads(context), options)) for outputs, context in ran]
+
+
+def draw(packed: PackedTask, item: Item, outputs: Outputs, context: bytes, options: Options) -> bytes:
+    task = opened(packed)
+    return task.draw(item, task.finish(outputs, pickle.loads(context), options)[0], options)
+
+
+def output_as_png(outputs: Outputs, signature: Signature) -> bytes:
+    from oarlock.codecs.png_writer import write_png
+
+    [(name, array)] = outputs.items()
+    return write_png(name, array, signature)
+
+
+def _prepared(packed: PackedTask, items: Numbered, options: Options) -> Iterator[tuple[Tensors, Any]]:
+    task, size = opened(packed), 0
+    for place, item in items:
+        with _about(place):
+            tensors, context = task.prepare(item, options)
+        size += total_bytes(tensors)
+        options.limit.check(size, "The request's tensors")
+        yield tensors, context
+
+
+@contextmanager
+def _about(place: int | None) -> Iterator[None]:
+    try:
+        yield
+    except (InvalidInput, TooLarge) as error:
+        message = str(error)
+        sentence = message[:1].upper() + message[1:] if message.startswith("the ") else message
+        raise type(error)(sentence if place is None else f"Item {place + 1}: {message}") from None

@@ -1,0 +1,261 @@
+"""One loaded copy of a model. It outlives its worker: it restarts in another, or moves to one."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from time import monotonic
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from oarlock.errors import LoadError, OarlockError, error_for
+from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.workers.frames import Frame
+from oarlock.workers.hosts import Hosts
+from oarlock.workers.messages import Loaded, Order
+from oarlock.workers.model_worker import Displaced, ModelWorker
+from oarlock.workers.pace import Pace
+from oarlock.workers.process import ChildDied
+from oarlock.workers.supervised import Allowance
+
+log = logging.getLogger(__name__)
+
+Batch = TypeVar("Batch", bound=Sequence[Any])
+Heard = TypeVar("Heard", contravariant=True)
+
+_FIRST_START_ATTEMPTS = 3
+_FAILED_STARTS_WHEN_DOWN = 2
+_HEALTHY_SECONDS = 10
+_MOST_LEFT_BEHIND = 2  # Workers that still finish a hung run. Each costs the model's memory.
+_PAUSE_AFTER_A_FAILED_MOVE_SECONDS = 10
+_numbers = count()
+
+
+def back_off(failures_in_a_row: int, longest: float) -> float:
+    """Seconds to wait before the next try. The first is at once."""
+    return 0.0 if failures_in_a_row <= 1 else min(0.1 * 2.0 ** min(failures_in_a_row - 2, 20), longest)
+
+
+class Listener(Protocol[Heard]):
+    """Whoever sends the batches."""
+
+    def has_waiting(self) -> bool: ...
+
+    def worker_ready(self) -> None: ...
+
+    def batch_done(self, batch: Heard, result: Outputs | OarlockError, seconds: float) -> None: ...
+
+    def batch_crashed(self, batch: Heard, how: str) -> None:
+        """The worker died while it ran this batch."""
+
+    def batch_returned(self, batch: Heard, apart: bool) -> None:
+        """It will not be answered, and must be sent again: with `apart`, each of its requests alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Supervision:
+    label: str
+    hosts: Hosts
+    load_timeout: float
+    on_restart: Callable[[], None]
+
+
+class Instance(Generic[Batch]):
+    def __init__(self, order: Order, supervision: Supervision, may_share: bool) -> None:
+        self.number = next(_numbers)
+        self.label = supervision.label
+        self.order = order
+        self.state: Literal["starting", "ready", "restarting", "stopped"] = "starting"
+        self.worker: ModelWorker | None = None
+        self.loading_in: ModelWorker | None = None
+        self.loaded: Loaded
+        self.pace = Pace()
+        self.trouble: str | None = None
+        """Why it does not come back, after several tries."""
+        max_run_ms = order.spec.manifest.max_run_ms
+        overrun = f"was killed after a run of {max_run_ms:g} ms (max_run_ms in model.yaml)"
+        self.run_allowance = Allowance(max_run_ms / 1000, overrun)
+        self._supervision = supervision
+        self._may_share = may_share
+        self._listener: Listener[Batch] | None = None
+        self._changing: asyncio.Task[None] | None = None
+        """A restart or a move."""
+        self._left_behind: list[ModelWorker] = []
+        self._ready_at = 0.0
+        self._deaths_in_a_row = 0
+
+    async def start(self) -> Loaded:
+        """Load and check the model. A refusal is final, but a death may have been bad luck."""
+        for attempt in count(1):
+            try:
+                self.worker, self.loaded = await self._load_somewhere()
+                break
+            except ChildDied as death:
+                if attempt == _FIRST_START_ATTEMPTS:
+                    raise LoadError(f"The worker {death} while loading, {attempt} times in a row.") from None
+                await asyncio.sleep(back_off(attempt, 1))
+        self.order = replace(self.order, checked=self.loaded.checked)
+        self.pace.observe(1, self.loaded.run_seconds, 0)
+        self.state, self._ready_at = "ready", monotonic()
+        return self.loaded
+
+    def serve(self, listener: Listener[Batch]) -> None:
+        self._listener = listener
+        self.take_turn()
+
+    async def stop(self) -> None:
+        self.state, self._listener = "stopped", None
+        if self._changing is not None:
+            self._changing.cancel()
+            await asyncio.wait([self._changing])
+        for worker in filter(None, [self.worker, *self._left_behind]):
+            for sent in worker.sent:
+                if sent.instance is self:
+                    sent.batch = None
+            worker.release(self)
+            if not worker.instances and not any(sent.batch for sent in worker.sent):
+                await asyncio.shield(worker.life)
+        self.worker = None
+
+    def in_hand(self) -> list[Batch] | None:
+        """The batches that its worker has. None where it can take none now; it then tells when it can."""
+        worker = self.worker
+        if self.state != "ready" or worker is None or not worker.child.connected:
+            return None
+        own = [sent.batch for sent in worker.sent if sent.instance is self and sent.batch is not None]
+        if worker.sent and (worker.awaiting_a_turn or len(own) < len(worker.sent)):
+            worker.awaiting_a_turn[self] = None
+            return None
+        return own
+
+    def seconds_running(self) -> float:
+        return self.worker.seconds_running() if self.worker else 0.0
+
+    def send(self, batch: Batch, requests: Sequence[Tensors]) -> None:
+        assert self.worker is not None
+        self.worker.run(self, batch, requests)
+
+    def take_turn(self) -> None:
+        if self._listener is not None:
+            self._listener.worker_ready()
+
+    def batch_answered(self, worker: ModelWorker, batch: Batch, frame: Frame) -> None:
+        header, outputs = frame
+        self._deaths_in_a_row = 0
+        self.pace.observe(len(batch), header["seconds"], header["cpu"])
+        if worker.is_shared and self.pace.is_demanding:
+            self._may_share = False
+            self.move("it is too slow or too busy to share one")
+        result = error_for(header["code"], header["error"]) if "error" in header else outputs
+        if self._listener is not None:
+            self._listener.batch_done(batch, result, header["seconds"])
+
+    def still_running(self, worker: ModelWorker, batch: Batch, seconds: float) -> None:
+        if worker is not self.worker or self._listener is None or not self.pace.is_hung(len(batch), seconds):
+            return
+        self._left_behind = [each for each in self._left_behind if any(s.batch for s in each.sent)]
+        others_wait = len(batch) > 1 or len(worker.sent) > 1 or self._listener.has_waiting()
+        if others_wait and len(self._left_behind) < _MOST_LEFT_BEHIND:
+            self._may_share = False
+            self.move(f"a run has lasted {seconds:.1f} s, and others wait")
+
+    def move(self, because: str) -> None:
+        """Load it in another worker. It serves from this one until then."""
+        if self.state == "ready" and (self._changing is None or self._changing.done()):
+            log.info("Moving %s to another worker: %s.", self.label, because)
+            self._changing = asyncio.create_task(self._move())
+
+    async def _move(self) -> None:
+        try:
+            worker = await self._reload()
+        except LoadError as error:
+            log.error("Another worker for %s did not start. %s", self.label, error)
+            await asyncio.sleep(_PAUSE_AFTER_A_FAILED_MOVE_SECONDS)
+            return
+        old, self.worker = self.worker, worker
+        if old is not None:
+            self._take_back(old)
+            old.release(self)
+        self.take_turn()
+
+    def _take_back(self, worker: ModelWorker) -> None:
+        """What has not begun goes to the new worker, and so do the batch mates of a run that hangs."""
+        for at, sent in reversed(list(enumerate(worker.sent))):
+            if sent.instance is not self or sent.batch is None or self._listener is None:
+                continue
+            if at or (len(sent.batch) > 1 and self.pace.is_hung(len(sent.batch), worker.seconds_running())):
+                batch, sent.batch = sent.batch, None
+                self._listener.batch_returned(batch, apart=not at)
+            else:
+                self._left_behind.append(worker)
+
+    def worker_ended(self, worker: ModelWorker, batches: list[Batch], how: str, was_running: bool) -> None:
+        if worker is self.worker and self.state == "ready":
+            log.warning("The worker of %s %s; starting another.", self.label, how)
+            self.state, self.worker = "restarting", None
+            self._may_share &= not was_running
+            self._changing = asyncio.create_task(self._restart(after=self._changing))
+        if self._listener is not None:
+            for batch in reversed(batches[was_running:]):
+                self._listener.batch_returned(batch, apart=False)
+            if was_running:
+                self._listener.batch_crashed(batches[0], how)
+            self.take_turn()
+
+    async def _restart(self, after: asyncio.Task[None] | None) -> None:
+        """Never gives up."""
+        if after is not None and after.cancel():
+            await asyncio.wait([after])
+        short_lived = monotonic() - self._ready_at < _HEALTHY_SECONDS
+        self._deaths_in_a_row = self._deaths_in_a_row + 1 if short_lived else 1
+        # Kept short: here a bad request is the likely cause, and others are waiting.
+        await asyncio.sleep(back_off(self._deaths_in_a_row, 2))
+        for failures in count(1):
+            self._supervision.on_restart()
+            try:
+                self.worker = await self._reload()
+                break
+            except LoadError as error:
+                log.error("A new worker for %s did not start. %s", self.label, error)
+                self.trouble = str(error) if failures >= _FAILED_STARTS_WHEN_DOWN else None
+            await asyncio.sleep(back_off(failures + 1, 30))
+        self.state, self.trouble, self._ready_at = "ready", None, monotonic()
+        self.take_turn()
+
+    async def _reload(self) -> ModelWorker:
+        try:
+            worker, loaded = await self._load_somewhere()
+        except ChildDied as death:
+            raise LoadError(f"The worker {death} while loading.") from None
+        # With `device: auto`, a GPU that has gone would otherwise turn into the CPU unseen.
+        if loaded.device != self.loaded.device:
+            worker.release(self)
+            raise LoadError(f"The model now loads on {loaded.device}, not on {self.loaded.device}.")
+        self.loaded = loaded
+        return worker
+
+    async def _load_somewhere(self) -> tuple[ModelWorker, Loaded]:
+        hosts, timeout = self._supervision.hosts, self._supervision.load_timeout
+        allowance = Allowance(timeout, f"Loading took longer than {timeout:g} s (--load-timeout-seconds).")
+        while True:
+            order = self.order
+            try:
+                if self._may_share:
+                    order = replace(order, spec=replace(order.spec, threads=1))
+                    worker = await hosts.shared(order.spec.files.backend, leaving=self.worker)
+                else:
+                    worker = await hosts.own(self.label, order.spec.threads)
+            except OSError as error:
+                raise ChildDied(f"could not be started ({error.strerror})") from None
+            self.loading_in = worker
+            try:
+                loaded = await worker.load(self, order, allowance)
+                if worker.child.connected:
+                    return worker, loaded
+            except Displaced:
+                continue
+            except ChildDied:
+                self._may_share = False
+                raise
+            finally:
+                self.loading_in = None

@@ -1,0 +1,161 @@
+"""One model worker, from the front's side: a process that holds one instance, or those of several models."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from oarlock.errors import LoadError
+from oarlock.host.memory import own_bytes
+from oarlock.spec.limits import MIB
+from oarlock.spec.tensors import Tensors
+from oarlock.workers.frames import Frame
+from oarlock.workers.messages import Loaded, Order
+from oarlock.workers.process import Child, ChildDied
+from oarlock.workers.supervised import Allowance, Supervised
+from oarlock.workers.values import as_tensors, from_child
+
+if TYPE_CHECKING:
+    from oarlock.workers.instance import Instance
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 15.0
+_BLOATED_BYTES = 256 * MIB
+_NEIGHBOURS_PATIENCE_SECONDS = 0.5
+_LOADS_PATIENCE_SECONDS = 20  # Longer, since a worker's first load imports its runtime.
+_UNLOADING = Allowance(60, "was killed while it unloaded a model")
+
+
+class Displaced(Exception):
+    """A load must go to another worker, through no fault of its own."""
+
+
+@dataclass(slots=True, eq=False)
+class Sent:
+    """A load, a batch, or else an unload."""
+
+    instance: "Instance[Any]"
+    allowance: Allowance
+    batch: Any = None
+    """None again once it has been taken back, so that its answer is ignored."""
+    order: Order | None = None
+    loaded: asyncio.Future[Loaded] | None = None
+
+
+class ModelWorker(Supervised[Sent]):
+    """It never restarts: when it ends, each of its instances finds another."""
+
+    def __init__(self, child: Child, is_shared: bool) -> None:
+        super().__init__(child)
+        self.idle_seconds = IDLE_SECONDS
+        self.is_shared = is_shared
+        self.instances: dict[Instance[Any], None] = {}
+        self.takes_loads = is_shared
+        self.awaiting_a_turn: dict[Instance[Any], None] = {}
+        self._loads: deque[Sent] = deque()
+        self._bytes_at_rest = 0
+
+    async def load(self, instance: "Instance[Any]", order: Order, allowance: Allowance) -> Loaded:
+        """Raises `LoadError`, `ChildDied` or `Displaced`."""
+        if self.life.done():
+            raise Displaced
+        loaded: asyncio.Future[Loaded] = self._loop.create_future()
+        self.instances[instance] = None
+        self._loads.append(Sent(instance, allowance, order=order, loaded=loaded))
+        self._give_turns()
+        try:
+            return await loaded
+        except BaseException:
+            self.release(instance)
+            raise
+
+    def run(self, instance: "Instance[Any]", batch: Any, requests: Sequence[Tensors]) -> None:
+        header = {"run": instance.number, "lone": len(requests) == 1}
+        self.send(Sent(instance, instance.run_allowance, batch), header, requests)
+
+    def release(self, instance: "Instance[Any]") -> None:
+        """A batch that it has been sent is still answered. The process ends with its last work."""
+        self.instances.pop(instance, None)
+        self.awaiting_a_turn.pop(instance, None)
+        if self.instances:
+            self.send(Sent(instance, _UNLOADING), {"unload": instance.number}, [{}])
+        self._end_if_unused()
+
+    def _end_if_unused(self) -> None:
+        if not self.instances and all(sent.batch is None for sent in self.sent):
+            self.takes_loads = False
+            self.child.kill()
+
+    def answered(self, work: Sent, frame: Frame) -> None:
+        # Queued behind the others, so that one model's answers cannot win it every turn.
+        self.awaiting_a_turn.pop(work.instance, None)
+        self._give_turns(loads=False)
+        if work.batch is not None:
+            work.instance.batch_answered(self, work.batch, frame)
+        elif work.loaded is not None and not work.loaded.done():
+            self._bytes_at_rest = own_bytes(self.child.pid)
+            if "error" in frame[0]:
+                work.loaded.set_exception(LoadError(frame[0]["error"]))
+            else:
+                work.loaded.set_result(from_child(frame[1]))
+        self._give_turns()
+        self._end_if_unused()
+
+    def _give_turns(self, loads: bool = True) -> None:
+        while self.awaiting_a_turn and not self.sent:
+            instance = next(iter(self.awaiting_a_turn))
+            del self.awaiting_a_turn[instance]
+            instance.take_turn()
+        while loads and self._loads and all(sent.order is None for sent in self.sent):
+            load = self._loads.popleft()
+            if load.loaded is not None and not load.loaded.done():
+                self.send(load, {"load": load.instance.number}, [as_tensors(load.order)])
+
+    def still_running(self, work: Sent, seconds: float) -> None:
+        if work.batch is not None:
+            work.instance.still_running(self, work.batch, seconds)
+        if seconds < _NEIGHBOURS_PATIENCE_SECONDS:
+            return
+        waiting = [*self.awaiting_a_turn, *(sent.instance for sent in self.sent if sent.batch is not None)]
+        for neighbour in waiting:
+            if neighbour is not work.instance and neighbour.worker is self:
+                neighbour.move(f"{work.instance.label} holds up their worker")
+        if seconds > _LOADS_PATIENCE_SECONDS or work.order is None:
+            self._displace([*list(self.sent)[1:], *self._loads])
+
+    def is_held_up(self) -> bool:
+        """Whether a model that is loaded here now would have to wait long."""
+        if not self.sent:
+            return False
+        is_starting = self.sent[0].order is not None and not self._bytes_at_rest
+        patience = _LOADS_PATIENCE_SECONDS if is_starting else _NEIGHBOURS_PATIENCE_SECONDS
+        return self.seconds_running() >= patience
+
+    def rested(self) -> None:
+        """Runtimes keep the memory of their largest run, and only a new process is sure to give it back."""
+        if own_bytes(self.child.pid) - self._bytes_at_rest > max(_BLOATED_BYTES, self._bytes_at_rest):
+            self.takes_loads = False
+            for instance in list(self.instances):
+                instance.move("its worker is idle, and still holds the memory of a large run")
+
+    def ended(self, lost: list[Sent], how: str) -> None:
+        self.takes_loads = False
+        running = lost[0] if lost else None
+        if running and running.loaded and not running.loaded.done():
+            is_overdue = how == running.allowance.overrun
+            running.loaded.set_exception(LoadError(how) if is_overdue else ChildDied(how))
+        self._displace([*lost, *self._loads])
+        for instance in dict.fromkeys([*self.instances, *(sent.instance for sent in lost)]):
+            batches = [sent.batch for sent in lost if sent.instance is instance and sent.batch is not None]
+            was_running = running is not None and running.instance is instance and running.batch is not None
+            instance.worker_ended(self, batches, how, was_running)
+        self.instances.clear()
+
+    @staticmethod
+    def _displace(loads: Sequence[Sent]) -> None:
+        for load in loads:
+            if load.loaded is not None and not load.loaded.done():
+                load.loaded.set_exception(Displaced())

@@ -1,0 +1,31 @@
+"""How long an instance's runs take: whether one has hung, and whether the model needs a worker of its own."""
+
+from time import monotonic
+
+_LEAST_HUNG_SECONDS = 2
+_TIMES_THE_SLOWEST = 10
+_SLOW_CPU_SECONDS = 0.05
+_BUSY_SHARE, _BUSY_WINDOW_SECONDS = 0.3, 2
+
+
+class Pace:
+    def __init__(self) -> None:
+        self.last_seconds = 0.0
+        self.is_demanding = False
+        """It has had a slow run or a busy spell, by CPU time, which a crowded machine does not stretch."""
+        self._slowest_per_request = 0.0
+        self._window_began = monotonic()
+        self._cpu_in_window = 0.0
+
+    def observe(self, requests: int, seconds: float, cpu_seconds: float) -> None:
+        self.last_seconds = seconds
+        self._slowest_per_request = max(self._slowest_per_request, seconds / requests)
+        if (now := monotonic()) - self._window_began > _BUSY_WINDOW_SECONDS:
+            self._window_began, self._cpu_in_window = now, 0.0
+        self._cpu_in_window += cpu_seconds
+        if cpu_seconds > _SLOW_CPU_SECONDS or self._cpu_in_window > _BUSY_SHARE * _BUSY_WINDOW_SECONDS:
+            self.is_demanding = True
+
+    def is_hung(self, requests: int, seconds: float) -> bool:
+        """Whether a run has lasted far longer than any before it."""
+        return seconds > max(_LEAST_HUNG_SECONDS, _TIMES_THE_SLOWEST * self._slowest_per_request * requests)
