@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any
 
 from oarlock.errors import InvalidInput, NotFound, Unavailable
-from oarlock.serving.batching.batcher import detached
+from oarlock.serving.batching.packing import detached
 from oarlock.serving.call import Budget, Call
 from oarlock.serving.copies import Copies
 from oarlock.serving.grants import Grant

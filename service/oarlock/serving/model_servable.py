@@ -10,6 +10,7 @@ from oarlock.checks.verdict import Verdict
 from oarlock.host.memory import own_bytes, resident_bytes
 from oarlock.serving.batching.batcher import Batcher
 from oarlock.serving.batching.job import Batch
+from oarlock.serving.batching.lengths import ON_CPU, ON_GPU
 from oarlock.serving.batching.queue import BatchLimits
 from oarlock.serving.call import Call
 from oarlock.serving.items import ItemRunner
@@ -117,4 +118,5 @@ def _batch_limits(report: Report, options: Batching) -> BatchLimits:
         points=min((limit for limit in point_limits if limit is not None), default=inf),
         row_step=description.row_step,
         wait_seconds=options.max_wait_ms / 1000,
+        tokens=ON_CPU if description.device == "cpu" else ON_GPU,
     )

@@ -1,11 +1,11 @@
 """Token sequences of different lengths in one run: padded on the right, masked, and cut back afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
 from oarlock.spec.description import Padding, Shape
-from oarlock.spec.tensors import Outputs, Tensor, Tensors
+from oarlock.spec.tensors import Coo, Outputs, Tensor, Tensors
 
 
 def find_mask(shapes: Mapping[str, Shape | None]) -> str | None:
@@ -20,13 +20,17 @@ def padded_length(tensors: Tensors, padding: Padding) -> int | None:
     if not isinstance(mask, np.ndarray) or not mask.size:
         return None
     for name, tensor in tensors.items():
-        fits = isinstance(tensor, np.ndarray) and tensor.shape[1:2] == mask.shape[1:]
-        if name in padding.inputs and not fits:
+        if isinstance(tensor, Coo) or (name in padding.inputs and tensor.shape[1:2] != mask.shape[1:]):
             return None
     # Where a token may attend to nothing, attention spreads over every position, padding included.
     if not mask[:, 0].all() or not ((mask == 0) | (mask == 1)).all():
         return None
     return int(mask.shape[1])
+
+
+def padded_key(tensors: Tensors, padding: Padding) -> Hashable:
+    """Equal for requests that can be merged once they are padded, and unlike any `merge_key`."""
+    return "padded", *(tensor.shape[2 if name in padding.inputs else 1 :] for name, tensor in tensors.items())
 
 
 def pad(tensors: Tensors, padding: Padding, length: int) -> Tensors:
@@ -37,6 +41,12 @@ def pad(tensors: Tensors, padding: Padding, length: int) -> Tensors:
             padded[name] = longer = np.zeros((len(array), length, *array.shape[2:]), array.dtype)
             longer[:, : array.shape[1]] = array
     return padded
+
+
+def has_length(outputs: Outputs, padding: Padding, length: int) -> bool:
+    """Whether each axis that `cut` would shorten has a position for each token."""
+    found = (outputs[name].shape[axis : axis + 1] for name, axes in padding.outputs.items() for axis in axes)
+    return all(size == (length,) for size in found)
 
 
 def cut(outputs: Outputs, padding: Padding, length: int) -> Outputs:

@@ -119,6 +119,8 @@ def _translate(op: Operator, opset: int) -> Translation:
             return "rowwise", 2, {"weights": 1, "groups": op.get("group", 1)}
         case name if name in _KINDS:
             return *_KINDS[name], {"does": _ON_SIZES[name]} if name in _ON_SIZES else {}
+        case "OptionalHasElement":
+            return "constant", 0, {"shape": ()}  # Requests in one batch give the same inputs.
         case "Shape":
             return "shape", 1, {"start": op.get("start"), "end": op.get("end")}
         case "ConstantOfShape":

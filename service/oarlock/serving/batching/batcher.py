@@ -10,27 +10,19 @@ from oarlock.errors import OarlockError, Overloaded, Timeout, TooLarge, WorkerCr
 from oarlock.serving.batching.alarm import Alarm
 from oarlock.serving.batching.audit import Auditor
 from oarlock.serving.batching.job import Batch, Job
+from oarlock.serving.batching.packing import Packer
 from oarlock.serving.batching.queue import BatchLimits, Queue
 from oarlock.serving.batching.triage import Triage
 from oarlock.serving.call import Call
 from oarlock.serving.metrics import Stats
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Manifest
-from oarlock.spec.merging import merge_key, split
-from oarlock.spec.tensors import Coo, Outputs, Tensors, dense_bytes, stored_bytes, total_bytes
+from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.instance import Instance
 
 # Behind a run this short, the next batch is sent early, so that the worker never waits for the front.
 # Behind a longer one the gain is nil, and a batch that has been sent cannot be withdrawn.
 _SHORT_RUN_SECONDS = 0.1
-_UNCOUNTED_BYTES = 256 << 10
-
-
-def detached(part: Outputs, whole_bytes: int) -> Outputs:
-    """A view keeps all of the worker's reply in memory, which the budget would not know of."""
-    if whole_bytes <= _UNCOUNTED_BYTES or whole_bytes == total_bytes(part):
-        return part
-    return {name: array.copy() for name, array in part.items()}
 
 
 class Batcher:
@@ -46,8 +38,7 @@ class Batcher:
         """`on_dependence` is told when an audit finds that an answer depends on its batch mates."""
         self.queue = Queue(limits)
         self._instances = instances
-        self._outputs = description.outputs
-        self._sparse = {spec.name for spec in description.inputs if spec.sparse}
+        self._packer = Packer(description)
         self._max_queue = manifest.batching.max_queue
         self._stats = stats
         self._loop = asyncio.get_running_loop()
@@ -67,7 +58,8 @@ class Batcher:
             )
 
     async def run(self, tensors: Tensors, call: Call) -> Outputs:
-        job = self._job(tensors, call)
+        runs_alone = call.is_probe or self.queue.limits.rows == 1
+        job = self._packer.job(tensors, call, self._loop.create_future(), runs_alone)
         self.queue.add(job)
         self._deadlines.no_later_than(call.deadline)
         if not self._dispatch_is_planned:
@@ -86,19 +78,6 @@ class Batcher:
         self._deadlines.cancel()
         self._end_of_wait.cancel()
         self._auditor.close()
-
-    def _job(self, tensors: Tensors, call: Call) -> Job:
-        rows, key = merge_key(tensors)
-        size = points = 0
-        for name, tensor in tensors.items():
-            if not isinstance(tensor, Coo):
-                size += tensor.nbytes
-            elif name in self._sparse:
-                size, points = size + stored_bytes(tensor), points + tensor.nnz
-            else:
-                size += dense_bytes(tensor.shape, tensor.dtype)
-        runs_alone = call.is_probe or self.queue.limits.rows == 1
-        return Job(tensors, call, self._loop.create_future(), None if runs_alone else key, rows, size, points)
 
     def _planned_dispatch(self) -> None:
         self._dispatch_is_planned = False
@@ -147,7 +126,7 @@ class Batcher:
 
     def _send(self, instance: Instance[Batch], batch: Batch) -> None:
         try:
-            instance.send(batch, [job.tensors for job in batch])
+            instance.send(batch, self._packer.pack(batch))
         except MemoryError:
             self._blame(batch, TooLarge("There is too little memory to run this request."))
         else:
@@ -168,22 +147,19 @@ class Batcher:
 
     def batch_done(self, batch: Batch, result: Outputs | OarlockError, seconds: float) -> None:
         del self._sent[id(batch)]
-        rows = [job.rows for job in batch]
         if not batch[0].call.is_probe:
             self._stats.inference_seconds.observe(seconds)
-            self._stats.batch_size.observe(sum(rows))
+            self._stats.batch_size.observe(sum([job.rows for job in batch]))
         if isinstance(result, OarlockError):
             self._blame(batch, result)
         elif len(batch) == 1:
             self._answer(batch, [result], seconds)
         # With batching just switched off by an audit, a batch that was already sent cannot be trusted.
-        elif self.queue.limits.rows == 1 or (shares := split(result, self._outputs, rows)) is None:
+        elif self.queue.limits.rows == 1 or (shares := self._packer.unpack(batch, result)) is None:
             self._retry([[job] for job in batch])
         else:
-            whole_bytes = total_bytes(result)
-            shares = [detached(share, whole_bytes) for share in shares]
             if self._auditor.is_due(seconds):
-                chosen = random.randrange(len(batch))
+                chosen = _to_audit(batch)
                 self._auditor.audit(batch[chosen].tensors, shares[chosen])
             self._answer(batch, shares, seconds)
         self._dispatch()
@@ -222,6 +198,12 @@ class Batcher:
 
     def _retry(self, batches: list[Batch]) -> None:
         self.queue.retry([_unanswered(batch) for batch in batches])
+
+
+def _to_audit(batch: Batch) -> int:
+    """A padded job if there is one, since it tests both its mates and its padding."""
+    longest = max(job.length for job in batch)
+    return random.choice([at for at, job in enumerate(batch) if job.length < longest] or range(len(batch)))
 
 
 def _unanswered(jobs: list[Job]) -> list[Job]:

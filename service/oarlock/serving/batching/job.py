@@ -20,6 +20,8 @@ class Job:
     size: int
     """Bytes, as the runtime will see them."""
     points: int = 0
+    length: int = 0
+    """Its tokens, where it may be padded to share a run with longer jobs."""
     queued_at: float = field(default_factory=monotonic)
     is_retried: bool = False
     has_crashed: bool = False

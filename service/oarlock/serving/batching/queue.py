@@ -3,9 +3,11 @@
 from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from math import inf
 
 from oarlock.serving.batching.job import Batch, Job
+from oarlock.serving.batching.lengths import ON_CPU, TokenBudget, group
 
 _AFTER_ANY_PRIORITY = 1 << 64
 
@@ -17,6 +19,7 @@ class BatchLimits:
     points: float = inf
     row_step: int = 1
     wait_seconds: float = 0
+    tokens: TokenBudget = ON_CPU
 
 
 class Queue:
@@ -29,8 +32,8 @@ class Queue:
         self._retries: deque[Batch] = deque()
 
     def __iter__(self) -> Iterator[Job]:
-        for group in (*self._retries, *self._lanes.values()):
-            yield from group
+        for jobs in (*self._retries, *self._lanes.values()):
+            yield from jobs
 
     def add(self, job: Job) -> None:
         self._lanes.setdefault(_lane_of(job), deque()).append(job)
@@ -77,7 +80,9 @@ class Queue:
             if not due:
                 return []
             lane = min(due, key=lambda lane: (_priority(lane[0]), lane[0].queued_at))
-            batch = [lane.popleft() for _ in range(self._fitting(lane)[0])]
+            batch = self._fitting(lane)[0]
+            for job in batch:
+                lane.remove(job)
             if not lane:
                 del self._lanes[_lane_of(batch[0])]
         self.depth -= len(batch)
@@ -90,23 +95,26 @@ class Queue:
     def _due_at(self, lane: deque[Job]) -> float:
         return lane[0].queued_at + (0 if self._fitting(lane)[1] else self.limits.wait_seconds)
 
-    def _fitting(self, lane: deque[Job]) -> tuple[int, bool]:
-        """How many of the lane's jobs make its next batch, and whether that is full. One always does."""
+    def _fitting(self, lane: deque[Job]) -> tuple[Batch, bool]:
+        """The lane's next batch, and whether that is full. The oldest job always fits."""
         if lane[0].key is None:
-            return 1, True
+            return [lane[0]], True
         limits = self.limits
+        if lane[0].length:
+            return group(lane, limits.tokens, limits.rows, limits.size)
         count = whole_steps = rows = size = points = 0
         for job in lane:
             rows += job.rows
             size += job.size
             points += job.points
             if rows > limits.rows or size > limits.size or points > limits.points:
-                return max(count, 1), True
+                return list(islice(lane, max(count, 1))), True
             count += 1
             if not rows % limits.row_step:
                 whole_steps = count
         # What is left over goes first in the next batch.
-        return (count, True) if rows == limits.rows else (whole_steps or count, False)
+        is_full = rows == limits.rows
+        return list(islice(lane, count if is_full else whole_steps or count)), is_full
 
 
 def _priority(job: Job) -> int:
