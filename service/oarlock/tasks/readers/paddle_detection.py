@@ -30,8 +30,9 @@ _OTHER_KEYS = ("mask", "tracker", "layout_nms", "layout_unclip_ratio", "layout_m
 def read_detector(file: str, settings: dict[str, Any]) -> Exported:
     def steps(fixed: Size) -> list[Step]:
         with reading(file):
-            keeps_ratio = not is_from_paddlex(settings) and -1 in fixed
-            return build_steps(file, typed(settings["Preprocess"]), _ops(keeps_ratio))
+            as_paddlex = is_from_paddlex(settings)
+            ops = _ops(keeps_ratio=not as_paddlex and -1 in fixed, fill=127.5 if as_paddlex else 114)
+            return build_steps(file, typed(settings["Preprocess"]), ops)
 
     def answering() -> Answering:
         with reading(file):
@@ -47,7 +48,9 @@ def read_detector(file: str, settings: dict[str, Any]) -> Exported:
     return Exported(file, steps, answering)
 
 
-def _ops(keeps_ratio: bool) -> Ops:
+def _ops(keeps_ratio: bool, fill: float) -> Ops:
+    """The arguments are the defaults that depend on the toolkit."""
+
     def resize(target_size: Any, keep_ratio: bool = keeps_ratio, interp: int | str = 2) -> list[Step]:
         how, (height, width) = filter_named("interp", interp), pair(target_size)
         return [ShortSide(how, *sorted((width, height))) if keep_ratio else Stretch(how, width, height)]
@@ -57,7 +60,7 @@ def _ops(keeps_ratio: bool) -> Ops:
         "NormalizeImage": _normalise,
         "Permute": lambda: [],  # The input's shape gives the layout.
         "PadStride": lambda stride=32: [Pad(stride, stride)] if stride > 0 else [],
-        "Pad": lambda size, fill_value=114.0: [Pad(*pair(size)[::-1], per_channel(fill_value))],
+        "Pad": lambda size, fill_value=fill: [Pad(*pair(size)[::-1], per_channel(fill_value))],
     }
 
 

@@ -1,1 +1,0 @@
-"""Cohere's rerank API, for its clients as they are."""

@@ -1,1 +1,0 @@
-"""OpenAI's embeddings API, for its clients as they are."""
