@@ -141,6 +141,31 @@ def test_a_list_of_boxes_is_divided_by_its_counts(tmp_path):
         np.testing.assert_array_equal(share["boxes"], model.run(request)["boxes"], strict=True)
 
 
+DETECTORS = {
+    "suppression": """corners = Slice(x, zero, four, two) all = Slice(x, four, six, two)
+        scores = Transpose<perm = [0, 2, 1]>(all) kept = NonMaxSuppression(corners, scores, six, half, half)
+        places = Gather<axis = 1>(kept, ends) boxes = GatherND(x, places)
+        owners = Gather<axis = 1>(kept, zero) s = Shape(x) n = Gather(s, first) rows = Range(first, n, step)
+        own = Equal(owners, rows) ones = Cast<to = 6>(own) counts = ReduceSum<keepdims = 0>(ones, zero)""",
+    "a mask on the flattened list": """scores = Gather<axis = 2>(x, first) keep = Greater(scores, half)
+        flat = Reshape(x, listed) marks = Reshape(keep, last) boxes = Compress<axis = 0>(flat, marks)
+        ones = Cast<to = 6>(keep) counts = ReduceSum<keepdims = 0>(ones, one)""",
+    "every box": """boxes = Reshape(x, listed) n = Shape<end = 1>(x)
+        counts = ConstantOfShape<value = int32[1] {3}>(n)""",
+}
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_other_ways_to_list_boxes_batch_too(tmp_path, name):
+    constants = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] four = {4},
+        int64[1] six = {6}, int64[1] last = {-1}, int64[2] ends = {0, 2}, int64[2] listed = {-1, 6},
+        int64 first = {0}, int64 step = {1}, float half = {0.5}>"""
+    head = "g (float[N, 3, 6] x) => (float[M, 6] boxes, int32[N] counts)"
+    report = checked(onnx_models.save(tmp_path, f"{head} {constants} {{ {DETECTORS[name]} }}").parent)
+    assert report.batching.batches, report.batching.reason
+    assert report.description.outputs[0].split == "counted"
+
+
 def test_rounding_is_no_disagreement_and_neither_is_the_tie_that_it_breaks():
     def answer(first, second, label):
         return {"scores": np.float32([[first, second]]), "label": np.array([label])}

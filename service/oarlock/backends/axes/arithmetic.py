@@ -132,6 +132,7 @@ def _rowwise(step: Step) -> Value:
     first, *rest = step[0].dims
     step.works_across(rest, "works along")
     if (weights := step.arg("weights")) and (shape := step[weights].shape):
+        step.works_across(shape, "takes its weights from")
         step.demand(rest[0], times(shape[1], step.arg("groups", 1)))
     return step.combined([first, *(some() for _ in range(step.arg("rank", len(rest) + 1) - 1))])
 
