@@ -7,6 +7,7 @@ from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.tasks.base import Export, Task
 from oarlock.tasks.labels import given_labels
 from oarlock.tasks.tables.columns import Columns
+from oarlock.tasks.tables.examples import example_tables
 from oarlock.tasks.tables.task import Classes, ClassifyRows, TableTask
 
 # The names that skl2onnx and onnxmltools give.
@@ -20,7 +21,9 @@ def find(export: Export) -> Task[Any] | None:
     if columns is None:
         return None
     classes = _classes(export)
-    return ClassifyRows(inputs, columns, classes) if classes else TableTask(inputs, columns)
+    if classes is None:
+        return TableTask(inputs, columns)
+    return ClassifyRows(inputs, columns, classes, example_tables(export.description, columns))
 
 
 def _width(spec: InputSpec) -> int | None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import orjson
 
 from oarlock.errors import InvalidInput, quote
 from oarlock.spec.description import InputSpec
@@ -76,9 +75,11 @@ class Classes:
 class ClassifyRows(TableTask):
     route = "classify"
 
-    def __init__(self, inputs: tuple[InputSpec, ...], columns: Columns, classes: Classes) -> None:
+    def __init__(
+        self, inputs: tuple[InputSpec, ...], columns: Columns, classes: Classes, examples: list[Table]
+    ) -> None:
         super().__init__(inputs, columns)
-        self._classes = classes
+        self._classes, self._examples = classes, examples
 
     def steps(self) -> list[str]:
         proviso = "" if self._classes.verdict else ", after a softmax unless they are probabilities"
@@ -118,22 +119,7 @@ class ClassifyRows(TableTask):
         return np.where(fit[:, None], scores, softmax(scores))
 
     def examples(self) -> list[Table]:
-        columns = self._columns
-        rows = [
-            [_example_cell(columns, self._inputs, at, row) for at in range(len(columns.dtypes))]
-            for row in range(3)
-        ]
-        plain = [dict(zip(columns.names, row, strict=True)) if columns.names else row for row in rows]
-        return [] if columns.any_width else [Table("json", orjson.dumps({"rows": [row]})) for row in plain]
-
-
-def _example_cell(columns: Columns, inputs: tuple[InputSpec, ...], position: int, row: int) -> object:
-    dtype = columns.dtype(position)
-    if dtype in ("string", "bool"):
-        return "abc"[row] if dtype == "string" else row == 1
-    lowest, highest = inputs[min(position, len(inputs) - 1)].range or (-np.inf, np.inf)
-    value = (row + position) % 3 + (0.5 if dtype.startswith("float") else 0)
-    return min(max(value, lowest), highest)
+        return self._examples
 
 
 def _check_numbering(verdict: Array, probabilities: Array) -> None:

@@ -102,5 +102,10 @@ class TextTask(Task[Text]):
                 place[: row.shape[1]] = np.ravel(row)  # type: ignore[arg-type]
         return joined
 
+    def remarks(self, contexts: Sequence[Counted]) -> dict[str, Any]:
+        """`tokens` also tells where each text's padding starts."""
+        cut = {"truncated": True} if any(each.truncated for each in contexts) else {}
+        return {"tokens": [each.tokens for each in contexts], **cut}
+
     def examples(self) -> list[Text]:
         return [Text(text) for text in EXAMPLES]
