@@ -7,6 +7,7 @@ from functools import cache, partial
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
+from oarlock.api.cohere.routes import Cohere
 from oarlock.api.console import routes as console_routes
 from oarlock.api.http.errors import answer_errors_as_json
 from oarlock.api.http.gateway import Gateway
@@ -15,6 +16,7 @@ from oarlock.api.http.routes import Routes
 from oarlock.api.native import health, models, predict_schema
 from oarlock.api.native.predict import Predict
 from oarlock.api.native.tasks import Tasks
+from oarlock.api.openai.routes import OpenAi
 from oarlock.api.v2 import rest_routes
 from oarlock.api.v2.grpc_port import grpc_service
 from oarlock.api.v2.rest_infer import RestInfer
@@ -26,6 +28,8 @@ _PROTOCOLS: tuple[type[Routes], ...] = (
     Predict,
     Tasks,
     RestInfer,
+    OpenAi,
+    Cohere,
 )
 
 

@@ -1,0 +1,1 @@
+"""Cohere's rerank API, for its clients as they are."""

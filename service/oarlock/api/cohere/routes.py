@@ -1,0 +1,44 @@
+"""POST /v1/rerank and /v2/rerank."""
+
+from functools import partial
+from operator import itemgetter
+
+import orjson
+from fastapi import Response
+
+from oarlock.api.cohere.schema import OPERATIONS, REQUESTS, CohereError
+from oarlock.api.http.errors import error_response, message_of
+from oarlock.api.http.exchange import Exchange
+from oarlock.api.http.routes import Handler, Routes
+from oarlock.api.native.submission import read_submission
+from oarlock.errors import InvalidInput, OarlockError
+from oarlock.tasks.items import Text
+
+
+class Cohere(Routes):
+    operations = OPERATIONS
+
+    def handler(self, path: str) -> Handler | None:
+        return partial(self._rerank, path) if path in REQUESTS else None
+
+    async def _rerank(self, path: str, exchange: Exchange) -> None:
+        request = (await read_submission(self.core, exchange, REQUESTS[path], "rerank")).request
+        query, documents = request.query, request.texts()
+        if query is None or not documents:
+            raise InvalidInput("The body must be JSON, with `query` and `documents`.")
+        self.engine.tensor_limit.check(len(query) * len(documents), "The query, once for each document,")
+        pairs = [Text(query, document) for document in documents]
+        scored = await self.engine.answer(exchange.call, pairs, request.options(), itemgetter(0))
+        best = sorted(range(len(scored)), key=lambda index: -scored[index]["score"])[: request.top_n]
+        results = [
+            {"index": index, "relevance_score": scored[index]["score"], **request.echo(index)}
+            | ({"truncated": True} if scored[index].get("truncated") else {})
+            for index in best
+        ]
+        tokens = sum(each["tokens"] for each in scored)
+        meta = {"api_version": {"version": path[2]}, "tokens": {"input_tokens": tokens}}
+        reply_id = request.id or exchange.request_id.decode()
+        await exchange.reply(orjson.dumps({"id": reply_id, "results": results, "meta": meta}))
+
+    def refusal(self, error: OarlockError) -> Response:
+        return error_response(error, CohereError(message=message_of(error), code=error.code).model_dump())

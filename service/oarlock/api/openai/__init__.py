@@ -1,0 +1,1 @@
+"""OpenAI's embeddings API, for its clients as they are."""

@@ -1,0 +1,89 @@
+"""POST /v1/embeddings and GET /v1/models."""
+
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+import orjson
+from fastapi import APIRouter, Request, Response
+
+from oarlock.api.http.errors import error_response, message_of, status_of
+from oarlock.api.http.exchange import Exchange
+from oarlock.api.http.routes import Handler, Routes, grant_of
+from oarlock.api.native.submission import read_submission
+from oarlock.api.openai import schema
+from oarlock.api.openai.schema import OpenAiError, OpenAiModel, OpenAiModels, OpenAiProblem
+from oarlock.api.openai.vectors import write_vector
+from oarlock.errors import InvalidInput, OarlockError
+from oarlock.tasks.items import Text
+
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class OpenAi(Routes):
+    operations = (schema.OPERATION,)
+    prefixes = ("/v1/models",)
+
+    def handler(self, path: str) -> Handler | None:
+        return self._embed if path == schema.EMBEDDINGS else None
+
+    async def _embed(self, exchange: Exchange) -> None:
+        call = exchange.call
+        request = (await read_submission(self.core, exchange, schema.EmbeddingsRequest, "embed")).request
+        assert call.entry is not None
+        head = orjson.dumps({"object": "list", "model": call.entry.name})[:-1]
+        render = partial(write_vector, request.encoding_format == "base64", request.dimensions)
+        written = await self.engine.answer(call, _texts(request.input), request.options(), render)
+        call.hold(sum(len(entry) for entry, _ in written), "The reply")
+        data = [
+            piece
+            for index, (entry, _) in enumerate(written)
+            for piece in (b'%b{"index":%d,' % (b"," if index else b"", index), entry)
+        ]
+        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(tokens for _, tokens in written))
+        await exchange.reply_pieces([head, b',"data":[', *data, b'],"usage":', orjson.dumps(usage), b"}"])
+
+    def router(self) -> APIRouter:
+        routes = APIRouter(tags=["OpenAI"], responses={401: schema.ERRORS[401]})
+        registry, created = self.core.registry, int(time.time())
+
+        @routes.get("/v1/models", summary="The models' names, in OpenAI's format")
+        async def list_names(request: Request) -> OpenAiModels:
+            entries = registry.entries(grant_of(request))
+            names = dict.fromkeys(entry.name for entry in entries if entry.can_answer)
+            return OpenAiModels(data=[OpenAiModel(id=name, created=created) for name in names])
+
+        @routes.get(
+            "/v1/models/{name:path}",
+            summary="One model's name, in OpenAI's format",
+            response_model=OpenAiModel,
+            responses={status: schema.ERRORS[status] for status in (404, 503)},
+        )
+        async def get_name(request: Request, name: str) -> OpenAiModel | Response:
+            try:
+                return OpenAiModel(id=registry.lineup(name, grant_of(request)).name, created=created)
+            except OarlockError as error:
+                return self.refusal(error)
+
+        return routes
+
+    def refusal(self, error: OarlockError) -> Response:
+        status = status_of(error)
+        kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+        problem = OpenAiProblem(message=message_of(error), type=kind, code=error.code)
+        return error_response(error, OpenAiError(error=problem).model_dump())
+
+
+def _texts(given: Any) -> list[Text]:
+    if isinstance(given, np.ndarray) and given.dtype.hasobject and given.ndim <= 1:
+        texts = given.reshape(-1)
+        if len(texts) > schema.MOST_TEXTS:
+            raise InvalidInput(f"`input` has {len(texts)} texts; send at most {schema.MOST_TEXTS} at a time.")
+        return [Text(text) for text in texts.tolist()]
+    if isinstance(given, str):
+        return [Text(given)]
+    raise InvalidInput(
+        "`input` must be a string, or a list of one or more, in a JSON body. Token ids are refused, since "
+        "they would be another tokenizer's; in LangChain, set check_embedding_ctx_length=False."
+    )
