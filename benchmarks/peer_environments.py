@@ -15,6 +15,7 @@ PACKAGES = {
     "triton": ("nvidia-pytriton==0.7.0", _ONNX_RUNTIME),
     "mosec": ("mosec==0.9.8", "orjson", "pysimdjson", _ONNX_RUNTIME),
     "spconv": ("spconv==2.3.8", "torch==2.13.0", "numpy<2.3"),
+    "sentence-transformers": ("sentence-transformers==6.3.0", "torch==2.13.0", "fastapi", "uvicorn"),
 }
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 

@@ -1,0 +1,128 @@
+"""MiniLM on distinct sentences of mixed length, one to a request."""
+
+import contextlib
+import json
+import random
+import shutil
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, repeat
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+
+from benchmarks.clients import HOST
+from benchmarks.failure import BenchmarkError
+from benchmarks.peer_environments import peer_environment
+from benchmarks.servers import PEER_SOURCES
+from benchmarks.text.running import connect, oarlock, running
+
+MODEL, EXPORT = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
+FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "modules.json")
+FILES += ("sentence_bert_config.json", "1_Pooling/config.json")
+CLIENTS, ROUNDS, SECONDS = 32, 3, 3
+TOLERANCE = 1e-4
+WORDS = (
+    "the a of and to in on with for from after before river boat crew harbour morning tide engine market "
+    "letter garden window doctor station winter coffee village bridge teacher question price carries opens "
+    "finds repairs watches crosses explains quickly never quiet narrow wooden expensive northern oarsman"
+)
+
+
+def sentences(seed):
+    """Of 3 to 60 words, about 14 at the median, with a long tail as in real queries and passages."""
+    chance, words = random.Random(seed), WORDS.split()
+    while True:
+        length = min(max(round(chance.lognormvariate(2.65, 0.6)), 3), 60)
+        yield " ".join(chance.choices(words, k=length)).capitalize() + "."
+
+
+def measure(scratch):
+    python = peer_environment("sentence-transformers") / "bin" / "python"
+    launches = {
+        "oarlock": oarlock(_folder(scratch / "batched", "")),
+        "unbatched": oarlock(_folder(scratch / "unbatched", "batching: {enabled: false}\n")),
+        "fastapi": running([python, PEER_SOURCES / "sentence_transformers_server.py", MODEL, HOST]),
+    }
+    with contextlib.ExitStack() as stack:
+        servers = {name: stack.enter_context(launch) for name, launch in launches.items()}
+        difference = _compare(servers)
+        rounds = [{name: _rate(server, turn) for name, server in servers.items()} for turn in range(ROUNDS)]
+        beside = _beside_a_huge_text(servers["oarlock"])
+    embedding = {
+        "clients": CLIENTS,
+        "largest_difference": difference,
+        "requests_per_second": {name: statistics.median(each[name] for each in rounds) for name in servers},
+        **{
+            f"times_{name}": statistics.median(each["oarlock"] / each[name] for each in rounds)
+            for name in ("unbatched", "fastapi")
+        },
+    }
+    return {"embedding": embedding, "short_request_ms": beside}
+
+
+def _folder(folder, manifest):
+    for repository, name in [*((MODEL, name) for name in FILES), (EXPORT, "onnx/model.onnx")]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(hf_hub_download(repository, name), folder / name)
+    (folder / "model.yaml").write_text(manifest)
+    return folder
+
+
+def _body(text):
+    return json.dumps({"input": text}).encode()
+
+
+def _compare(servers):
+    """The largest difference from sentence-transformers' answers, with every client sending at once."""
+
+    def embed(server, text):
+        with connect(server) as connection:
+            return json.loads(connection.call("/embed", _body(text)))["results"][0]["embedding"]
+
+    texts = list(islice(sentences("comparison"), 3 * CLIENTS))
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        answers = {
+            name: np.array(list(pool.map(embed, [s] * len(texts), texts))) for name, s in servers.items()
+        }
+    difference = max(float(np.abs(each - answers["fastapi"]).max()) for each in answers.values())
+    if not difference <= TOLERANCE:
+        raise BenchmarkError(f"the embeddings differ from sentence-transformers' by {difference}")
+    return difference
+
+
+def _latencies(server, bodies, until):
+    """In milliseconds, of requests sent one after another."""
+    latencies = []
+    with connect(server) as connection:
+        while (sent := time.perf_counter()) < until:
+            connection.call("/embed", next(bodies))
+            latencies.append((time.perf_counter() - sent) * 1e3)
+    return latencies
+
+
+def _rate(server, turn):
+    """In one round, every server gets the same sentences."""
+    started = time.perf_counter()
+
+    def client(number):
+        return len(_latencies(server, map(_body, sentences(f"{turn} {number}")), started + SECONDS))
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        return sum(pool.map(client, range(CLIENTS))) / (time.perf_counter() - started)
+
+
+def _beside_a_huge_text(server):
+    """One client's latency while another sends long texts. Both lengths fill the model's 256 tokens."""
+    megabyte = " ".join(islice(sentences("long"), 20_000))[: 1 << 20]
+    figures = {}
+    for name, text in {"alone": None, "beside_4_kb": megabyte[:4096], "beside_1_mb": megabyte}.items():
+        until = time.perf_counter() + SECONDS
+        with ThreadPoolExecutor(1) as pool:
+            other = text and pool.submit(_latencies, server, repeat(_body(text)), until)
+            latencies = _latencies(server, map(_body, sentences("short")), until)
+        if other:
+            other.result()
+        figures[name] = {"p50": float(np.median(latencies)), "p99": float(np.percentile(latencies, 99))}
+    return figures
