@@ -4,8 +4,7 @@ import math
 
 import pytest
 
-from oarlock.errors import InvalidInput, LoadError, TooLarge
-from oarlock.spec.limits import Limit
+from oarlock.errors import InvalidInput, LoadError
 from oarlock.tasks import text
 from oarlock.tasks.base import Unhonoured
 from oarlock.tasks.items import Text
@@ -162,11 +161,13 @@ def test_a_model_with_another_head_takes_text_only_as_tokens(tmp_path):
     assert joined["attention_mask"].tolist() == [[1, 1, 0, 0], [1, 1, 1, 1]]
 
 
-def test_only_the_start_of_a_huge_text_is_read(tmp_path):
-    loaded, limit = Loaded(text.find, tiny_embedder(tmp_path)), Limit(1 << 20, "--max-tensor-mb")
-    assert embed(loaded, "good " * 200_000, limit=limit)["truncated"]
-    with pytest.raises(TooLarge, match="Tokenising this text"):
-        embed(loaded, " " * 1_000_000, limit=limit)
+@pytest.mark.parametrize(("piece", "tokens"), [("good ", 512), (" ", 2), ("a", 3)])
+def test_only_the_start_of_a_huge_text_is_read_and_the_result_says_so(tmp_path, piece, tokens):
+    loaded, unreadable_end = Loaded(text.find, tiny_embedder(tmp_path)), "\ud83d"
+    result = embed(loaded, piece * 200_000 + unreadable_end)
+    assert (result["tokens"], result["truncated"]) == (tokens, True)
+    with pytest.raises(InvalidInput, match="longer than"):
+        embed(loaded, piece * 200_000, truncate=False)
 
 
 def test_half_a_surrogate_pair_is_refused(tmp_path):

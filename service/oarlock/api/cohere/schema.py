@@ -85,7 +85,9 @@ REQUESTS: dict[str, type[RerankRequest]] = {"/v1/rerank": RerankV1Request, "/v2/
 
 
 def _operation(path: str) -> dict[str, Any]:
-    body: dict[str, Any] = {"schema": REQUESTS[path].model_json_schema() | {"required": ["query", "documents"]}}
+    body: dict[str, Any] = {
+        "schema": REQUESTS[path].model_json_schema() | {"required": ["query", "documents"]}
+    }
     del body["schema"]["properties"]["documents"]["default"]
     return {
         "path": path,

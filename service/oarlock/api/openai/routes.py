@@ -83,7 +83,11 @@ def _texts(given: Any) -> list[Text]:
         return [Text(text) for text in texts.tolist()]
     if isinstance(given, str):
         return [Text(given)]
-    raise InvalidInput(
-        "`input` must be a string, or a list of one or more, in a JSON body. Token ids are refused, since "
-        "they would be another tokenizer's; in LangChain, set check_embedding_ctx_length=False."
-    )
+    problem = "`input` must be a string, or a list of one or more, in a JSON body"
+    is_numbers = isinstance(given, np.ndarray) and given.size and not given.dtype.hasobject
+    if is_numbers or isinstance(given, InvalidInput):  # The JSON reader gives that for uneven lists.
+        problem += (
+            ". Token ids are refused, since they would be another tokenizer's; "
+            "in LangChain, set check_embedding_ctx_length=False"
+        )
+    raise InvalidInput(f"{problem}.")

@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.errors import InvalidInput
-from oarlock.spec.limits import Limit
 from oarlock.tasks.items import Options
 
 # Cutting a text changes only the tokens of its last word, and WordPiece splits no word into more than 100.
 _SPARE_TOKENS = 128
 _CHARACTERS_PER_TOKEN = 8  # About twice that of English, so that one try is usually enough.
-_BYTES_PER_CHARACTER = 100  # What the library takes for its alignments.
+_MOST_CHARACTERS = 100_000  # Spaces, or one endless word, give no tokens however much is read.
+
+
+class _Part(NamedTuple):
+    encoding: Any
+    length: int
+    """The whole text's number of tokens, or an estimate."""
+    is_unread: bool
+    """Some of the text was not looked at."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,23 +42,23 @@ class Tokenizer:
 
     def encode(self, text: str, pair: str | None, options: Options) -> Tokens:
         room = max(self.max_tokens - self.special_tokens(pair is not None), 0)
-        read = [self._read(part, room, options.limit) for part in (text, pair) if part is not None]
-        parts, lengths = [part for part, _ in read], [length for _, length in read]
-        if pair is not None and options.max_pair_tokens is not None:
-            lengths[1] = min(lengths[1], options.max_pair_tokens)
+        parts = [self._read(part, room) for part in (text, pair) if part is not None]
+        lengths, is_unread = [part.length for part in parts], [part.is_unread for part in parts]
+        if pair is not None and options.max_pair_tokens is not None and lengths[1] > options.max_pair_tokens:
+            lengths[1], is_unread[1] = options.max_pair_tokens, False
+        if not options.truncate and (sum(lengths) > room or any(is_unread)):
+            raise InvalidInput(
+                f"The text is longer than the model's {self.max_tokens} tokens; "
+                "shorten it, or leave out `truncate: false`."
+            )
         if sum(lengths) > room:
-            if not options.truncate:
-                raise InvalidInput(
-                    f"The text is longer than the model's {self.max_tokens} tokens; "
-                    "shorten it, or leave out `truncate: false`."
-                )
             lengths = [room] if pair is None else _share(room, *lengths)
-        truncated = False
+        truncated = any(is_unread)
         for part, length in zip(parts, lengths, strict=True):
-            if len(part) > length:
-                part.truncate(length, direction="left" if self.cuts_start else "right")
+            if len(part.encoding) > length:
+                part.encoding.truncate(length, direction="left" if self.cuts_start else "right")
                 truncated = True
-        whole = self._library.post_process(*parts)
+        whole = self._library.post_process(*(part.encoding for part in parts))
         return Tokens(whole.ids, whole.type_ids, truncated)
 
     def prompt_tokens(self, prompt: str) -> int:
@@ -59,27 +66,21 @@ class Tokenizer:
         encoding = self._library.encode(prompt)
         return len(encoding) - sum(encoding.special_tokens_mask[-1:])
 
-    def _read(self, text: str, wanted: int, limit: Limit) -> tuple[Any, int]:
-        """At least the `wanted` tokens that are kept, and the whole text's number of tokens.
-
-        Of a long text only as much is read as is needed, and the number is then an estimate.
-        """
-        size = (wanted + _SPARE_TOKENS) * _CHARACTERS_PER_TOKEN
-        while True:
+    def _read(self, text: str, wanted: int) -> _Part:
+        """Only as much of a long text as gives the `wanted` tokens."""
+        usual = (wanted + _SPARE_TOKENS) * _CHARACTERS_PER_TOKEN
+        for size in (usual, max(4 * usual, _MOST_CHARACTERS)):
             piece = text[-size:] if self.cuts_start else text[:size]
-            limit.check(len(piece) * _BYTES_PER_CHARACTER, "Tokenising this text")
             try:
                 piece.encode()
             except UnicodeEncodeError:
-                raise InvalidInput(
-                    "The text holds half of a surrogate pair, which is no character."
-                ) from None
+                raise InvalidInput("The text holds half of a surrogate pair.") from None
             encoding = self._library.encode(piece, add_special_tokens=False)
             if len(piece) == len(text):
-                return encoding, len(encoding)
+                return _Part(encoding, len(encoding), is_unread=False)
             if len(encoding) > wanted + _SPARE_TOKENS:
-                return encoding, len(encoding) * len(text) // len(piece)
-            size *= 8
+                return _Part(encoding, len(encoding) * len(text) // len(piece), is_unread=True)
+        return _Part(encoding, len(encoding), is_unread=True)
 
     @property
     def _library(self) -> Any:
