@@ -8,6 +8,7 @@ from oarlock.cli.bench import bench
 from oarlock.cli.convert import convert
 from oarlock.cli.inspect import inspect
 from oarlock.cli.quantize import quantize
+from oarlock.cli.run import run
 from oarlock.cli.running import MISUSE
 from oarlock.cli.serve import serve
 from oarlock.cli.verify import verify
@@ -16,7 +17,7 @@ from oarlock.host.logs import printable
 from oarlock.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, inspect, verify, convert, quantize, bench):
+for command in (serve, run, inspect, verify, convert, quantize, bench):
     app.command()(command)
 
 

@@ -21,6 +21,7 @@ def inspect(
         bool, typer.Option("--write-yaml", help="Write a starting model.yaml, where there is none.")
     ] = False,
     version: options.Version = None,
+    allow_code: options.AllowCode = False,
     cache_dir: options.CacheDir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -35,7 +36,7 @@ def inspect(
         from oarlock.cli.tools.inspection import inspect_models
         from oarlock.cli.tools.starting_manifest import place_for_manifest, write_manifest
 
-        selection = options.select(path, version, cache_dir)
+        selection = options.select(path, version, cache_dir, allow_code)
         place = place_for_manifest(selection) if write_yaml else None
         models = await inspect_models(selection.narrowed(selection.only()) if place else selection, progress)
         lines = [line for facts in models for line in ("", *_describe(facts))][1:]
@@ -63,6 +64,13 @@ def _rows(facts: "Facts") -> Iterator[tuple[str, str]]:
         yield "Input", _input(spec)
     for output in facts.outputs:
         yield "Output", _tensor(output)
+    if facts.takes:
+        yield (
+            "Task",
+            f"{facts.task}, from {facts.takes}" if facts.task else f"none; /predict takes {facts.takes}",
+        )
+    for step in facts.steps:
+        yield "Step", step
     if details.get("sparse_engine"):
         yield "Sparse engine", details["sparse_engine"]
     if buffer := details.get("sparse_conv_buffer"):

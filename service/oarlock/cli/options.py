@@ -35,13 +35,16 @@ Rtol = Annotated[float | None, typer.Option(min=0, callback=finite, help=f"The r
 Atol = Annotated[float | None, typer.Option(min=0, callback=finite, help=f"The absolute {_TOLERANCE}")]
 ReplaceOutput = Annotated[bool, typer.Option("--force", help="Replace the model folder at --output.")]
 CacheDir = Annotated[Path | None, typer.Option(metavar="DIR", help="As for `serve`.")]
+AllowCode = Annotated[bool, typer.Option("--allow-code", help="As for `serve`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 
 
-def select(path: str, version: int | None, cache_dir: Path | None) -> "Selection":
+def select(path: str, version: int | None, cache_dir: Path | None, allow_code: bool = False) -> "Selection":
     from oarlock.cli.tools import selection
 
-    flags = {"path": path} | ({} if cache_dir is None else {"cache_dir": cache_dir})
+    flags = {"path": path} | {
+        key: value for key, value in (("cache_dir", cache_dir), ("allow_code", allow_code)) if value
+    }
     return selection.select(read_settings(flags), version)
 
 

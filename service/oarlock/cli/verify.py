@@ -29,9 +29,14 @@ def verify(
     against: Annotated[
         str | None, typer.Option(metavar="OTHER", help="Compare this model's answers with those of PATH.")
     ] = None,
+    cases: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Use these golden cases, such as those of --record-dir."),
+    ] = None,
     rtol: options.Rtol = None,
     atol: options.Atol = None,
     version: options.Version = None,
+    allow_code: options.AllowCode = False,
     cache_dir: options.CacheDir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -40,6 +45,8 @@ def verify(
     oarlock verify models
 
     oarlock verify models/lenet-qat --record examples/digit.png
+
+    oarlock verify candidates/scorer --cases recorded/scorer
 
     oarlock verify models/face-embedding --against models/face-embedding-onnx
     """
@@ -53,19 +60,28 @@ def verify(
         for is_misused, why in [
             (record and against is not None, "--record and --against do not go together."),
             (inputs and not record and against is None, "INPUT files are for --record or --against."),
+            (cases and (record or against), "--cases does not go with --record or --against."),
             (force and not record, "--force is for --record."),
             ((rtol, atol) != (None, None) and against is None, "--rtol and --atol are for --against."),
         ]:
             if is_misused:
                 raise SetupError(why)
-        files, selection = find_input_files(inputs or ()), options.select(path, version, cache_dir)
+        files, selection = (
+            find_input_files(inputs or ()),
+            options.select(path, version, cache_dir, allow_code),
+        )
         if against is not None:
-            rules, other = options.tolerance(selection, rtol, atol), options.select(against, None, cache_dir)
+            rules, other = (
+                options.tolerance(selection, rtol, atol),
+                options.select(against, None, cache_dir, allow_code),
+            )
             comparison = await compare_selections(selection, other, files, rules, progress)
             return Result(comparison.ok, {"comparison": comparison}, _comparison_lines(comparison))
+        if cases is not None:
+            selection = selection.with_cases(cases)
         written = await record_cases(selection, files, force, progress) if record else []
         models = await verify_models(
-            options.select(path, version, cache_dir) if record else selection, progress
+            options.select(path, version, cache_dir, allow_code) if record else selection, progress
         )
         facts = {"models": models, "recorded": written}
         return Result(all(model.ok for model in models), facts, _lines(models, written))

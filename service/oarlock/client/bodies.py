@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from io import BytesIO
-from os import PathLike
-from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 
+from oarlock.client.items import as_json, is_records, named_files
 from oarlock.codecs.npy import write_npy
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import InvalidInput
@@ -37,24 +36,26 @@ def form_files(inputs: Mapping[str, Any]) -> list[tuple[str, tuple[str, bytes]]]
     parts = []
     for name, value in inputs.items():
         try:
-            parts += [(name, ("tensor", data)) for data in _files(value)]
+            parts += [(name, file) for file in _files(name, value)]
         except InvalidInput as error:
             raise about_input(name, error) from None
     return parts
 
 
-def _files(value: Any) -> list[bytes]:
+def _files(name: str, value: Any) -> list[tuple[str, bytes]]:
+    if is_records(value):
+        return [("rows.json", as_json({"rows": value}))]
+    # A data frame is a table only as `rows`. Under an input's name it is that input's array.
+    if (name == "rows" or not hasattr(value, "to_csv")) and (files := named_files(value)):
+        return files
     if hasattr(value, "tocoo"):  # So that SciPy need not be imported to be recognised.
         matrix = value.tocoo()
         value = Coo(np.array(matrix.coords), matrix.data, matrix.shape)
     if isinstance(value, Coo):
         shape = {"shape": value.shape} if len(value.shape) else {}
         members = {"indices": value.indices, "values": value.values, **shape}
-        return [write_npz({key: _array(member) for key, member in members.items()})]
-    items = value if isinstance(value, list | tuple) and value else [value]
-    if all(isinstance(item, bytes | bytearray | PathLike) for item in items):
-        return [Path(item).read_bytes() if isinstance(item, PathLike) else bytes(item) for item in items]
-    return [write_npy(_array(value))]
+        return [("tensor", write_npz({key: _array(member) for key, member in members.items()}))]
+    return [("tensor", write_npy(_array(value)))]
 
 
 def _array(value: Any) -> Array:

@@ -12,11 +12,13 @@ from zipfile import BadZipFile
 import httpx
 
 from oarlock.client.bodies import Prediction, form_files, is_by_name
+from oarlock.client.items import Results, task_body
 from oarlock.errors import InvalidInput, OarlockError, Timeout, Unavailable, error_for, quote
 
 # For the replies of a proxy, which carry no `code`.
 _CODES = {400: "invalid_input", 401: "unauthorized", 403: "forbidden", 404: "not_found", 408: "timeout"}
 _CODES |= {413: "too_large", 429: "overloaded", 502: "unavailable", 503: "unavailable", 504: "timeout"}
+_ITEM_KEYWORDS = ("image", "text", "text_pair", "rows", "columns")
 _NEVER_PROXIED = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 
 
@@ -25,6 +27,7 @@ class Client:
 
     `timeout` is the seconds to wait for the server at each step, or None. A 503 is tried again
     `retries` times. `verify` is False or an `SSLContext` for a certificate that the system does not trust.
+    Where a model's traffic is split, all requests with one `routing_key` reach one version.
     """
 
     def __init__(
@@ -35,15 +38,17 @@ class Client:
         timeout: float | None = 120,
         retries: int = 5,
         verify: bool | SSLContext = True,
+        routing_key: str | None = None,
     ) -> None:
         self._timeout, self._retries = timeout, retries
+        headers = {b"authorization": api_key and f"Bearer {api_key.strip()}", b"x-routing-key": routing_key}
         self._http = httpx.Client(
             base_url=url if "://" in url else f"http://{url}",
-            headers={b"authorization": f"Bearer {api_key.strip()}".encode()} if api_key else None,
+            headers={name: value.encode() for name, value in headers.items() if value},
             timeout=timeout,
             verify=verify,
             mounts=dict.fromkeys(_NEVER_PROXIED),
-            # The server closes an idle connection at 5 s, and a request must not cross that.
+            # Under plain uvicorn an idle connection is closed at 5 s, and a request must not cross that.
             limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
         )
         self._address = self._http.base_url.netloc.decode()
@@ -72,7 +77,7 @@ class Client:
 
         Inputs are keywords, or a mapping for any name at all, or the one value of a model with one input.
         Each is an array or a list, a SciPy sparse matrix, a `Coo`, or a file as `bytes` or a `Path`.
-        A list of image files is a batch.
+        A list of image files is a batch. `text=`, `rows=` and `scan=` go through the model's task.
         """
         if inputs is None and is_by_name(named.get("inputs")):
             inputs = named.pop("inputs")
@@ -94,6 +99,46 @@ class Client:
         try:
             return Prediction(response.content, *told)
         except (BadZipFile, ValueError):
+            raise self._stranger() from None
+
+    def classify(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
+        """The labels of pictures, text or rows. `model` may be None where only one has the task.
+
+        Items are a file as `bytes` or a `Path`, a string, a list of either, records, or a data frame.
+        Keywords are `image`, `text`, `text_pair`, `rows` and `columns` in place of `items`, `version`,
+        `timeout_ms`, and the route's options, such as `top_k`.
+        """
+        return self._task("classify", model, items, keywords)
+
+    def detect(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
+        """The objects in pictures. See `classify`."""
+        return self._task("detect", model, items, keywords)
+
+    def segment(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
+        """A mask for each picture. See `classify`."""
+        return self._task("segment", model, items, keywords)
+
+    def ocr(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
+        """The text on each page of pictures and documents. See `classify`."""
+        return self._task("ocr", model, items, keywords)
+
+    def embed(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
+        """A vector for each text or picture. See `classify`."""
+        return self._task("embed", model, items, keywords)
+
+    def invoke(self, model: str | None, item: Any = None, /, **keywords: Any) -> Results:
+        """What the model's hooks make of a file, or of anything that JSON can hold."""
+        return self._task("invoke", model, item, keywords)
+
+    def _task(self, route: str, model: str | None, items: Any, keywords: dict[str, Any]) -> Results:
+        named = {key: keywords.pop(key, None) for key in _ITEM_KEYWORDS}
+        query = {key: value for key, value in {"model": model, **keywords}.items() if value is not None}
+        response = self._request(
+            "POST", f"/{route}", params=query, **task_body(items, named, route == "invoke")
+        )
+        try:
+            return Results(response.json())
+        except (KeyError, TypeError, ValueError):
             raise self._stranger() from None
 
     def models(self) -> list[dict[str, Any]]:

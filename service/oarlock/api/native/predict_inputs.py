@@ -80,6 +80,12 @@ def _holds_items(submission: Submission[PredictRequest]) -> bool:
         is_unknown = file_type(submission.file) is None
         return (is_unknown and submission.media_type in (TEXT, CSV)) or (takes == "scans" and is_unknown)
     if submission.parts is not None:
+        if (
+            takes == "text"
+            and len(servable.signature.inputs) > 1
+            and {p.name for p in submission.parts} == {"input"}
+        ):
+            return True
         is_tensor = [
             part.name in servable.signature.raw_inputs and kind_of_part(part) != takes
             for part in submission.parts

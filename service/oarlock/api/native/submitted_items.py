@@ -7,21 +7,28 @@ from typing import TYPE_CHECKING, Any
 from oarlock.api.native.media import CSV, PDF, TEXT
 from oarlock.api.native.submission import Submission
 from oarlock.codecs.file_types import IMAGE_TYPES, file_type
+from oarlock.codecs.npy import open_npy
 from oarlock.errors import InvalidInput
 from oarlock.serving.call import Call
 from oarlock.serving.offload import THREAD_BYTES
+from oarlock.spec.limits import MIB, Limit
 from oarlock.tasks.forms import item_from_file, read_items
-from oarlock.tasks.items import Item, Kind, Scan, Text
+from oarlock.tasks.items import Item, Kind, Scan, Table, Text
 
 if TYPE_CHECKING:
     from oarlock.codecs.multipart import Part
 
 _KINDS_BY_NAME: dict[str, Kind] = {"scan": "scans", "text": "text", "text_pair": "text", "rows": "rows"}
 _KINDS_BY_MEDIA: dict[str, Kind] = {CSV: "rows", TEXT: "text", PDF: "pictures"}
+_TEXTS_IN_AN_ARRAY = Limit(16 * MIB, "send more as JSON")
 
 
 def kind_of_part(part: "Part") -> Kind | None:
-    return "rows" if (part.filename or "").lower().endswith(".csv") else _KINDS_BY_NAME.get(part.name)
+    return (
+        "rows"
+        if (part.filename or "").lower().endswith((".csv", "rows.json"))
+        else _KINDS_BY_NAME.get(part.name)
+    )
 
 
 async def items_of(submission: Submission[Any], call: Call) -> list[Item]:
@@ -35,10 +42,19 @@ async def items_of(submission: Submission[Any], call: Call) -> list[Item]:
             return item_from_file(data, takes, fields)
         return item_from_file(data, plainly or stated or takes or "text", fields)
 
+    def items_in(part: "Part") -> list[Item]:
+        """The Python client sends texts as an array, and records as JSON."""
+        if takes == "text" and file_type(part.data) == "npy":
+            _TEXTS_IN_AN_ARRAY.check((array := open_npy(part.data)).size, "The texts")
+            return read_items(array.unpack())
+        if kind_of_part(part) == "rows" and part.data.startswith(b'{"rows"'):
+            return [Table("json", part.data)]
+        return [item(part.data, kind_of_part(part))]
+
     if submission.file is not None:
         return [item(submission.file, _KINDS_BY_MEDIA.get(submission.media_type))]
     if submission.parts is not None:
-        return _paired([(part.name, item(part.data, kind_of_part(part))) for part in submission.parts])
+        return _paired([(part.name, each) for part in submission.parts for each in items_in(part)])
     if request.input is None:
         raise InvalidInput("The body needs `input`.")
     node, request.input = request.input, None

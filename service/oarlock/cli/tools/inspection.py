@@ -30,6 +30,9 @@ class Facts:
     device: str | None = None
     inputs: tuple[InputSpec, ...] = ()
     outputs: tuple[OutputSpec, ...] = ()
+    task: str | None = None
+    takes: str | None = None
+    steps: tuple[str, ...] = ()
     batching: BatchingFacts | None = None
     details: dict[str, Any] = field(default_factory=dict)
     golden_cases: list[str] = field(default_factory=list)
@@ -74,5 +77,8 @@ def _fill(facts: Facts, model: Loaded) -> None:
         facts.details["metadata"] = {
             key: shorten(text, 80, placeholder="...") for key, text in metadata.items()
         }
+    if task := model.task:
+        facts.task, facts.takes, facts.steps = task.route, task.takes, task.steps
+        facts.notes += (task.refusal,) if task.refusal else ()
     facts.batching = BatchingFacts(verdict.batches, verdict.reason, model.max_batch_size)
     facts.example_shapes = {name: tensor.shape for name, tensor in model.example.items()}

@@ -1,7 +1,7 @@
 """The server's own loading, checks and engine, with no port."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from oarlock.cli.tools.progress import Progress
@@ -9,6 +9,7 @@ from oarlock.cli.tools.selection import Selection
 from oarlock.errors import LoadError
 from oarlock.repository.scan import Found, Scanner
 from oarlock.repository.source import Source
+from oarlock.serving.call import Call
 from oarlock.serving.core import Core
 from oarlock.serving.registry.entry import Entry
 from oarlock.spec.tensors import Outputs, Tensor, Tensors
@@ -25,18 +26,25 @@ class Loaded:
         self.signature = entry.servable.signature
         self.report = entry.servable.report
         self.example = entry.servable.example
+        self.task = entry.servable.task
+        self.engine = core.engine
         self.max_batch_size = entry.status().max_batch_size
         self.tensor_limit = core.engine.tensor_limit
-        self._core, self._entry = core, entry
+        self._entry = entry
 
     def bind(self, given: Tensors) -> dict[str, Tensor]:
         return self.signature.bind(given, self.tensor_limit)
 
+    @contextmanager
+    def call(self) -> Iterator[Call]:
+        with self.engine.admit() as call:
+            call.allow(self.source.manifest.timeout_ms)
+            call.attach(self._entry)
+            yield call
+
     async def run(self, given: Tensors) -> Outputs:
-        engine = self._core.engine
-        with engine.admit() as call:
-            await engine.route(call, self._entry.name, self._entry.version)
-            return await engine.infer(call, dict(given))
+        with self.call() as call:
+            return await self.engine.infer(call, dict(given))
 
     async def time(self, given: Tensors) -> float:
         """The seconds that one run takes in the worker."""

@@ -34,7 +34,9 @@ class Sample:
 
 def sample_in(file: Path, model: Loaded) -> Sample:
     try:
-        return Sample(file.name, model.bind(read_input_file(file, model.signature, model.tensor_limit)))
+        return Sample(
+            file.name, model.bind(read_input_file(file, model.signature, model.task, model.tensor_limit))
+        )
     except OarlockError as error:
         raise SetupError(f"{file} is no input for {model.source.name}. {error}") from None
     except OSError as error:

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oarlock.backends.files import EXPECTED
+from oarlock.backends.files import EXPECTED, visible
+from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError, SetupError
 from oarlock.repository.locations import scanner_for
 from oarlock.repository.scan import Found, Scanner
-from oarlock.repository.source import Member, Source
+from oarlock.repository.source import Member, Source, stamp_of
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.settings import Settings
 from oarlock.spec.yaml_files import read_yaml
@@ -33,6 +34,16 @@ class Selection:
         if source.error:
             raise LoadError(f"{source.name} cannot be loaded. {source.error}")
         return source
+
+    def with_cases(self, folder: Path) -> "Selection":
+        """The one model, with the golden cases in `folder`, or in its folder of the model's name."""
+        source = self.only()
+        folder = folder / source.name if (folder / source.name).is_dir() else folder
+        files = [path for path in visible(folder) if path.suffix in SUFFIXES]
+        if not files:
+            raise SetupError(f"{folder} holds no golden cases.")
+        cases = [Member(f"golden/{path.name}", path, stamp_of(path)) for path in files]
+        return self.narrowed(replace(source, members=(*model_files(source), *cases)))
 
     def narrowed(self, *sources: Source) -> "Selection":
         """To these versions, which may differ from what the scan found."""
