@@ -20,14 +20,14 @@ class Hosts:
     async def own(self, label: str, threads: int) -> ModelWorker:
         return self._keep(ModelWorker(await Child.start(_MODULE, label, threads), is_shared=False))
 
-    async def shared(self, runtime: str, leaving: ModelWorker | None) -> ModelWorker:
+    async def shared(self, runtime: str, threads: int, leaving: ModelWorker | None) -> ModelWorker:
         """The caller loads into it at once, or the next caller would find it as empty as this one did."""
         async with self._choosing:
             workers = self._shared[runtime] = [w for w in self._shared.get(runtime, []) if w.takes_loads]
             fit = [w for w in workers if w is not leaving and w.child.connected and not w.is_held_up()]
             if fit and len(workers) >= self._shared_per_runtime:
                 return min(fit, key=lambda worker: len(worker.instances))
-            child = await Child.start(_MODULE, f"a shared {runtime} worker")
+            child = await Child.start(_MODULE, f"a shared {runtime} worker", threads)
             workers.append(self._keep(ModelWorker(child, is_shared=True)))
             return workers[-1]
 

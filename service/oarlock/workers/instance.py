@@ -144,11 +144,17 @@ class Instance(Generic[Batch]):
         self._deaths_in_a_row = 0
         self.pace.observe(len(batch), header["seconds"], header["cpu"])
         if worker.is_shared and self.pace.is_demanding:
-            self._may_share = False
-            self.move("it is too slow or too busy to share one")
+            self._leave_the_others(worker)
         result = error_for(header["code"], header["error"]) if "error" in header else outputs
         if self._listener is not None:
             self._listener.batch_done(batch, result, header["seconds"])
+
+    def _leave_the_others(self, worker: ModelWorker) -> None:
+        self._may_share = False
+        if worker.founder is self and list(worker.instances) == [self]:
+            worker.is_shared = worker.takes_loads = False
+        else:
+            self.move("it is too slow or too busy to share one")
 
     def still_running(self, worker: ModelWorker, batch: Batch, seconds: float) -> None:
         if worker is not self.worker or self._listener is None or not self.pace.is_hung(len(batch), seconds):
@@ -241,8 +247,10 @@ class Instance(Generic[Batch]):
             order = self.order
             try:
                 if self._may_share:
-                    order = replace(order, spec=replace(order.spec, threads=1))
-                    worker = await hosts.shared(order.spec.files.backend, leaving=self.worker)
+                    worker = await hosts.shared(order.spec.files.backend, order.spec.threads, self.worker)
+                    worker.founder = worker.founder or self
+                    if worker.founder is not self:
+                        order = replace(order, spec=replace(order.spec, threads=1))
                 else:
                     worker = await hosts.own(self.label, order.spec.threads)
             except OSError as error:

@@ -53,6 +53,8 @@ class ModelWorker(Supervised[Sent]):
         self.idle_seconds = IDLE_SECONDS
         self.is_shared = is_shared
         self.instances: dict[Instance[Any], None] = {}
+        self.founder: Instance[Any] | None = None
+        """The first in a shared worker. It alone has all its threads there, and so may keep the worker."""
         self.takes_loads = is_shared
         self.awaiting_a_turn: dict[Instance[Any], None] = {}
         self._loads: deque[Sent] = deque()

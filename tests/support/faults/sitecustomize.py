@@ -34,6 +34,9 @@ def _install(switches):
             super().__init__(path, *arguments, **options)
 
         def run(self, outputs, inputs, options=None):
+            if (switches / "runs").exists():
+                with (switches / "runs").open("a") as tally:
+                    tally.write("x")
             marks = set(inputs["x"].flat[:1000].tolist()) if "x" in inputs else set()
             if GATE in marks:
                 _wait_at(switches / "run")

@@ -50,17 +50,13 @@ class Watchdog:
         for exchange in list(self._handlers):
             if self._has_stalled(exchange, now):
                 self._cancel(exchange)
-            elif (
-                exchange.phase != "receiving"
-                and exchange not in self._listeners
-                and now - exchange.call.started >= _LOOK_SECONDS
-            ):
+            elif exchange.phase != "receiving" and now - exchange.call.started >= _LOOK_SECONDS:
                 self._check_client(exchange)
 
     def _check_client(self, exchange: Exchange) -> None:
         """Without a listener where it can, or a server that has fallen behind would slow down further."""
         is_gone = has_gone(exchange.receive)
-        if is_gone is None:
+        if is_gone is None and exchange not in self._listeners:
             self._listeners[exchange] = asyncio.create_task(self._listen(exchange))
         elif is_gone and exchange.phase != "done":
             self._cancel(exchange)

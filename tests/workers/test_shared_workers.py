@@ -1,0 +1,96 @@
+"""Small models share a few workers, and do not suffer for it. Model `mN` multiplies by N."""
+
+import os
+import signal
+from collections import defaultdict
+
+import psutil
+import pytest
+
+from oarlock.workers.model_worker import IDLE_SECONDS
+from support.faults.sitecustomize import GATE, SEGFAULT
+from support.onnx_models import save, scale, spin
+from support.rig import ROW, FaultyServer, Traffic, assert_at_rest, error_of, has_ended, worker_pid, y_of
+from support.server import wait_for
+
+NAMES = [f"m{factor}" for factor in range(12)]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for factor, name in enumerate(NAMES):
+        scale(folder / name, factor)
+    scale(folder / "apart")
+    (folder / "apart/model.yaml").write_text("isolation: process")
+    spin(folder / "spin")
+    save(folder / "wide", "g (float[N, M] x) => (float[N, 1] y) { a = Exp(x) y = ReduceMax<axes = [1]>(a) }")
+    (folder / "wide/model.yaml").write_text("isolation: process")
+    with FaultyServer(folder) as running, running.switched_on("spares"):
+        yield running
+        assert_at_rest(running)
+
+
+def neighbours(server):
+    """The models of the fullest worker."""
+    by_pid = defaultdict(list)
+    for name in NAMES:
+        by_pid[worker_pid(server, name)].append(name)
+    return max(by_pid.values(), key=len)
+
+
+def is_shared(server, name):
+    return server.model(name)["workers"][0]["shared"]
+
+
+def answers(server, name):
+    return y_of(server.post(name, {"x": ROW}))[0][0] == int(name[1:])
+
+
+def test_small_models_share_a_few_workers_and_each_gives_its_own_answer(server):
+    pids = {worker_pid(server, name) for name in NAMES}
+    assert len(pids) <= 4 and worker_pid(server, "apart") not in pids
+    assert all(answers(server, name) for name in NAMES)
+
+
+def test_a_model_that_brings_its_worker_down_fails_alone_and_then_lives_alone(server):
+    culprit, neighbour, *_ = neighbours(server)
+    with Traffic(server, neighbour) as traffic:
+        assert error_of(server.post(culprit, {"x": [[SEGFAULT, 0, 0]]})) == (500, "worker_crashed")
+        traffic.reaches("1", int(neighbour[1:]))
+    assert answers(server, culprit) and not is_shared(server, culprit)
+
+
+def test_no_request_fails_when_a_shared_worker_is_killed(server):
+    first, second, *_ = neighbours(server)
+    with Traffic(server, first), Traffic(server, second) as traffic:
+        os.kill(pid := worker_pid(server, first), signal.SIGKILL)
+        wait_for(lambda: has_ended(pid))
+        traffic.reaches("1", int(second[1:]))
+    assert all(answers(server, name) for name in NAMES)
+
+
+def test_a_hung_run_holds_up_neither_its_neighbours_nor_its_model_and_still_ends(server):
+    hanging, neighbour, *_ = neighbours(server)
+    with server.busy(hanging) as running:
+        assert answers(server, neighbour) and answers(server, hanging)
+        assert not running.done()
+    assert y_of(running.result())[0][0] == GATE * int(hanging[1:])
+
+
+def test_a_slow_model_gets_a_worker_of_its_own(server):
+    assert y_of(server.post("spin", {"x": [[1, 300_000]]})) == [[2]]
+    wait_for(lambda: not is_shared(server, "spin"))
+    assert y_of(server.post("spin", {"x": [[4, 0]]})) == [[8]]
+
+
+def test_an_idle_worker_gives_back_the_memory_of_a_large_run(server):
+    def memory():
+        return server.metric("oarlock_worker_memory_bytes", model="wide")
+
+    before, pid = memory(), worker_pid(server, "wide")
+    assert y_of(
+        server.post("wide", {"x": {"points": [[0, 5]], "values": [0], "shape": [1, 60_000_000]}})
+    ) == [[1]]
+    wait_for(lambda: memory() < 1.5 * before and not psutil.pid_exists(pid), seconds=IDLE_SECONDS + 30)
+    assert y_of(server.post("wide", {"x": [[0]]})) == [[1]]
