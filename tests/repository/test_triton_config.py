@@ -114,3 +114,5 @@ def test_a_triton_repository_is_served_by_its_policy(tmp_path):
     with Server(tmp_path) as server:
         assert server.predict("m", {"x": [[1, 2, 3]]})["y"].tolist() == [[2, 4, 6]]
         assert server.model("m")["batching"]["max_size"] == 8
+        notes = " ".join(server.model("m")["notes"])
+        assert "label_filename: there are 2, but y has 3" in notes and "model_warmup" in notes

@@ -12,7 +12,7 @@ from oarlock.errors import quote
 from oarlock.host.cpus import usable_cpus
 from oarlock.repository import triton_text
 from oarlock.repository.source import Found, Member, Source, stamp_of
-from oarlock.spec.manifest import Manifest
+from oarlock.spec.manifest import Manifest, TritonLabels
 
 _MAX_BYTES = 1 << 20
 _LONGEST_WAIT_MS = 10_000  # Well within a request's default deadline.
@@ -34,9 +34,8 @@ class TritonConfig:
         for key in ("platform", "backend"):
             if (backend := getattr(self._config, key)) not in _OUR_BACKENDS:
                 self._note(f"{key}: {quote(backend)} is not honoured; Oarlock runs ONNX and Paddle files")
-        self.manifest = Manifest.model_validate(
-            dict([*self._instances(), *self._labels()]) | {"batching": dict(self._batching())}
-        )
+        manifest = Manifest.model_validate(dict(self._instances()) | {"batching": dict(self._batching())})
+        self.manifest = manifest.model_copy(update=dict(self._labels()))  # Validation makes a plain tuple.
 
     def applied_to(self, source: Source) -> Source:
         """With the model file that Triton would take from this version's folder."""
@@ -138,7 +137,7 @@ class TritonConfig:
             return
         # Only so that it is watched: the labels themselves go into the settings.
         self._label_file = (Member("triton-labels.txt", path, stamp, is_companion=True),)
-        yield "labels", [label.strip() or str(index) for index, label in enumerate(labels)]
+        yield "labels", TritonLabels(label.strip() or str(index) for index, label in enumerate(labels))
 
 
 def _is_model(path: Path) -> bool:

@@ -177,6 +177,10 @@ Versions = Literal["latest", "all"] | Annotated[tuple[NonNegativeInt, ...], Fiel
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|gpu|gpu:[0-9]+)$"), _one_of("auto, cpu, gpu or gpu:N")]
 
 
+class TritonLabels(tuple[str, ...]):
+    """`labels` from a config.pbtxt. Unlike model.yaml's, they fail no load if they do not fit."""
+
+
 class Manifest(Section):
     file: Name | None = None
     versions: Annotated[Versions, _one_of("latest, all or a list such as [1, 3]")] = "latest"

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from oarlock.errors import LoadError, OarlockError
 from oarlock.spec.limits import NO_LIMIT
+from oarlock.spec.manifest import TritonLabels
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Tensors
 from oarlock.tasks import hooks, ocr, pictures, scans, tables, text
@@ -24,6 +25,11 @@ def discover(export: Export, with_examples: bool) -> tuple[PackedTask | None, li
         task = next(filter(None, (find(export) for find in finders)), None)
     except Unhonoured as reason:
         return PackedTask(None, refusal=str(reason)), []
+    except LoadError as error:
+        if not isinstance(export.manifest.labels, TritonLabels):
+            raise
+        refusal = str(error).replace("model.yaml: labels", "config.pbtxt: label_filename")
+        return PackedTask(None, refusal=refusal), []
     if wish not in ("auto", "none") and (task is None or task.route != wish):
         raise LoadError(f"model.yaml: task: {wish} cannot be honoured for this model's inputs and outputs.")
     if task is None:
