@@ -9,11 +9,12 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 from support.picture_results import assert_alike
-from support.server import Server
+from support.server import Server, wait_for
 
 
 def main(folder, photos):
-    with Server(folder) as server:
+    with Server(folder, wait=False) as server:
+        wait_for(lambda: "have loaded or failed" in server.log, "the models", seconds=600)
         for path in sorted(Path(folder).glob("*/expected.json")):
             model, expected, worst = path.parent.name, json.loads(path.read_text()), {}
             for name, theirs in expected["results"].items():

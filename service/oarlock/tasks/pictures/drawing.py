@@ -36,16 +36,15 @@ def draw_mask(data: bytes, mask_file: bytes, labels: list[dict[str, Any]], limit
 
 
 def sample_pictures() -> list[bytes]:
-    """Shapes on plain ground, unlike in colour and brightness. Most networks take sides of 32s."""
+    """Shapes on plain ground, unlike in colour and brightness.
+
+    Most networks take sides that are multiples of 32, and a square is the cheapest for one that keeps ratios.
+    """
     files: list[bytes] = []
-    for size, ground, ink in (
-        ((128, 96), "black", "white"),
-        ((128, 96), "skyblue", "firebrick"),
-        ((96, 128), "white", "green"),
-    ):
-        picture = Image.new("RGB", size, ground)
+    for ground, ink in (("black", "white"), ("skyblue", "firebrick"), ("white", "green")):
+        picture = Image.new("RGB", (96, 96), ground)
         pen, shift = ImageDraw.Draw(picture), 8 * len(files)
-        pen.ellipse((32 - shift, 14, 92 - shift, 82), outline=ink, width=10 + shift)
+        pen.ellipse((24 - shift, 14, 72 - shift, 82), outline=ink, width=9 + shift // 2)
         if files:
             pen.rectangle((60, 50 + shift, 90, 90), fill="gold")
         files.append(_png(picture))

@@ -19,7 +19,7 @@ from oarlock.tasks.readers.paddle_ops import (
     typed,
 )
 
-# They give keypoints, tracks, masks or rotated boxes, or need work on the boxes that is done outside the model.
+# They give keypoints, tracks, masks or rotated boxes.
 _OTHER_ARCHS = (
     *("HRNet", "HigherHRNet", "TopDownHRNet", "PETR", "METRO_Body", "STGCN"),
     *("JDE", "FairMOT", "DeepSORT", "ByteTrack", "CenterTrack", "SOLOv2", "S2ANet"),
