@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_SEARCHED_BYTES = 2 << 20
+
 
 class ModelReader:
     def __init__(self, name: str, path: Path) -> None:
@@ -146,7 +148,9 @@ class ModelReader:
             return [graph, *weight_files(files)]
         stamp = stamp_of(graph)
         if graph not in self._external_data or self._external_data[graph][0] != stamp:
-            self._external_data[graph] = (stamp, external_data_names(graph))
+            # Searching a small file for the key that names external data is far quicker than parsing it.
+            names_none = stamp[0] < _SEARCHED_BYTES and b"location" not in graph.read_bytes()
+            self._external_data[graph] = (stamp, set() if names_none else external_data_names(graph))
         external = [graph.parent / name for name in sorted(self._external_data[graph][1])]
         return [graph, *(path for path in external if os.path.isfile(path))]  # noqa: PTH113 (never raises)
 

@@ -21,8 +21,9 @@ _PRECISIONS = {
 }
 _TENSORRT_WORKSPACE_BYTES = 1 << 30
 # Paddle keeps oneDNN's buffers for each input shape, up to a count: 35 MiB a shape for PP-OCR's detector.
-# Batch sizes come round again, but the sizes of pictures and texts seldom do.
-_CACHED_BATCH_SIZES, _CACHED_FREE_SHAPES = 16, 2
+# A batch size or a length comes round again (caching few slows the recogniser by a fifth), but a picture's
+# height and width seldom do.
+_CACHED_SHAPES, _CACHED_PICTURE_SHAPES = 16, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +74,7 @@ def choose_options(spec: LoadSpec, graph: Graph) -> Options:
     if distrusted:
         notes += ("oneDNN is off, because it is unreliable on channels-last ops.",)
     inputs = {name: graph.values[value] for name, value in graph.inputs.items()}
-    has_free_shapes = any(-1 in (value.shape or ())[1:] for value in inputs.values())
+    takes_any_picture = any((value.shape or ())[1:].count(-1) > 1 for value in inputs.values())
     options = Options(
         legacy=spec.files.format == "paddle-legacy",
         gpu=gpu,
@@ -86,7 +87,7 @@ def choose_options(spec: LoadSpec, graph: Graph) -> Options:
         deterministic=manifest.deterministic,
         threads=spec.threads,
         conv_buffer=conv_buffer,
-        cached_shapes=_CACHED_FREE_SHAPES if has_free_shapes else _CACHED_BATCH_SIZES,
+        cached_shapes=_CACHED_PICTURE_SHAPES if takes_any_picture else _CACHED_SHAPES,
     )
     if options.tensorrt and (why := _why_no_tensorrt(options)):
         raise LoadError(f"gpu.tensorrt: true cannot be honoured: {why}.")
