@@ -38,12 +38,13 @@ async def in_lanes(
         for at, each in remaining:
             results[at] = await work(each)
 
+    # No TaskGroup: before Python 3.13, a failure in one leaves its parent task marked as cancelled.
+    running = [asyncio.create_task(lane()) for _ in range(min(lanes, len(todo)))]
     try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(lanes, len(todo))):
-                group.create_task(lane())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        await asyncio.gather(*running)
+    finally:
+        if unfinished := [task for task in running if task.cancel()]:
+            await asyncio.wait(unfinished)
     return [results[at] for at in range(len(todo))]
 
 
