@@ -17,6 +17,7 @@ from oarlock.api.native import health, models, predict_schema
 from oarlock.api.native.predict import Predict
 from oarlock.api.native.tasks import Tasks
 from oarlock.api.openai.routes import OpenAi
+from oarlock.api.paddlex.routes import PaddleX
 from oarlock.api.v2 import rest_routes
 from oarlock.api.v2.grpc_port import grpc_service
 from oarlock.api.v2.rest_infer import RestInfer
@@ -30,6 +31,7 @@ _PROTOCOLS: tuple[type[Routes], ...] = (
     RestInfer,
     OpenAi,
     Cohere,
+    PaddleX,
 )
 
 

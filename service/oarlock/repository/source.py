@@ -47,6 +47,8 @@ class Source:
     """Why it cannot be loaded, where the scan already shows that."""
     notes: tuple[str, ...] = ()
     """What its files ask for that is not honoured."""
+    ocr_models: dict[str, str | None] | None = None
+    """Of the automatic OCR pipeline, which has no files: what pipeline.yaml would say under `ocr`."""
 
     @property
     def backend(self) -> str | None:
@@ -56,7 +58,7 @@ class Source:
     def fingerprint(self) -> Hashable:
         """It changes whenever the version must be loaded again, and reads no file."""
         stamps = tuple((member.name, member.stamp) for member in self.members)
-        return stamps, self._settings(), self.error, self.notes
+        return stamps, self._settings(), self.error, self.notes, repr(self.ocr_models)
 
     def content_key(self) -> str:
         """The same for the same bytes and settings, wherever they lie. It blocks while it reads new files.

@@ -83,11 +83,14 @@ class Call:
             stats.count_request(self.outcome, monotonic() - self.started)
 
     @contextmanager
-    def step(self, entry: "Entry") -> Iterator["Call"]:
-        """A request to one of a pipeline's models, on this one's terms."""
+    def step(self, entry: "Entry", is_leased: bool = False) -> Iterator["Call"]:
+        """A request to one of a pipeline's models, on this one's terms.
+
+        A version that the pipeline has leased for this request takes it even while it drains.
+        """
         with Call(self._budget, self._unrouted) as step:
             step.priority, step.deadline = self.priority, self.deadline
-            step.attach(entry)
+            step.attach(entry, is_leased)
             try:
                 yield step
             except Timeout:
@@ -102,11 +105,11 @@ class Call:
         entry.pending_bytes += self.held
         self.entry = entry
 
-    def attach(self, entry: "Entry") -> "Servable":
+    def attach(self, entry: "Entry", may_drain: bool = False) -> "Servable":
         """Lease a version, or refuse at once if it cannot take the request."""
         self.count_under(entry)
         servable = entry.servable
-        if servable is None or entry.phase != "ready" or servable.trouble():
+        if servable is None or not (entry.phase == "ready" or may_drain) or servable.trouble():
             raise Unavailable(entry.why_unavailable())
         servable.check_room()
         entry.lease()

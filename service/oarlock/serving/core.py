@@ -15,8 +15,11 @@ from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine
 from oarlock.serving.metrics import Metrics, Stats
 from oarlock.serving.model_opener import ModelOpener
+from oarlock.serving.ocr.automatic import AutomaticOcr
+from oarlock.serving.ocr.pipeline import OcrPipeline
 from oarlock.serving.offload import Offload
-from oarlock.serving.pipelines.pipeline import open_pipeline
+from oarlock.serving.pipelines.pipeline import Pipeline
+from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.registry.readiness import Readiness
@@ -24,6 +27,7 @@ from oarlock.serving.registry.residency import Residency
 from oarlock.serving.release import check_against_the_last, check_golden_items
 from oarlock.serving.servable import Servable
 from oarlock.settings import Settings
+from oarlock.spec.yaml_files import read_yaml
 from oarlock.workers.hosts import Hosts
 from oarlock.workers.messages import Checked
 from oarlock.workers.task_pool import TaskPool
@@ -70,6 +74,7 @@ class Core:
 
     async def _follow_the_folder(self) -> None:
         await self.registry.rescan()
+        AutomaticOcr(self.registry).begin()
         self.readiness.begin()
         self._scanned.set()
         if self.settings.poll_seconds:
@@ -106,6 +111,10 @@ class Core:
     def _servable(
         self, source: Source, copy: Path, stats: Stats, checked: Checked | None
     ) -> AbstractAsyncContextManager[Servable]:
-        if source.pipeline:
-            return open_pipeline(source, copy, self.engine)
-        return self._models.open(source, copy, stats, checked)
+        if not source.pipeline:
+            return self._models.open(source, copy, stats, checked)
+        if source.ocr_models:
+            file = PipelineFile.model_validate({"ocr": source.ocr_models})
+        else:
+            file = read_yaml(copy / source.pipeline, PipelineFile, source.pipeline)
+        return (OcrPipeline if file.ocr else Pipeline)(source, copy, self.engine, file).opened()

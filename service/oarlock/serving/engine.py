@@ -40,6 +40,7 @@ class Engine:
         self.offload = offload
         self.budget = Budget(Limit.of_mib(settings.max_pending_mb, "--max-pending-mb"))
         self.body_limit = Limit.of_mib(settings.max_body_mb, "--max-body-mb")
+        self.max_pages = settings.max_pages
         self.tensor_limit = offload.tensor_limit
         self.item_limit = min(self.tensor_limit, self.budget.limit, key=lambda limit: limit.size)
         """On what a task worker decodes for one request."""

@@ -29,7 +29,7 @@ _WHAT_A_ROUTE_NEEDS = {
     "segment": "its exporter's files beside it, or `task: segment` in model.yaml",
     "embed": "tokenizer.json or its exporter's files beside it, or `task: embed` in model.yaml",
     "rerank": "a cross-encoder with its tokenizer.json and config.json",
-    "ocr": "a pipeline of a text detector and a recogniser",
+    "ocr": "a pipeline.yaml that says `ocr: {detect: MODEL, recognize: MODEL}`",
     "invoke": "`hooks:` in model.yaml",
 }
 _WHAT_ITEMS_NEED = {

@@ -17,6 +17,7 @@ from oarlock.codecs.json_tensors import read_tensor
 from oarlock.errors import InvalidInput, TooLarge, quote
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
+from oarlock.serving.ocr.pipeline import NO_TENSORS, OcrPipeline
 from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pictures import add_pictures
 from oarlock.spec.signature import Signature, about_input
@@ -41,6 +42,8 @@ async def read_inputs(
     """The tensors, and what the model's task has to say of them in the reply."""
     request, servable = submission.request, submission.servable
     signature = servable.signature
+    if isinstance(servable, OcrPipeline):
+        raise InvalidInput(NO_TENSORS)
     if request.inputs is not None and request.input is not None:
         raise InvalidInput("The body has both `input` and `inputs`; send one.")
     if _holds_items(submission):

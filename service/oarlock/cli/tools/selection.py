@@ -92,10 +92,10 @@ def without_golden(source: Source) -> Source:
 
 
 def _steps_of(models: dict[str, Found], repository: dict[str, Found]) -> dict[str, Found]:
-    named: set[str | None] = set()
+    named: set[str] = set()
     for source in (source for found in models.values() for source in found.sources.values()):
         if source.pipeline:
             with suppress(LoadError):  # Loading it gives the reason.
                 file = read_yaml(source.folder / source.pipeline, PipelineFile, source.pipeline)
-                named |= {step.model for step in file.steps}
+                named |= {name for name, _ in file.needs()}
     return {name: found for name, found in repository.items() if name in named and name not in models}

@@ -1,8 +1,8 @@
 """`pipeline.yaml`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from oarlock.spec.manifest import Name
 from oarlock.spec.yaml_files import Section
@@ -19,12 +19,28 @@ _OPTIONS = {
 }
 
 
+def _pinned(value: Any) -> Any:
+    """`det` is short for `{model: det}`."""
+    return value if value is None or isinstance(value, dict) else {"model": value}
+
+
+def _as_text(version: Any) -> Any:
+    if type(version) is int and version < 0:
+        raise ValueError(f"expected a version's number or an alias, not {version}")
+    return str(version) if type(version) is int else version
+
+
+ModelName = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+Version = Annotated[Name, BeforeValidator(_as_text)]
+"""A number or an alias."""
+
+
 class Step(Section):
     name: Name | None = None
-    model: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    model: ModelName | None = None
     op: OpName | None = None
     inputs: dict[str, Name] = Field(default_factory=dict)
-    version: NonNegativeInt | None = None
+    version: Version | None = None
     axis: int = -1
     k: PositiveInt = 5
     labels: Name | None = None
@@ -50,6 +66,31 @@ class Step(Section):
         return self.name or self.model or str(self.op)
 
 
+class Pinned(Section):
+    model: ModelName
+    version: Version | None = None
+
+
+class OcrModels(Section):
+    detect: Annotated[Pinned, BeforeValidator(_pinned)]
+    recognize: Annotated[Pinned, BeforeValidator(_pinned)]
+    orient: Annotated[Pinned | None, BeforeValidator(_pinned)] = None
+
+
 class PipelineFile(Section):
-    steps: Annotated[tuple[Step, ...], Field(min_length=1, max_length=200)]
+    steps: Annotated[tuple[Step, ...], Field(min_length=1, max_length=200)] = ()
     outputs: dict[str, Name] = Field(default_factory=dict)
+    ocr: OcrModels | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "PipelineFile":
+        if self.ocr and (self.steps or self.outputs):
+            raise ValueError("`ocr` is a whole pipeline, so it takes no `steps` or `outputs` beside it")
+        if not self.ocr and not self.steps:
+            raise ValueError("steps: a value is required, unless the file has `ocr`")
+        return self
+
+    def needs(self) -> list[tuple[str, str | None]]:
+        """The models that it runs, in the file's order, each with the version that it names."""
+        parts = (self.ocr.detect, self.ocr.recognize, self.ocr.orient) if self.ocr else self.steps
+        return [(part.model, part.version) for part in parts if part and part.model]

@@ -21,6 +21,8 @@ class Lineup:
         self.entries: list[Entry] = []
         self.found: Found | None = None
         self.is_unloaded = False
+        self.is_offered = False
+        """`found` comes from `Registry.offer`, not from a scan."""
         self.is_settled = False
         """Two scans agree on it, so a third that finds the same can be skipped."""
         self.has_lost_a_version = False
@@ -33,7 +35,7 @@ class Lineup:
 
     def absorb(self, found: Found, is_trusted: bool) -> None:
         """A change counts once two scans agree on it, unless it `is_trusted`, as at start."""
-        scan = found.fingerprints
+        scan, self.is_offered = found.fingerprints, False
         earlier, self._last_scan = scan if is_trusted else self._last_scan, scan
         # A version that is missing from one scan only may be in the middle of a swap.
         fingerprints: dict[int, Hashable | None] = dict.fromkeys(earlier)

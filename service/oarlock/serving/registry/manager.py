@@ -137,10 +137,11 @@ class Registry:
             found = await self._scan(fresh=True)
         if not self._has_scanned:
             raise Unavailable(_NOT_STARTED)
-        if name not in found:
+        if name not in found and not (name in self._lineups and self._lineups[name].is_offered):
             raise NotFound(f"There is no model {quote(name)}; {suggest(name, found)}")
         lineup = self._lineups.setdefault(name, Lineup(name))
-        lineup.absorb(found[name], is_trusted=True)  # The caller vouches for this model's files.
+        if name in found:
+            lineup.absorb(found[name], is_trusted=True)  # The caller vouches for this model's files.
         lineup.is_unloaded = False
         for entry in lineup.entries:
             entry.fingerprint = object()
@@ -159,6 +160,18 @@ class Registry:
         self._reconcile(lineup)
         if lives:
             await asyncio.wait(lives)
+
+    def offer(self, name: str, found: Found | None) -> None:
+        """Serve a model that lies in no folder, unless one has its name. None withdraws it."""
+        lineup = self._lineups.get(name) or Lineup(name)
+        if not self._has_scanned or lineup.found == found or (lineup.found and not lineup.is_offered):
+            return
+        self._lineups[name] = lineup
+        if found:
+            lineup.absorb(found, is_trusted=True)
+        lineup.found, lineup.is_offered = found, found is not None
+        lineup.is_unloaded &= found is not None
+        self._reconcile(lineup)
 
     def wake(self, entry: Entry) -> None:
         if entry.phase == "idle":
@@ -228,6 +241,8 @@ class Registry:
     def _absorb(self, found: dict[str, Found]) -> None:
         for name in sorted(found.keys() | self._lineups.keys()):
             lineup = self._lineups.get(name) or self._lineups.setdefault(name, Lineup(name))
+            if name not in found and lineup.is_offered:
+                continue
             if name not in found:
                 lineup.miss()
             elif lineup.is_settled and lineup.found is found[name]:
@@ -317,5 +332,7 @@ def task_of(entry: Entry) -> Route | None:
     """As far as it is known without loading the version."""
     if known := entry.servable or (entry.remembered.checked if entry.remembered else None):
         return known.task.route if known.task else None
+    if entry.source.ocr_models:
+        return "ocr"
     wish = entry.source.manifest.task
     return None if wish in ("auto", "none") or entry.phase == "failed" else wish

@@ -1,0 +1,1 @@
+"""The wire format of PaddleX serving, for its existing OCR clients."""

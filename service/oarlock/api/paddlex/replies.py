@@ -1,0 +1,48 @@
+"""Pages in PaddleX's terms."""
+
+from typing import Any
+
+from oarlock.tasks.ocr.results import Contents, Line, Page
+from oarlock.tasks.ocr.settings import LONGEST_SIDE
+
+
+def kept_lines(page: Page, threshold: float) -> list[Line]:
+    """Unlike /ocr, PaddleX keeps a line in which nothing was read."""
+    return [line for line in page.lines if line.score >= threshold]
+
+
+def pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any]:
+    kept, rules = kept_lines(page, threshold), page.rules
+    turns = [-1 if line.was_turned is None else int(line.was_turned) for line in page.lines]
+    return {
+        "model_settings": {"use_doc_preprocessor": False, "use_textline_orientation": orients},
+        "dt_polys": [line.polygon for line in page.lines],
+        "text_det_params": {
+            "limit_side_len": page.size and page.size.side,
+            "limit_type": page.size and page.size.rule,
+            "thresh": rules.pixel_threshold,
+            "max_side_limit": LONGEST_SIDE,
+            "box_thresh": rules.box_threshold,
+            "unclip_ratio": rules.unclip_ratio,
+        },
+        "text_type": "general",
+        **({"textline_orientation_angles": turns} if turns else {}),
+        "text_rec_score_thresh": threshold,
+        "return_word_box": False,
+        "rec_texts": [line.text for line in kept],
+        "rec_scores": [line.score for line in kept],
+        "rec_polys": [line.polygon for line in kept],
+        "rec_boxes": [_bounds(line) for line in kept],
+    }
+
+
+def data_info(contents: Contents, pages: list[Page]) -> dict[str, Any]:
+    sizes = [{"width": page.width, "height": page.height} for page in pages]
+    if contents.kind == "image":
+        return {**sizes[0], "type": "image"}
+    return {"numPages": len(pages), "pages": sizes, "type": contents.kind}
+
+
+def _bounds(line: Line) -> list[int]:
+    across, down = zip(*line.polygon, strict=True)
+    return [min(across), min(down), max(across), max(down)]

@@ -1,0 +1,118 @@
+"""POST /paddlex/NAME/ocr and GET /paddlex/NAME/health, so that a client only needs a new base URL."""
+
+import asyncio
+import re
+from base64 import b64encode
+from functools import partial
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from pydantic import TypeAdapter
+
+from oarlock.api.http.envelopes import read_envelope
+from oarlock.api.http.errors import error_response, message_of, status_of
+from oarlock.api.http.exchange import Exchange
+from oarlock.api.http.routes import Handler, Routes, grant_of
+from oarlock.api.paddlex.replies import data_info, kept_lines, pruned_result
+from oarlock.api.paddlex.schema import ERRORS, OPERATION, PaddlexRequest, PaddlexStatus
+from oarlock.codecs.json_reader import JsonRules
+from oarlock.codecs.raw import file_from_base64
+from oarlock.errors import InvalidInput, OarlockError, Unavailable
+from oarlock.serving.call import Call
+from oarlock.serving.ocr.pipeline import OcrPipeline
+
+_PATH = re.compile(r"/paddlex/([^/]+)/ocr")
+_REQUEST = TypeAdapter(PaddlexRequest)
+
+
+class PaddleX(Routes):
+    operations = (OPERATION,)
+    prefixes = ("/paddlex/",)
+
+    def handler(self, path: str) -> Handler | None:
+        found = _PATH.fullmatch(path)
+        return partial(self._answer, found[1]) if found else None
+
+    def refusal(self, error: OarlockError) -> Response:
+        status = 422 if status_of(error) == 400 else status_of(error)
+        return error_response(error, _status(vars(error).get("log_id"), status, message_of(error)), status)
+
+    def router(self) -> APIRouter:
+        routes = APIRouter(tags=["PaddleX"], responses={status: ERRORS[status] for status in (401, 404, 503)})
+
+        @routes.get(
+            "/paddlex/{name}/health", summary="Whether a pipeline can answer", response_model=PaddlexStatus
+        )
+        async def paddlex_health(request: Request, name: str) -> Any:
+            try:
+                entry = self.engine.registry.find(name, None, grant_of(request))
+            except OarlockError as error:
+                return self.refusal(error)
+            if not entry.can_answer:
+                return self.refusal(Unavailable(entry.why_unavailable()))
+            return _status(None, 0, "Healthy")
+
+        return routes
+
+    async def _answer(self, name: str, exchange: Exchange) -> None:
+        engine, call = self.engine, exchange.call
+        engine.attribute(call, name)
+        body = await exchange.read_body(engine.body_limit, lambda _: engine.refuse_early(call, name))
+        rules = JsonRules(self.core.settings.max_json_depth)
+        request = read_envelope(await engine.offload.read_json(call, body, rules), _REQUEST)
+        del body
+        try:
+            pages, info = await self._read(name, request, call)
+        except OarlockError as error:
+            vars(error)["log_id"] = request.log_id  # For `refusal`, which gets nothing but the error.
+            raise
+        call.release()
+        head = orjson.dumps(_status(request.log_id, 0, "Success"))[:-1]
+        listed = [piece for page in pages for piece in (b",", page)][1:]
+        pieces = [head, b',"result":{"ocrResults":[', *listed, b'],"dataInfo":', orjson.dumps(info), b"}}"]
+        await exchange.reply_pieces(pieces)
+
+    async def _read(
+        self, name: str, request: PaddlexRequest, call: Call
+    ) -> tuple[list[bytes], dict[str, Any]]:
+        """The JSON of each page, and `dataInfo`."""
+        request.check_switches()
+        pipeline = await self.engine.route(call, name, task="ocr")
+        assert isinstance(pipeline, OcrPipeline)
+        overrides, threshold = request.overrides(pipeline.can_orient), request.text_rec_score_thresh or 0.0
+        file = await _file_of(request)
+        call.check_fair_share()
+        call.submitted = monotonic()
+        written = []
+        async with pipeline.reader(call, overrides) as reader:
+            [document] = await reader.open([file])
+            [pages] = await reader.read([document])
+            for number, page in enumerate(pages):
+                result: dict[str, Any] = {"prunedResult": pruned_result(page, threshold, overrides.orient)}
+                pictures = (
+                    {"ocrImage": kept_lines(page, threshold), "inputImage": []} if request.visualize else {}
+                )
+                for key, lines in pictures.items():
+                    result[key] = b64encode(await reader.draw(document, number, lines, ".jpg")).decode()
+                written.append(orjson.dumps(result))
+                call.hold(call.held + len(written[-1]), "The reply")
+                await asyncio.sleep(0)  # A long document must not hold up other requests.
+        return written, data_info(document.contents, pages)
+
+
+async def _file_of(request: PaddlexRequest) -> bytes:
+    text, request.file = request.file, ""
+    try:
+        file = await asyncio.to_thread(file_from_base64, text)
+    except InvalidInput as error:
+        raise InvalidInput(f"`file`: {error}") from None
+    if request.file_type is None:
+        raise InvalidInput("The body needs `fileType`: 0 for a PDF, or 1 for a picture.")
+    return file
+
+
+def _status(log_id: str | None, code: int, message: str) -> dict[str, Any]:
+    return {"logId": log_id or str(uuid4()), "errorCode": code, "errorMsg": message}

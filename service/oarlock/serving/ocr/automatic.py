@@ -1,0 +1,55 @@
+"""The pipeline named `ocr`, which a repository gets while it has one text detector and one recogniser."""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path, PurePath
+from weakref import WeakKeyDictionary
+
+from oarlock.repository.source import Found, Source
+from oarlock.serving.registry.entry import Entry
+from oarlock.serving.registry.manager import Registry
+from oarlock.spec.manifest import Manifest
+from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE, SETTINGS_FILE, likely_role
+
+NAME = "ocr"
+_MANIFEST = Manifest(timeout_ms=300_000)  # It has no model.yaml to raise it in, and documents can be long.
+_MOST_READ_BYTES = 1 << 20
+
+
+class AutomaticOcr:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._guesses: WeakKeyDictionary[Entry, str | None] = WeakKeyDictionary()
+
+    def begin(self) -> None:
+        """Call it after the first scan."""
+        self._registry.watchers.add(self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        names: defaultdict[str | None, list[str]] = defaultdict(list)
+        for lineup in self._registry.lineups():
+            if lineup.entries and lineup.found is not None and not lineup.is_unloaded:
+                names[self._role_of(lineup.find(None))].append(lineup.name)
+        detectors, recognisers, orienters = names[DETECT], names[RECOGNIZE], names[ORIENT]
+        if len(detectors) != 1 or len(recognisers) != 1 or len(orienters) > 1:
+            return self._registry.offer(NAME, None)
+        models = {"detect": detectors[0], "recognize": recognisers[0], "orient": next(iter(orienters), None)}
+        source = Source(NAME, 1, Path(), _MANIFEST, pipeline="The automatic pipeline", ocr_models=models)
+        return self._registry.offer(NAME, Found({1: source}))
+
+    def _role_of(self, entry: Entry) -> str | None:
+        """A guess stands until the model has loaded, so that the pipeline is there from the start."""
+        if known := entry.servable or (entry.remembered and entry.remembered.checked):
+            return known.task.role if known.task else None
+        if entry not in self._guesses:
+            self._guesses[entry] = _guess(entry.source)
+        return self._guesses[entry]
+
+
+def _guess(source: Source) -> str | None:
+    for member in source.members if source.manifest.task == "auto" else ():
+        if PurePath(member.name).name == SETTINGS_FILE:
+            with suppress(OSError), member.path.open("rb") as file:
+                return likely_role(file.read(_MOST_READ_BYTES))
+    return None

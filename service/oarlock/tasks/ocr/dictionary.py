@@ -1,0 +1,62 @@
+"""Find a recogniser's characters."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from oarlock.tasks.base import Export, Unhonoured
+from oarlock.tasks.ocr.ctc import misfit
+
+
+@dataclass(frozen=True, slots=True)
+class Dictionary:
+    source: str
+    entries: list[str]
+
+    @property
+    def holds_characters(self) -> bool:
+        """As against the names of classes."""
+        return sum(len(entry) == 1 for entry in self.entries) > len(self.entries) / 2
+
+
+def find_dictionary(export: Export, listed: Dictionary | None, classes: int) -> Dictionary:
+    """`listed` is the one in the exporter's settings. `classes` is -1 where the graph does not say."""
+    named = _in_manifest(export) or listed or _in_metadata(export)
+    files = [] if named else sorted(export.graph.parent.glob("*.txt"))
+    found = [named] if named else list(map(_in_file, files))
+    if not found:
+        raise Unhonoured(
+            "The recogniser has no dictionary; put its .txt file, with a character a line, beside the model."
+        )
+    fitting = [one for one in found if classes == -1 or not misfit(len(one.entries), classes)]
+    if not fitting:
+        raise Unhonoured(f"The dictionary in {found[0].source} {misfit(len(found[0].entries), classes)}.")
+    if other := next((one for one in fitting if one.entries != fitting[0].entries), None):
+        raise Unhonoured(
+            f"Both {fitting[0].source} and {other.source} could be the recogniser's dictionary; "
+            "name one with `labels:` in model.yaml."
+        )
+    return fitting[0]
+
+
+def _in_manifest(export: Export) -> Dictionary | None:
+    labels = export.manifest.labels
+    if isinstance(labels, str):
+        return _in_file(export.file(labels) or export.folder / labels)
+    return Dictionary("model.yaml", list(labels)) if labels else None
+
+
+def _in_metadata(export: Export) -> Dictionary | None:
+    text = export.description.details.get("metadata", {}).get("character")
+    return Dictionary("the model's metadata", _lines(text)) if text else None
+
+
+def _in_file(path: Path) -> Dictionary:
+    try:
+        return Dictionary(path.name, _lines(path.read_text("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise Unhonoured(f"{path.name} is not UTF-8 text.") from None
+
+
+def _lines(text: str) -> list[str]:
+    """Blanks such as U+3000 are entries, so nothing but line ends is stripped."""
+    return text.replace("\r\n", "\n").rstrip("\n").split("\n")

@@ -1,0 +1,119 @@
+"""Regions, crops, buckets, reading order and CTC, with no model."""
+
+import cv2
+import numpy as np
+import pytest
+
+from oarlock.errors import TooLarge
+from oarlock.spec.limits import NO_LIMIT
+from oarlock.tasks.ocr import ctc, turning
+from oarlock.tasks.ocr.order import reading_order
+from oarlock.tasks.ocr.preparation import Colours, LinePreparation
+from oarlock.tasks.ocr.regions import cut_out, find_regions
+from oarlock.tasks.ocr.settings import RegionRules, SideLimit
+
+
+def box(left, top, right, bottom):
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.int32)
+
+
+@pytest.mark.parametrize(
+    ("limit", "page", "size"),
+    [
+        (SideLimit(960, "max"), (1754, 1240), (960, 672)),
+        (SideLimit(960, "max"), (100, 300), (96, 288)),
+        (SideLimit(736, "min"), (100, 300), (736, 2208)),
+        (SideLimit(736, "min"), (10, 3000), (32, 4000)),
+        (SideLimit(640, "resize_long"), (100, 300), (224, 640)),
+    ],
+)
+def test_a_page_is_sized_by_its_rule(limit, page, size):
+    assert limit.size_for(*page) == size
+
+
+def test_a_region_is_grown_and_scaled_to_the_page_and_faint_or_thin_ones_are_dropped():
+    scores = np.zeros((100, 200), np.float32)
+    scores[20:31, 50:151], scores[50:60, 50:150], scores[80:82, 50:150] = 0.9, 0.5, 0.9
+    (region,) = find_regions(scores, 400, 300, RegionRules(unclip_ratio=1.1))  # 1000 * 1.1 / 220 is 5.
+    assert region.tolist() == box(90, 45, 310, 105).tolist()
+
+
+def test_regions_past_the_limit_are_refused_and_specks_do_not_count():
+    scores = np.zeros((100, 200), np.float32)
+    scores[60::2, ::2] = 1
+    scores[10:20, 10:90] = scores[10:20, 110:190] = 1
+    assert len(find_regions(scores, 200, 100, RegionRules(max_regions=2))) == 2
+    with pytest.raises(TooLarge, match=r"more than 1 pieces.*max_candidates"):
+        find_regions(scores, 200, 100, RegionRules(max_regions=1))
+
+
+@pytest.mark.parametrize("degrees", [0, 10, -20, 90])
+def test_a_crop_is_level_and_holds_nothing_but_its_region(degrees):
+    pixels = np.zeros((300, 300, 3), np.uint8)
+    region = np.rint(cv2.boxPoints(((150, 150), (200, 40), degrees))).astype(np.int32)
+    cv2.fillPoly(pixels, [region], (255, 255, 255))
+    crop, angle = cut_out(pixels, region)
+    assert crop.shape[:2] == pytest.approx((40, 200), abs=1)
+    assert crop[2:-2, 2:-2].min() > 200
+    assert np.degrees(angle) == pytest.approx(degrees, abs=0.5)
+
+
+def test_a_line_is_cut_from_a_page_of_any_length():
+    assert cut_out(np.ones((40_000, 60, 3), np.uint8), box(0, 39_980, 60, 40_000))[0].shape == (20, 60, 3)
+
+
+@pytest.mark.parametrize("degrees", [0, 3, -8, 30, 90, 180, -177, 270])
+def test_reading_order_follows_the_page_however_it_lies(degrees):
+    rows = [(top, top + 30) for top in range(0, 200, 40)]
+    level = [
+        box(left, top + left // 200, left + 250, bottom) for top, bottom in rows for left in (0, 400, 900)
+    ]
+    angle = np.radians(degrees)
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    shuffled = np.random.default_rng(0).permutation(len(level))
+    angles = [angle + np.pi, *[angle] * (len(level) - 1)]  # One line was turned by mistake.
+    order = reading_order([level[at] @ turn for at in shuffled], angles)
+    assert shuffled[order].tolist() == list(range(len(level)))
+
+
+def test_buckets_are_few_and_waste_little():
+    preparation = LinePreparation(48, 320, 3200, Colours())
+    buckets = {width: preparation.bucket(width) for width in range(1, 3201)}
+    assert len(set(buckets.values())) <= 30
+    assert all(max(width, 320) <= bucket <= max(width * 1.125, 320) for width, bucket in buckets.items())
+
+
+def test_a_line_is_normalised_as_bgr_before_it_is_padded_and_squeezed_when_too_long():
+    preparation = LinePreparation(48, 320, 3200, Colours())
+    tensor = preparation.of_pixels(np.full((24, 50, 3), (255, 0, 0), np.uint8), NO_LIMIT)
+    assert tensor.shape == (1, 3, 48, 320)
+    assert tensor[0, :, 0, 99].tolist() == [-1, -1, 1]
+    assert not tensor[..., 100:].any()
+    assert preparation.of_pixels(np.zeros((10, 2000, 3), np.uint8), NO_LIMIT).shape == (1, 3, 48, 3200)
+
+
+def test_repeats_merge_before_blanks_are_dropped():
+    scores = np.eye(4, dtype=np.float32)[[1, 1, 0, 1, 3, 2, 2, 0]] * np.arange(8, 0, -1)[:, np.newaxis] / 8
+    reading = ctc.best_path({"y": scores[np.newaxis]})
+    assert ctc.spell(reading, "ab") == "aa b"
+    assert reading.score == pytest.approx((8 + 5 + 4 + 3) / 8 / 4)
+    assert ctc.best_path({"y": np.eye(4)[np.newaxis, [0, 0]]}) == ctc.Reading((), 0, 4)
+
+
+def test_arabic_is_put_in_written_order_and_its_numbers_are_not():
+    word = "\N{ARABIC LETTER SEEN}\N{ARABIC LETTER AIN}\N{ARABIC LETTER REH}"
+    assert ctc.in_written_order(f"12.50 {word[::-1]}") == f"{word} 12.50"
+    assert ctc.in_written_order("Pier 7, left") == "Pier 7, left"
+
+
+def test_a_line_is_turned_back_where_it_reads_better_the_other_way():
+    def read(length, score):
+        return ctc.Reading((1,) * length, score, 9)
+
+    clear, noise, blurred, digit = read(20, 0.99), read(1, 0.93), read(20, 0.7), read(1, 0.99)
+    first = [clear, clear, clear, clear, noise, blurred, digit, clear]
+    turns = [False, False, False, False, True, False, True, True]
+    others = {4: clear, 5: noise, 6: digit, 7: noise}
+    assert turning.doubtful(first, turns) == list(others)
+    readings, turns = turning.settle(first, turns, others)
+    assert (readings[4:], turns[4:]) == ([clear, blurred, digit, clear], [False, False, False, True])
