@@ -53,3 +53,51 @@ groups:
           severity: warning
         annotations:
           summary: "The 99th percentile latency of {{ $labels.model }} is {{ $value | humanizeDuration }}."
+
+      - alert: OarlockBatchAudit
+        # It fires until the version is replaced: its callers may have had wrong answers.
+        expr: sum by (namespace, instance, model) (oarlock_batch_audits_total{result="different"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "An answer of {{ $labels.model }} depended on its batch mates, so {{ $labels.instance }} has stopped batching it."
+
+      - alert: OarlockReleaseRefused
+        expr: max by (namespace, instance, model) (oarlock_release_refused) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "A version of {{ $labels.model }} was refused on {{ $labels.instance }}, and another answers; GET /models says why."
+
+      - alert: OarlockRoutingError
+        expr: max by (namespace, instance, model) (oarlock_routing_error) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The routing in the model.yaml of {{ $labels.model }} is not in force on {{ $labels.instance }}."
+
+      - alert: OarlockShadowDiffers
+        expr: |-
+          sum by (namespace, model) (rate(oarlock_shadow_total{result=~"different|failed"}[15m]))
+            / sum by (namespace, model) (rate(oarlock_shadow_total{result!="skipped"}[15m])) > 0.05
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: "The shadow of {{ $labels.model }} differs on {{ $value | humanizePercentage }} of its requests."
+
+      - alert: OarlockReloadingOften
+        expr: sum by (namespace, instance, model) (increase(oarlock_model_loads_total{result="ok"}[10m])) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.model }} keeps going back to idle on {{ $labels.instance }}; raise --max-models-mb."
+
+      - alert: OarlockStoreDown
+        expr: oarlock_store_up == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its object store, and serves what it has cached."

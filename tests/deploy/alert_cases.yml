@@ -101,3 +101,79 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, model: slow}
             exp_annotations: {summary: The 99th percentile latency of slow is 3s.}
+
+  - name: an audit that found a difference, not those that agreed
+    interval: 1m
+    input_series:
+      - {series: 'oarlock_batch_audits_total{instance="a", model="sly", result="different"}', values: 0 1 1}
+      - {series: 'oarlock_batch_audits_total{instance="a", model="honest", result="different"}', values: 0x2}
+      - {series: 'oarlock_batch_audits_total{instance="a", model="honest", result="same"}', values: 0+9x2}
+    alert_rule_test:
+      - alertname: OarlockBatchAudit
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, model: sly}
+            exp_annotations: {summary: "An answer of sly depended on its batch mates, so a has stopped batching it."}
+
+  - name: a refused version, not one that was removed again
+    interval: 1m
+    input_series:
+      - {series: 'oarlock_release_refused{instance="a", model="bad", version="2"}', values: 0 1 1}
+      - {series: 'oarlock_release_refused{instance="a", model="mended", version="2"}', values: 1 1 0}
+    alert_rule_test:
+      - alertname: OarlockReleaseRefused
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: bad}
+            exp_annotations: {summary: "A version of bad was refused on a, and another answers; GET /models says why."}
+
+  - name: routing that stays wrong, not one that waits for an upload
+    interval: 1m
+    input_series:
+      - {series: 'oarlock_routing_error{instance="a", model="typo"}', values: 1x6}
+      - {series: 'oarlock_routing_error{instance="a", model="uploading"}', values: 0 0 0 0 1 1 1}
+    alert_rule_test:
+      - alertname: OarlockRoutingError
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: typo}
+            exp_annotations: {summary: "The routing in the model.yaml of typo is not in force on a."}
+
+  - name: a shadow that differs, not one that is often skipped
+    interval: 1m
+    input_series:
+      - {series: 'oarlock_shadow_total{model="new", result="different"}', values: 0+10x20}
+      - {series: 'oarlock_shadow_total{model="new", result="same"}', values: 0+10x20}
+      - {series: 'oarlock_shadow_total{model="busy", result="skipped"}', values: 0+90x20}
+      - {series: 'oarlock_shadow_total{model="busy", result="different"}', values: 0x20}
+      - {series: 'oarlock_shadow_total{model="busy", result="same"}', values: 0+1x20}
+    alert_rule_test:
+      - alertname: OarlockShadowDiffers
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, model: new}
+            exp_annotations: {summary: "The shadow of new differs on 50% of its requests."}
+
+  - name: a model that is evicted again and again, not one that is released often
+    interval: 1m
+    input_series:
+      - {series: 'oarlock_model_loads_total{instance="a", model="evicted", result="ok"}', values: 0+5x10}
+      - {series: 'oarlock_model_loads_total{instance="a", model="released", result="ok"}', values: 0 1 1 1 2 2 2 3 3 3 3}
+    alert_rule_test:
+      - alertname: OarlockReloadingOften
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: evicted}
+            exp_annotations: {summary: "evicted keeps going back to idle on a; raise --max-models-mb."}
+
+  - name: a store that stays away, not one that blinks
+    interval: 1m
+    input_series:
+      - {series: 'oarlock_store_up{instance="a"}', values: 0x11}
+      - {series: 'oarlock_store_up{instance="b"}', values: 1x9 0 0}
+    alert_rule_test:
+      - alertname: OarlockStoreDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a cannot reach its object store, and serves what it has cached."}

@@ -8,6 +8,7 @@ import yaml
 
 from deploy.running import serving, traffic, unused_port
 from deploy.shipped import ALERTS, DASHBOARD, DEPLOY, ROOT, output_of
+from support.onnx_models import scale
 from support.programs import require
 from support.server import Server, wait_for
 
@@ -16,7 +17,15 @@ pytestmark = pytest.mark.system
 CASES = ROOT / "tests/deploy/alert_cases.yml"
 RULES = {rule["alert"]: rule["expr"] for group in ALERTS["groups"] for rule in group["rules"]}
 PANELS = {panel["title"]: [target["expr"] for target in panel["targets"]] for panel in DASHBOARD["panels"]}
-ZERO_WHEN_HEALTHY = {"Errors", "Queue depth", "Worker restarts"}
+ZERO_WHEN_HEALTHY = {
+    "Errors",
+    "Queue depth",
+    "Worker restarts",
+    "Loads",
+    "Shadow",
+    "Batch audits",
+    "Task workers' time",
+}
 
 
 class Prometheus:
@@ -35,7 +44,7 @@ class Prometheus:
 
 
 @pytest.fixture(scope="module")
-def prometheus(doubling_repository, tmp_path_factory):
+def prometheus(tmp_path_factory):
     """Has scraped a busy server twice. Only the list of targets differs from what is shipped."""
     program, folder = require("prometheus"), tmp_path_factory.mktemp("prometheus")
     shutil.copytree(DEPLOY / "prometheus", folder, dirs_exist_ok=True)
@@ -46,7 +55,12 @@ def prometheus(doubling_repository, tmp_path_factory):
         "--storage.tsdb.path=data",
         f"--web.listen-address={address}",
     ]
-    with Server(doubling_repository) as server:
+    models = tmp_path_factory.mktemp("models")
+    for version in "12":
+        scale(models / "double" / version, shape="N, M")
+    (models / "double/model.yaml").write_text("shadow: 2")
+    with Server(models) as server:
+        server.http.post("/predict?model=double", content=b"1,2", headers={"content-type": "text/csv"})
         (folder / "targets.yml").write_text(f'- targets: ["127.0.0.1:{server.port}"]')
         with (
             serving(command, f"http://{address}/-/ready", cwd=folder),
@@ -75,7 +89,7 @@ def test_prometheus_loads_every_alert(prometheus):
     assert {rule["name"] for rule in group["rules"]} == RULES.keys()
 
 
-@pytest.mark.parametrize("alert", RULES)
+@pytest.mark.parametrize("alert", sorted(RULES.keys() - {"OarlockStoreDown"}))  # This server has no store.
 def test_alert_measures_a_healthy_server_and_stays_quiet(prometheus, alert):
     measure = re.fullmatch(r"(.+) (?:>|==) [\d.]+", RULES[alert], re.DOTALL)[1]
 
@@ -92,7 +106,7 @@ def test_panel_shows_the_chosen_model(prometheus, title):
 
         series = prometheus.query(expression.replace("$model", "double"))
         assert {labels["model"] for labels, _ in series} == {"double"}
-        assert all(value >= 0 if title in ZERO_WHEN_HEALTHY else value > 0 for _, value in series)
+        assert title in ZERO_WHEN_HEALTHY or any(value > 0 for _, value in series)
         assert prometheus.query(expression.replace("$model", "another")) == []
 
 

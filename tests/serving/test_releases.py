@@ -30,7 +30,7 @@ STRICT = "release: {same_signature: true}"
 def repository(tmp_path_factory):
     """The models whose names end in `-old` have both versions at the start, as after a restart."""
     folder = tmp_path_factory.mktemp("models")
-    for name in ("nan", "nan-old", "strict-old", "lenient", "widened", *CHANGED):
+    for name in ("nan", "nan-old", "strict-old", "lenient", "widened", "broken", *CHANGED):
         scale(folder / name / "1")
         (folder / name / "model.yaml").write_text("" if name in ("nan", "nan-old", "lenient") else STRICT)
     save(folder / "nan-old/2", NAN)
@@ -61,6 +61,14 @@ def assert_refused(server, name, words):
 def test_nan_where_the_live_version_is_finite_is_refused(server, repository):
     release(repository, "nan", NAN)
     assert_refused(server, "nan", "NaN")
+
+
+def test_a_version_that_fails_where_the_live_one_answers_is_refused(server, repository):
+    graph = """g (float[N, 3] x) => (float[N, 3] y) {
+        table = Constant<value = float[1] {1}>() far = Constant<value = float {99}>()
+        at = Add(x, far) ids = Cast<to = 7>(at) y = Gather(table, ids) }"""
+    release(repository, "broken", graph)
+    assert_refused(server, "broken", "fails on a sample that version 1 answers")
 
 
 def test_a_restart_lets_no_bad_release_through(server):

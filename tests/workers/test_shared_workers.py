@@ -24,7 +24,11 @@ def server(tmp_path_factory):
     scale(folder / "apart")
     (folder / "apart/model.yaml").write_text("isolation: process")
     spin(folder / "spin")
-    save(folder / "wide", "g (float[N, M] x) => (float[N, 1] y) { a = Exp(x) y = ReduceMax<axes = [1]>(a) }")
+    save(
+        folder / "wide",
+        """g (float[N, M] x) => (float[N, 1] y) {
+        a = Exp(x) b = Concat<axis = 1>(a, a) y = ReduceMax<axes = [1]>(b) }""",
+    )
     (folder / "wide/model.yaml").write_text("isolation: process")
     with FaultyServer(folder) as running, running.switched_on("spares"):
         yield running
@@ -90,7 +94,7 @@ def test_an_idle_worker_gives_back_the_memory_of_a_large_run(server):
 
     before, pid = memory(), worker_pid(server, "wide")
     assert y_of(
-        server.post("wide", {"x": {"points": [[0, 5]], "values": [0], "shape": [1, 60_000_000]}})
+        server.post("wide", {"x": {"points": [[0, 5]], "values": [0], "shape": [1, 40_000_000]}})
     ) == [[1]]
     wait_for(lambda: memory() < 1.5 * before and not psutil.pid_exists(pid), seconds=IDLE_SECONDS + 30)
     assert y_of(server.post("wide", {"x": [[0]]})) == [[1]]

@@ -33,7 +33,7 @@ def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     scale(folder / "m", shape="N, M")
     spin(folder / "spin")
-    (folder / "spin/model.yaml").write_text("max_run_ms: 1500")
+    (folder / "spin/model.yaml").write_text("max_run_ms: 1500\nbatching: {enabled: true}")
     return folder
 
 

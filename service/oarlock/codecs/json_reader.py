@@ -138,7 +138,10 @@ class _Walk:
     def lists(self, node: Any, path: Path) -> Any:
         if self._stays_raw(node, path):
             return RawJson(json.dumps(node).encode())
-        if node is not None and not isinstance(node, dict) and _holds_tensor(path):
+        is_list_of_items = (
+            path == ("input",) and isinstance(node, list) and node and isinstance(node[0], dict)
+        )
+        if node is not None and not isinstance(node, dict) and _holds_tensor(path) and not is_list_of_items:
             self._check_depth(len(path) + len(_leading_shape(node, list)[0]))
             try:
                 return list_to_array(node, self._rules.null_is_nan)

@@ -55,7 +55,8 @@ def fields(data: Source, start: int = 0, stop: int | None = None) -> Iterator[Fi
             size = varint(head, at)[1] - at
         else:
             size = _FIXED_SIZES.get(tag & 7, stop)
-        if (end := start + at + size) > stop:
+        # No field has the number 0. A file that is still all zeros would be read two bytes at a time.
+        if (end := start + at + size) > stop or not tag >> 3:
             raise Malformed
         yield Field(tag >> 3, start, start + at, end, tag & 7 == _DELIMITED)
         start = end

@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.checks.samples import make_sample
 from oarlock.checks.signatures import breaking_change
-from oarlock.errors import LoadError, NotFound, OarlockError
+from oarlock.errors import LoadError, ModelError, NotFound, OarlockError
 from oarlock.repository.source import Source
 from oarlock.serving import golden_items
 from oarlock.serving.call import Call
@@ -60,14 +60,14 @@ async def check_against_the_last(
     if live and live.servable and live.servable.report.golden and not new.report.golden:
         log.warning("%s went live with no golden cases, though another of its versions has some.", label)
     suspects = [] if new.report.golden else await _not_finite(new)
-    is_strict = source.manifest.release.same_signature
+    is_strict, is_untried = source.manifest.release.same_signature, not new.report.warmed_up
     async with AsyncExitStack() as stack:
         old, number = (live.servable, live.number) if live else (None, 0)
         if live:
             live.lease()
             stack.callback(live.release)
         # After a restart no version is live, and the same release must still be refused.
-        for candidate in older if suspects or is_strict else ():
+        for candidate in older if suspects or is_strict or is_untried else ():
             with suppress(LoadError):
                 if old is None:
                     old, number = await stack.enter_async_context(open_aside(candidate)), candidate.version
@@ -80,6 +80,11 @@ async def check_against_the_last(
                 )
             log.warning("%s may break the callers of version %d: %s", label, number, change)
             new.add_note(f"Its signature differs from that of version {number}: {change}")
+        if is_untried and old.report.warmed_up and (failure := await _failure_of(new, old.example)):
+            raise LoadError(
+                f"It fails on a sample that version {number} answers; if that is right, add a golden case. "
+                f"{failure}"
+            )
         for sample, outputs in suspects:
             if output := await _newly_not_finite(outputs, old, sample):
                 raise LoadError(
@@ -108,6 +113,15 @@ async def _not_finite(servable: Servable) -> list[tuple[Tensors, Outputs]]:
             if not all(np.isfinite(array).all() for array in outputs.values() if array.dtype.kind == "f"):
                 found.append((sample, outputs))
     return found
+
+
+async def _failure_of(servable: Servable, sample: Tensors) -> ModelError | None:
+    with suppress(OarlockError):
+        try:
+            await _probe(servable, sample)
+        except ModelError as error:
+            return error
+    return None
 
 
 async def _probe(servable: Servable, sample: Tensors) -> Outputs:

@@ -18,14 +18,20 @@ ITEM_KEYS = {"image": (), "text": ("text_pair",), "scan": ("fields",)}
 
 
 def is_item_form(node: Any) -> bool:
-    return type(node) is RawJson or (type(node) is dict and not ITEM_KEYS.keys().isdisjoint(node))
+    return type(node) is RawJson or mark_of(node) is not None
+
+
+def mark_of(node: Any) -> str | None:
+    """The key that marks an item's form. Of a list of such objects, that of the first."""
+    first = node[0] if type(node) is list and node else node
+    return next((key for key in ITEM_KEYS if key in first), None) if type(first) is dict else None
 
 
 def read_items(node: Any, for_hooks: bool = False) -> list[Item]:
     """From the `input` of `read_json`'s document."""
     if isinstance(node, RawJson):
         return [Anything(node.text, is_json=True) if for_hooks else Table("json", node.text)]
-    if isinstance(node, list) and node and all(map(is_item_form, node)):
+    if isinstance(node, list) and mark_of(node):
         items = [item for each in node for item in read_items(each)]
         if len({item.kind for item in items}) > 1:
             raise InvalidInput("The items of one request must be of one kind.")
@@ -37,7 +43,7 @@ def read_items(node: Any, for_hooks: bool = False) -> list[Item]:
                 node, "`input` must be text, or an object with `image`, `text`, `rows` or `scan`"
             )
         ]
-    mark = next((key for key in ITEM_KEYS if key in node), None)
+    mark = mark_of(node)
     if mark is None:
         raise InvalidInput(f"`input` needs `image`, `text`, `rows` or `scan`, and has {quote(list(node))}.")
     for key in node.keys() - {mark, *ITEM_KEYS[mark]}:

@@ -1,6 +1,5 @@
 """--keys-file."""
 
-import grpc
 import pytest
 
 from api.v2.rig import Rpc, fields_for, tensor
@@ -64,9 +63,7 @@ def test_a_key_sees_only_its_models(server):
     assert "chain" not in predict(server, "search", None).json()["error"]
     with Rpc(server) as rpc:
         assert [model.name for model in rpc.call("RepositoryIndex", {}, headers).models] == ["ranker"]
-        rpc.assert_refused(
-            grpc.StatusCode.NOT_FOUND, "no model", "ModelInfer", fields_for("rankest"), headers
-        )
+        rpc.assert_refused("NOT_FOUND", "no model", "ModelInfer", fields_for("rankest"), headers)
     wait_for(lambda: "key_name=search" in server.log)
 
 
@@ -80,9 +77,7 @@ def test_a_key_past_its_rate_is_told_when_to_come_back(server):
     assert error_of(refusal) == (429, "rate_limited") and 1 < int(refusal.headers["retry-after"]) <= 100
     with Rpc(server) as rpc:
         metadata = bearer("trial")
-        rpc.assert_refused(
-            grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", "ModelInfer", fields_for("ranker"), metadata
-        )
+        rpc.assert_refused("RESOURCE_EXHAUSTED", "rate", "ModelInfer", fields_for("ranker"), metadata)
     assert predict(server, "search", "ranker").status_code == 200
 
 

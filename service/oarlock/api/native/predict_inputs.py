@@ -22,7 +22,7 @@ from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pictures import add_pictures
 from oarlock.spec.signature import Signature, about_input
 from oarlock.spec.tensors import Tensor, total_bytes
-from oarlock.tasks.forms import is_item_form, read_items
+from oarlock.tasks.forms import is_item_form, mark_of, read_items
 from oarlock.tasks.items import Picture
 
 if TYPE_CHECKING:
@@ -96,11 +96,7 @@ def _holds_items(submission: Submission[PredictRequest]) -> bool:
         return any(map(kind_of_part, submission.parts)) and not any(is_tensor)
     if takes == "text" and isinstance(node, np.ndarray):
         return bool(node.dtype.hasobject)
-    return is_item_form(node) and not _is_picture_form(node)
-
-
-def _is_picture_form(node: Any) -> bool:
-    return type(node) is dict and "image" in node
+    return is_item_form(node) and mark_of(node) != "image"
 
 
 def _checked_file(body: bytes, media_type: str) -> bytes:
@@ -119,7 +115,7 @@ def _read_nodes(
     """Pictures are added to `files`, still to be decoded."""
     given: dict[str, Tensor] = {}
     for sent_as, node in nodes.items():
-        is_picture = _is_picture_form(node)
+        is_picture = mark_of(node) == "image"
         name = (
             sent_as
             if sent_as is not None or (is_picture and len(signature.inputs) > 1)

@@ -136,5 +136,4 @@ def _of_server(core: Core) -> Iterator[Metric]:
         ("task_workers", "Task workers that are running.", len(core.pool.members)),
         ("store_up", "1 while the object store answers.", core.registry.scanner.store_is_up),
     ]:
-        if value is not None:
-            yield GaugeMetricFamily(f"oarlock_{name}", meaning, value)
+        yield GaugeMetricFamily(f"oarlock_{name}", meaning, value)  # With no value, it has no series.
