@@ -21,8 +21,8 @@ from benchmarks.rounds import take_turns
 from benchmarks.wire import Request
 
 CLIENTS = 4
-PAGES_A_ROUND, ROUNDS = 8, 2
-PHOTO_SECONDS = 8
+PAGES_A_ROUND, ROUNDS = 6, 2
+PHOTO_SECONDS = 6
 _PROBE_PAUSE_SECONDS = 0.005
 _LEAST_LIKENESS = 0.97  # Two right answers may differ in their spaces, and in a doubtful character.
 

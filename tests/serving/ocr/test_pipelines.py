@@ -1,7 +1,10 @@
 """OCR pipelines as their models come and go, their limits, and their memory."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +17,7 @@ from support.ocr_fakes import bars, detector, recogniser
 from support.ocr_models import write_settings
 from support.ocr_pages import document, empty_pdf, encrypted_pdf, saved
 from support.onnx_models import scale
-from support.server import Server, wait_for
+from support.server import ROOT, Server, wait_for
 
 PAGE = saved(bars())
 ADMIN = {"authorization": "Bearer secret"}
@@ -156,6 +159,17 @@ def test_the_automatic_pipeline_comes_and_goes_with_its_models(tmp_path):
         wait_for(lambda: [entry["backend"] for entry in server.models("ocr")] == ["onnx"])
         shutil.rmtree(tmp_path / "ocr")
         wait_for(lambda: texts(server) == ["b"])
+
+
+def test_the_run_command_reads_a_page_with_no_server(tmp_path):
+    detector(tmp_path / "models/det")
+    recogniser(tmp_path / "models/rec", "a")
+    (tmp_path / "page.png").write_bytes(PAGE)
+    command = [sys.executable, "-m", "oarlock", "run", tmp_path / "models", tmp_path / "page.png"]
+    variables = {"PYTHONPATH": str(ROOT / "service"), "OARLOCK_CACHE_DIR": str(tmp_path / "cache")}
+    assert (
+        json.loads(subprocess.check_output(command, env=os.environ | variables))["results"][0]["text"] == "a"
+    )
 
 
 def test_it_loads_on_demand(tmp_path):

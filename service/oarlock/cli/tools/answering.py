@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, SetupError, suggest
 from oarlock.serving.golden_items import OPTION_KEYS, results_in
+from oarlock.serving.ocr.automatic import with_automatic
 from oarlock.tasks.forms import item_from_file
 from oarlock.tasks.items import Item, Options, Text
 from oarlock.tasks.stages import as_json
@@ -33,6 +34,7 @@ async def answer(selection: Selection, name: str | None, question: Question, pro
     """The reply as one line of JSON. With its options and texts in it, a task's reply is a golden case."""
     if bool(question.files) == bool(question.texts):
         raise SetupError("Give either files or --text.")
+    selection = replace(selection, models=with_automatic(selection.models))
     name = name or ("ocr" if "ocr" in selection.models else None)
     if name is not None:
         if name not in selection.models:

@@ -94,7 +94,9 @@ def without_golden(source: Source) -> Source:
 def _steps_of(models: dict[str, Found], repository: dict[str, Found]) -> dict[str, Found]:
     named: set[str] = set()
     for source in (source for found in models.values() for source in found.sources.values()):
-        if source.pipeline:
+        if source.ocr_models:
+            named.update(filter(None, source.ocr_models.values()))
+        elif source.pipeline:
             with suppress(LoadError):  # Loading it gives the reason.
                 file = read_yaml(source.folder / source.pipeline, PipelineFile, source.pipeline)
                 named |= {name for name, _ in file.needs()}

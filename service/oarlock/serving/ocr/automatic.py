@@ -1,6 +1,5 @@
 """The pipeline named `ocr`, which a repository gets while it has one text detector and one recogniser."""
 
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path, PurePath
 from weakref import WeakKeyDictionary
@@ -27,16 +26,12 @@ class AutomaticOcr:
         self._follow()
 
     def _follow(self) -> None:
-        names: defaultdict[str | None, list[str]] = defaultdict(list)
-        for lineup in self._registry.lineups():
-            if lineup.entries and lineup.found is not None and not lineup.is_unloaded:
-                names[self._role_of(lineup.find(None))].append(lineup.name)
-        detectors, recognisers, orienters = names[DETECT], names[RECOGNIZE], names[ORIENT]
-        if len(detectors) != 1 or len(recognisers) != 1 or len(orienters) > 1:
-            return self._registry.offer(NAME, None)
-        models = {"detect": detectors[0], "recognize": recognisers[0], "orient": next(iter(orienters), None)}
-        source = Source(NAME, 1, Path(), _MANIFEST, pipeline="The automatic pipeline", ocr_models=models)
-        return self._registry.offer(NAME, Found({1: source}))
+        served = [
+            each for each in self._registry.lineups() if each.entries and each.found and not each.is_unloaded
+        ]
+        self._registry.offer(
+            NAME, _pipeline_of({each.name: self._role_of(each.find(None)) for each in served})
+        )
 
     def _role_of(self, entry: Entry) -> str | None:
         """A guess stands until the model has loaded, so that the pipeline is there from the start."""
@@ -45,6 +40,25 @@ class AutomaticOcr:
         if entry not in self._guesses:
             self._guesses[entry] = _guess(entry.source)
         return self._guesses[entry]
+
+
+def with_automatic(models: dict[str, Found]) -> dict[str, Found]:
+    """For a command, which chooses among the models of a scan before it loads any."""
+    newest = {name: found.sources[max(found.sources)] for name, found in models.items() if found.sources}
+    pipeline = _pipeline_of({name: _guess(source) for name, source in newest.items()})
+    return {NAME: pipeline} | models if pipeline else models
+
+
+def _pipeline_of(roles: dict[str, str | None]) -> Found | None:
+    detectors, recognisers, orienters = (
+        [name for name, own in roles.items() if own == role] for role in (DETECT, RECOGNIZE, ORIENT)
+    )
+    if len(detectors) != 1 or len(recognisers) != 1 or len(orienters) > 1:
+        return None
+    models = {"detect": detectors[0], "recognize": recognisers[0], "orient": next(iter(orienters), None)}
+    return Found(
+        {1: Source(NAME, 1, Path(), _MANIFEST, pipeline="The automatic pipeline", ocr_models=models)}
+    )
 
 
 def _guess(source: Source) -> str | None:
