@@ -71,7 +71,7 @@ class Task(ABC, Generic[OwnItem]):
     def prepare(self, item: OwnItem, options: Options) -> tuple[Tensors, Any]:
         """Every input of the model, and a context for `finish` that can be pickled."""
 
-    def finish(self, outputs: Outputs, context: Any, options: Options) -> list[Result]:
+    def finish(self, outputs: Outputs, context: Any, options: Options) -> Sequence[Result]:
         """One result, or one for each row of a table. `outputs` are this item's own."""
         raise NotImplementedError
 

@@ -15,18 +15,21 @@ from oarlock.tasks.items import Item, Options, Result
 from oarlock.tasks.packed import PackedTask
 
 Rendered = TypeVar("Rendered")
-Render = Callable[[list[Result]], Rendered]
+Render = Callable[[Sequence[Result]], Rendered]
 """Turns one item's results into what a protocol sends. It runs in the task worker, so it must pickle."""
 Numbered = Sequence[tuple[int | None, Item]]
 """Items with their places in the request, for errors. None is the place of a request's only item."""
 
+_RESULTS_AT_ONCE = 128  # A long table's results are made as they are asked for.
 
-def as_json(results: list[Result]) -> bytes:
+
+def as_json(results: Sequence[Result]) -> bytes:
     """The results parted by commas, to go inside a JSON list."""
-    return write_json(results)[1:-1]
+    starts = range(0, len(results), _RESULTS_AT_ONCE)
+    return b",".join([write_json(results[at : at + _RESULTS_AT_ONCE])[1:-1] for at in starts])
 
 
-def also_as_json(render: Render[Rendered], results: list[Result]) -> tuple[Rendered, bytes]:
+def also_as_json(render: Render[Rendered], results: Sequence[Result]) -> tuple[Rendered, bytes]:
     return render(results), as_json(results)
 
 

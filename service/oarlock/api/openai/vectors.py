@@ -1,6 +1,7 @@
 """An embedding as OpenAI writes it. Task workers import this, so it knows nothing of HTTP."""
 
 from binascii import b2a_base64
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from oarlock.errors import InvalidInput
 from oarlock.tasks.items import Result
 
 
-def write_vector(as_base64: bool, dimensions: int | None, results: list[Result]) -> tuple[bytes, int]:
+def write_vector(as_base64: bool, dimensions: int | None, results: Sequence[Result]) -> tuple[bytes, int]:
     """An entry of `data` without its opening brace and its index, and the number of tokens."""
     [result] = results
     vector = np.asarray(result["embedding"], "<f4")

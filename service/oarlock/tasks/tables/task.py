@@ -1,6 +1,6 @@
 """A table's rows to a model's inputs, and a classifier's probabilities to labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,6 +72,30 @@ class Classes:
     """The output with each row's class, which exports from scikit-learn and its like have."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Rankings(Sequence[Result]):
+    """Results are made when asked for: as Python's objects, those of 100,000 rows would take 100 MB."""
+
+    names: list[str]
+    indices: Array
+    scores: Array
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, rows: int | slice) -> Result:
+        indices, scores = self.indices[rows].tolist(), self.scores[rows].tolist()
+        return (
+            list(map(self._result, indices, scores))
+            if isinstance(rows, slice)
+            else self._result(indices, scores)
+        )
+
+    def _result(self, indices: list[int], scores: list[float]) -> Result:
+        pairs = zip(indices, scores, strict=True)
+        return {"labels": [{"label": self.names[at], "index": at, "score": score} for at, score in pairs]}
+
+
 class ClassifyRows(TableTask):
     route = "classify"
 
@@ -85,7 +109,7 @@ class ClassifyRows(TableTask):
         proviso = "" if self._classes.verdict else ", after a softmax unless they are probabilities"
         return [*super().steps(), f"rank the classes by {self._classes.scores}{proviso}"]
 
-    def finish(self, outputs: Outputs, context: Array, options: Options) -> list[Result]:
+    def finish(self, outputs: Outputs, context: Array, options: Options) -> Sequence[Result]:
         probabilities = self._probabilities(outputs, context)
         best = np.argsort(-probabilities, axis=1, kind="stable")[:, : options.top_k]
         options.limit.check(best.size * _BYTES_PER_LABEL, "The labels of so many rows")
@@ -93,10 +117,7 @@ class ClassifyRows(TableTask):
         if self._classes.labels is None and self._classes.verdict:
             _check_numbering(outputs[self._classes.verdict], probabilities)
         scores = np.take_along_axis(probabilities, best, axis=1)
-        return [
-            {"labels": [{"label": names[i], "index": i, "score": s} for i, s in zip(row, own, strict=True)]}
-            for row, own in zip(best.tolist(), scores.tolist(), strict=True)
-        ]
+        return _Rankings(names, best, scores)
 
     def _probabilities(self, outputs: Outputs, row_numbers: Array) -> Array:
         scores = outputs[self._classes.scores]
