@@ -53,6 +53,7 @@ def measure(scratch):
     embedding = {
         "clients": CLIENTS,
         "largest_difference": difference,
+        "rounds": rounds,
         "requests_per_second": {name: statistics.median(each[name] for each in rounds) for name in servers},
         **{
             f"times_{name}": statistics.median(each["oarlock"] / each[name] for each in rounds)
