@@ -1,6 +1,5 @@
-"""The benchmark's models, each with its runtime in this process as the judge of the servers' answers."""
+"""Toy models, each with its runtime in this process as the judge of the servers' answers."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +13,8 @@ from onnx import helper, numpy_helper
 from benchmarks.failure import BenchmarkError
 
 INPUT, OUTPUT = "x", "y"
-OARLOCK_MANIFEST = "threads: 1\ninstances: 1\ndevice: cpu\n"
+OARLOCK_MANIFEST = "threads: 1\ninstances: 1\ndevice: cpu\nruntime: native\n"
+TOLERANCE = 1e-4  # Of the largest output. Batching changes the order of sums, and so the last bits.
 
 
 @dataclass(frozen=True)
@@ -27,24 +27,28 @@ class Model:
     def name(self):
         return self.folder.name
 
-    def sample(self, seed, rows=1):
-        """Each seed has a level of its own, so that answers differ even after pooling."""
-        noise = np.random.default_rng(seed).random((rows, *self.sample_shape), np.float32)
-        return noise / np.float32(1 + seed)
+    def sample(self, seed):
+        """Neighbouring seeds have different levels, so that answers differ even after pooling."""
+        noise = np.random.default_rng(seed).random((1, *self.sample_shape), np.float32)
+        return noise / np.float32(1 + seed % 16)
 
 
-def check_answer(answer, expected):
-    # Batching changes the order of sums, and so the last bits.
-    tolerance = 1e-4 * np.abs(expected).max()
-    if answer.size != expected.size or not np.allclose(answer.ravel(), expected.ravel(), 0, tolerance):
-        raise BenchmarkError(f"wrong answer: {answer.ravel()}, where {expected.ravel()} is right")
+def check_answer(answer, expected, tolerance=TOLERANCE):
+    """Gives the largest difference, as a share of the largest output."""
+    answer, expected = answer.ravel(), expected.ravel()
+    if answer.size != expected.size:
+        raise BenchmarkError(f"wrong answer: {answer.size} numbers, where {expected.size} are right")
+    difference = float(np.abs(answer - expected).max() / (np.abs(expected).max() or 1))
+    if not difference <= tolerance:
+        raise BenchmarkError(f"wrong answer, by {difference:.2g}: {answer}, where {expected} is right")
+    return difference
 
 
 class _Chain:
     """An ONNX graph in which each op reads the one before."""
 
-    def __init__(self):
-        self.rng = np.random.default_rng(0)
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
         self.nodes, self.weights = [], []
 
     def add(self, op, weight_shape=None, **attributes):
@@ -68,6 +72,7 @@ class _Chain:
         x = helper.make_tensor_value_info(INPUT, onnx.TensorProto.FLOAT, ["batch", *sample_shape])
         y = helper.make_tensor_value_info(OUTPUT, onnx.TensorProto.FLOAT, ["batch", 10])
         graph = helper.make_graph(self.nodes, folder.name, [x], [y], self.weights)
+        folder.mkdir(parents=True, exist_ok=True)
         path = str(folder / "model.onnx")
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
         options = onnxruntime.SessionOptions()
@@ -76,8 +81,8 @@ class _Chain:
         return Model(folder, sample_shape, lambda batch: session.run(None, {INPUT: batch})[0])
 
 
-def _mlp(folder, *widths):
-    chain = _Chain()
+def mlp(folder, *widths, seed=0):
+    chain = _Chain(seed)
     chain.add_dense(*widths)
     return chain.save(folder, widths[:1])
 
@@ -93,41 +98,10 @@ def _convnet(folder):
     return chain.save(folder, (3, 224, 224))
 
 
-def _direction_classifier(folder):
-    import paddle  # Slow to import, and only this model needs it.
-    from tests.support.downloads import ppocr
-
-    paddle.disable_signal_handler()
-    graph = ppocr("paddle")["cls"]
-    files = [shutil.copy(file, folder) for file in (graph, graph.with_suffix(".pdiparams"))]
-    config = paddle.inference.Config(*map(str, files))
-    config.disable_glog_info()
-    config.enable_onednn()
-    config.enable_memory_optim()
-    config.set_cpu_math_library_num_threads(1)
-    predictor = paddle.inference.create_predictor(config)
-    source = predictor.get_input_handle(INPUT)
-    result = predictor.get_output_handle(predictor.get_output_names()[0])
-
-    largest = 0
-
-    def run(batch):
-        nonlocal largest
-        if len(batch) > largest:  # As Oarlock does, or the loop's buffers might stop being shared.
-            largest = len(batch)
-            predictor.clear_intermediate_tensor()
-        source.copy_from_cpu(batch)
-        predictor.run()
-        return result.copy_to_cpu()
-
-    return Model(folder, (3, 48, 192), run)
-
-
 _BUILDERS = {
-    "tiny": lambda folder: _mlp(folder, 32, 64, 10),
-    "wide": lambda folder: _mlp(folder, 256, 2048, 2048, 10),
+    "tiny": lambda folder: mlp(folder, 32, 64, 10),
+    "wide": lambda folder: mlp(folder, 256, 2048, 2048, 10),
     "image": _convnet,
-    "ocr-cls": _direction_classifier,
 }
 
 

@@ -44,11 +44,11 @@ def peer_environment(peer):
 def _run(peer, *command):
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        raise BenchmarkError(f"could not install {peer}; --servers can leave it out.\n{done.stderr[-2000:]}")
+        raise BenchmarkError(f"could not install {peer}:\n{done.stderr[-2000:]}")
 
 
 def _choose_python_stub(home):
     stub = home / "python_backend_stubs" / PYTHON / "triton_python_backend_stub"
     if not stub.exists():
-        raise BenchmarkError(f"this Triton has no back end for Python {PYTHON}; --servers can leave it out")
+        raise BenchmarkError(f"this Triton has no back end for Python {PYTHON}")
     shutil.copy(stub, home / "backends" / "python")

@@ -1,5 +1,7 @@
 """The machine's speed drifts, so the contenders take turns rather than finish one after another."""
 
+from statistics import median
+
 from benchmarks.failure import blaming
 
 
@@ -11,3 +13,28 @@ def take_turns(contenders, rounds):
             with blaming(label["server"]):
                 figures = run()
             yield {**label, "round": turn + 1, **figures}
+
+
+def fastest(candidates, seconds):
+    """The name of the setting with the best rate. Each is a function of the seconds to run for."""
+    rates = {}
+    for name, run in candidates.items():
+        with blaming(name):
+            run(seconds / 3)  # Warms it.
+            rates[name] = run(seconds)["rate"]
+    print("  tried:", "; ".join(f"{name}: {rate:.1f}/s" for name, rate in rates.items()), flush=True)
+    return max(rates, key=rates.get)
+
+
+def race(contenders, seconds, rounds):
+    """For each contender, the median of each figure, and its rate in every round."""
+    turns = [({"server": name}, lambda run=run: run(seconds)) for name, run in contenders.items()]
+    runs, results = list(take_turns(turns, rounds)), {}
+    for name in contenders:
+        own = [run for run in runs if run["server"] == name]
+        medians = {key: median(run[key] for run in own) for key in own[0] if key not in ("server", "round")}
+        results[name] = medians | {"rates": [run["rate"] for run in own]}
+        if "difference" in medians:
+            results[name]["difference"] = max(run["difference"] for run in own)
+        print(f"  {name}:", ", ".join(f"{run['rate']:.1f}/s" for run in own), flush=True)
+    return results

@@ -1,72 +1,116 @@
-"""The results as Markdown, by the name of the part of docs/performance.md that each text replaces."""
+"""The results as Markdown, by the name of the place in docs/performance.md that each text fills."""
 
-from benchmarks.scores import METRICS, best_series, number, scores
-from benchmarks.workloads import SERVERS, SPARSE, STARTUP, WORKLOADS
+from benchmarks.targets import OVER_PADDLE, OVER_TRITON, TARGETS
+
+MISSING = "not measured"
+_RUNTIMES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "paddle": "Paddle"}
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
 def _table(header, rows):
-    lines = (header, ["---"] * len(header), *rows)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
+    lines = (header, ["---"] * len(header), *(row + [""] * (len(header) - len(row)) for row in rows))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _batch_note(series):
-    return f" (batch of {series.rows})" if series.rows else ""
+def _verdict(values, unit="x", least=None, most=None):
+    """It comes from the figures before they are rounded."""
+    if least is not None:
+        bound, is_met = f"at least {least:g}{unit}", min(values) >= least
+    elif most is not None:
+        bound, is_met = f"at most {most:g}{unit}", max(values) <= most
+    else:
+        return ""
+    return f"{bound}: {'met' if is_met else '**missed**'}"
 
 
-def measured(runs, wanted):
-    """For each pair of workload and metric in `wanted`, the series of every server that has figures."""
-    for workload, metric in wanted:
-        each = (best_series(runs, workload, metric, [server]) for server in SERVERS)
-        if found := {series.server: series for series in each if series}:
-            yield workload, metric, found
+def _speed(figures):
+    if figures is None:
+        return ""
+    return number(figures["rate"]) + (f" ({number(figures['p99_ms'])})" if "p99_ms" in figures else "")
 
 
-def dense_figures():
-    for name, workload in WORKLOADS.items():
-        yield name, "rate"
-        if workload.connections == 1:
-            yield name, "p50_ms"
-    yield from ((STARTUP, "ready_s"), (STARTUP, "idle_mb"))
+def _against(ours, rival, least):
+    ratio = ours["rate"] / rival["rate"]
+    rounds = [our / their for our, their in zip(ours["rates"], rival["rates"], strict=True)]
+    spread = f"{number(min(rounds))} to {number(max(rounds))}"
+    return [f"**{number(ratio)}x** ({spread})", _verdict([ratio], least=least)]
 
 
-def sparse_workloads(runs):
-    """The sparse workloads that ran, by their number of voxels, smallest first."""
-    names = {run["workload"] for run in runs if run["workload"].startswith(SPARSE)}
-    return dict(sorted((int(name.rpartition("-")[2]), name) for name in names))
+def workloads(results, part):
+    """Those of a part that races servers, by name. One that failed holds only `error`."""
+    figures = results.get(part, {}).get("figures", {})
+    return {name: each for name, each in figures.items() if isinstance(each, dict) and name != "pair"}
 
 
-def _figures(runs, wanted):
-    lines = list(measured(runs, wanted))
-    servers = [server for server in SERVERS if any(server in found for *_, found in lines)]
+def _real(results):
+    rows, paddle_rows = [], []
+    for name, race in workloads(results, "real").items():
+        if "error" in race:
+            rows.append([name, MISSING])
+            continue
+
+        def row(title, ours, rival, rival_name, least, race=race):
+            cells = [title, _RUNTIMES.get(race["settings"][ours], race["settings"][ours]), _speed(race[ours])]
+            cells += [f"{rival_name}, {race['settings'][rival]}", _speed(race[rival])]
+            bare = number(race[ours]["rate"] / race["bare"]["rate"])
+            return [*cells, *_against(race[ours], race[rival], least), f"{bare}x"]
+
+        title = f"{race['title']}, {race['connections']} connections"
+        rows.append(row(title, "oarlock", "triton", "Triton", OVER_TRITON[name]))
+        if "paddle" in race:
+            title = f"{race['title']}, Paddle files"
+            paddle_rows.append(row(title, "paddle_files", "paddle", "Paddle's loop", OVER_PADDLE))
+    header = ["Workload", "Runtime chosen", "Oarlock", "Against", "Its speed", "Ratio", "Target", "Of bare"]
+    return _table(header, rows + paddle_rows) if rows else MISSING
+
+
+def _toy(results):
     rows = []
-    for workload, metric, found in lines:
-        cells = {server: number(series.median) + _batch_note(series) for server, series in found.items()}
-        rows.append([workload, METRICS[metric], *(cells.get(server, "") for server in servers)])
-    return _table(["Workload", "Measure", *(SERVERS[server] for server in servers)], rows)
+    for name, race in workloads(results, "toy").items():
+        if "error" in race:
+            rows.append([name, MISSING])
+            continue
+        speeds = [_speed(race.get(server)) for server in ("oarlock", "predict", "triton", "mosec")]
+        against = _against(race["oarlock"], race["triton"], OVER_TRITON.get(name))
+        rows.append([race["title"], str(race["connections"]), *speeds, *against])
+    header = [
+        "Workload",
+        "Connections",
+        "`/v2`",
+        "`/predict`",
+        "Triton",
+        "mosec",
+        "`/v2` over Triton",
+        "Target",
+    ]
+    return _table(header, rows) if rows else MISSING
 
 
-def _score_row(score):
-    target, rival = score.target, score.rival
-    unit, measure = "x" if rival else "", "speed-up" if target.speed_up else METRICS[target.metric]
-    against = (target.rival_workload or SERVERS[rival.server] + _batch_note(rival)) if rival else ""
-    row = [target.workload, measure, SERVERS[target.server], against, number(score.value) + unit]
-    row.append(f"{number(min(score.by_round))} to {number(max(score.by_round))}")
-    if target.bound is None:
-        return [*row, "", ""]
-    bound = f"{'at least' if score.at_least else 'at most'} {target.bound:g}{unit}"
-    return [*row, bound, "met" if score.met else "**missed**"]
+def _target_row(target, results):
+    try:
+        found = target.read(results[target.part]["figures"])
+    except KeyError:
+        return [target.title, MISSING]
+    values = found if isinstance(found, list) else [found]
+    shown = ", ".join(number(value) + target.unit for value in values)
+    return [target.title, shown, _verdict(values, target.unit, target.least, target.most)]
+
+
+def _machines(results):
+    def described(machine):
+        return f"{machine['cores']} cores of {machine['cpu']}, with {', '.join(machine['software'])}"
+
+    machines = dict.fromkeys(described(part["machine"]) for part in results.values())
+    return f"Measured on {'; and on '.join(machines)}." if machines else MISSING
 
 
 def tables(results):
-    machine, runs = results["machine"], results["runs"]
-    header = ["Workload", "Measure", "Of", "Against", "Result", "Rounds", "Target", "Verdict"]
-    sizes = sparse_workloads(runs).values()
     return {
-        "setup": f"Medians of {results['rounds']} interleaved rounds of {results['seconds']} s, on "
-        f"{machine['cores']} cores of {machine['cpu']} that the load generator shares.\n"
-        f"Versions: {', '.join(machine['software'])}.",
-        "targets": _table(header, [_score_row(score) for score in scores(runs)]),
-        "dense": _figures(runs, dense_figures()),
-        "cpu": _figures(runs, [(name, metric) for name in WORKLOADS for metric in ("front_us", "worker_us")]),
-        "sparse": _figures(runs, [(name, metric) for metric in ("ms", "peak_mb") for name in sizes]),
+        "machine": _machines(results),
+        "real": _real(results),
+        "toy": _toy(results),
+        "targets": _table(["Measure", "Result", "Target"], [_target_row(each, results) for each in TARGETS]),
     }

@@ -1,17 +1,20 @@
-"""One request, ready to send, in each encoding; and how to read the one output from its reply."""
+"""Requests as real clients send them, in each encoding, and how to read a reply's id and first output."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import orjson
-from google.protobuf.empty_pb2 import Empty
-from google.protobuf.unknown_fields import UnknownFieldSet
 
-from benchmarks.models import INPUT
-
-JSON_HEADERS = {"Content-Type": "application/json"}
+ID_MARK = "#" * 36  # The load generator writes an id of its own, as long as a UUID, in this place.
+JSON_HEADERS = {
+    "User-Agent": "python-requests/2.34.2",
+    "Accept-Encoding": "gzip, deflate",
+    "Accept": "*/*",
+    "Connection": "keep-alive",
+    "Content-Type": "application/json",
+}
+"""Those of `requests`."""
+_DATATYPES = {"float32": "FP32", "int64": "INT64"}
 
 
 @dataclass(frozen=True)
@@ -19,68 +22,40 @@ class Request:
     path: str
     headers: dict[str, str]
     body: bytes
-    read_answer: Callable[[bytes], Any] | None = None
 
 
-def _predict(model, sample):
-    def read(reply):
-        (output,) = orjson.loads(reply)["outputs"].values()
-        return np.array(output["data"], np.float32)
-
-    body = orjson.dumps({"model": model, "inputs": {INPUT: sample.tolist()}})
-    return Request("/predict", JSON_HEADERS, body, read)
+def _dumps(document):
+    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _described(sample, **rest):
-    return {"inputs": [{"name": INPUT, "shape": sample.shape, "datatype": "FP32", **rest}]}
+def _described(name, tensor, **rest):
+    return {"name": name, "shape": tensor.shape, "datatype": _DATATYPES[tensor.dtype.name], **rest}
 
 
-def _read_infer_reply(reply):
-    return np.array(orjson.loads(reply)["outputs"][0]["data"], np.float32)
+def predict_request(model, inputs):
+    lists = {name: tensor.tolist() for name, tensor in inputs.items()}
+    return Request("/predict", JSON_HEADERS, _dumps({"id": ID_MARK, "model": model, "inputs": lists}))
 
 
-def _json(model, sample):
-    body = orjson.dumps(_described(sample, data=sample.ravel().tolist()))
-    return Request(f"/v2/models/{model}/infer", JSON_HEADERS, body, _read_infer_reply)
+def json_request(model, inputs):
+    tensors = [_described(name, tensor, data=tensor.ravel().tolist()) for name, tensor in inputs.items()]
+    return Request(f"/v2/models/{model}/infer", JSON_HEADERS, _dumps({"id": ID_MARK, "inputs": tensors}))
 
 
-def _echo(model, sample):
-    def read(reply):
-        return np.array(orjson.loads(reply)["inputs"][0]["data"], np.float32)
-
-    return replace(_json(model, sample), read_answer=read)
-
-
-def _binary(model, sample):
-    # The reply is asked for as JSON: it has ten numbers at most, and needs no header to be read.
-    header = orjson.dumps(_described(sample, parameters={"binary_data_size": sample.nbytes}))
-    headers = {
-        "Content-Type": "application/octet-stream",
-        "Inference-Header-Content-Length": str(len(header)),
-    }
-    return Request(f"/v2/models/{model}/infer", headers, header + sample.tobytes(), _read_infer_reply)
+def binary_request(model, inputs):
+    """As `tritonclient.http` sends by default: binary both ways, and no offer of compression."""
+    tensors = [_described(*each, parameters={"binary_data_size": each[1].nbytes}) for each in inputs.items()]
+    head = _dumps({"id": ID_MARK, "inputs": tensors, "parameters": {"binary_data_output": True}})
+    headers = {"User-Agent": "python/gevent-http-client", "Inference-Header-Content-Length": str(len(head))}
+    body = b"".join([head, *(tensor.tobytes() for tensor in inputs.values())])
+    return Request(f"/v2/models/{model}/infer", headers, body)
 
 
-def _varint(number):
-    rest, low = divmod(number, 128)
-    return bytes([low | 128]) + _varint(rest) if rest else bytes([low])
-
-
-def _field(number, payload):
-    return _varint(number << 3 | 2) + _varint(len(payload)) + payload
-
-
-def _grpc(model, sample):
-    """A ModelInferRequest by its field numbers, so that the benchmark trusts no server's generated code."""
-
-    def read(reply):
-        (raw,) = (field.data for field in UnknownFieldSet(Empty.FromString(reply)) if field.field_number == 6)
-        return np.frombuffer(raw, np.float32)
-
-    tensor = _field(1, INPUT.encode()) + _field(2, b"FP32") + _field(3, b"".join(map(_varint, sample.shape)))
-    body = _field(1, model.encode()) + _field(5, tensor) + _field(7, sample.tobytes())
-    headers = {"content-type": "application/grpc", "te": "trailers"}
-    return Request("/inference.GRPCInferenceService/ModelInfer", headers, body, read)
-
-
-ENCODINGS = {"predict": _predict, "json": _json, "binary": _binary, "grpc": _grpc, "echo": _echo}
+def read_reply(body, json_bytes=0):
+    """The id and the first output, flat. `json_bytes` is the length of a binary reply's JSON part."""
+    document = orjson.loads(body[:json_bytes] if json_bytes else body)
+    outputs = document["outputs"]
+    first = next(iter(outputs.values())) if isinstance(outputs, dict) else outputs[0]
+    if json_bytes:
+        return document["id"], np.frombuffer(body, np.float32, np.prod(first["shape"]), json_bytes)
+    return document["id"], np.array(first["data"], np.float32).ravel()

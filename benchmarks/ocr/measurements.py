@@ -18,6 +18,7 @@ from benchmarks.failure import BenchmarkError, blaming
 from benchmarks.models import INPUT, build_model
 from benchmarks.ocr.servers import JSON, oarlock, ocr_body, paddlex, texts
 from benchmarks.rounds import take_turns
+from benchmarks.servers import tune
 from benchmarks.wire import Request
 
 CLIENTS = 4
@@ -32,11 +33,13 @@ def measure():
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch, contextlib.ExitStack() as stack:
         as_paddle, as_onnx = (ocr_models.lay_out(Path(scratch) / kind, kind) for kind in ("paddle", "onnx"))
         small = build_model("tiny", as_onnx)
-        servers = {
-            "paddlex": stack.enter_context(paddlex(as_paddle)),
-            "oarlock": stack.enter_context(oarlock(as_paddle)),
-            "oarlock-onnx": stack.enter_context(oarlock(as_onnx)),
+        # Tuning is over before any server starts.
+        launches = {
+            "paddlex": paddlex(as_paddle),
+            "oarlock": oarlock(as_paddle, tune(as_paddle)),
+            "oarlock-onnx": oarlock(as_onnx, tune(as_onnx)),
         }
+        servers = {name: stack.enter_context(launch) for name, launch in launches.items()}
         likeness = _compare_answers(servers)
         turns = [({"server": name}, partial(_round, server, count(1))) for name, server in servers.items()]
         runs = list(take_turns(turns, ROUNDS))

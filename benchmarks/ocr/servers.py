@@ -16,9 +16,9 @@ from benchmarks.clients import HOST, HttpClient
 from benchmarks.failure import BenchmarkError
 from benchmarks.peer_environments import peer_environment
 from benchmarks.processes import child
+from benchmarks.servers import START_SECONDS
 from benchmarks.wire import Request
 
-START_SECONDS = 90
 JSON = {"Content-Type": "application/json"}
 
 
@@ -55,8 +55,9 @@ def texts(result):
     return [page["prunedResult"]["rec_texts"] for page in result["ocrResults"]]
 
 
-def oarlock(repository):
-    command = [sys.executable, "-m", "oarlock", "serve", repository, "--cache-dir", f"{repository}.cache"]
+def oarlock(repository, cache=None):
+    cache = cache or f"{repository}.cache"
+    command = [sys.executable, "-m", "oarlock", "serve", repository, "--cache-dir", cache]
     variables = {"ORT_DISABLE_TELEMETRY": "1"}
     return _started(command, variables, Path(f"{repository}.oarlock.log"), "/readyz", "/paddlex/ocr/ocr")
 

@@ -1,9 +1,8 @@
-"""A mosec service that reads the same bodies as the other servers, and checks nothing.
+"""A mosec service that reads the same JSON bodies as the other servers, and checks nothing.
 
 Runs in mosec's own environment. mosec takes the command line, so settings come as BENCH_* variables.
 """
 
-import math
 import os
 
 import mosec
@@ -21,24 +20,23 @@ class Inference(mosec.Worker):
         path = os.environ["BENCH_MODEL"]
         self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self.shape = (1, *self.session.get_inputs()[0].shape[1:])
-        self.binary = os.environ["BENCH_ENCODING"] == "binary"
         self.parser = simdjson.Parser()
 
     def deserialize(self, data):
-        if self.binary:  # A worker sees no headers, but the tensor is the end of the body.
-            start = len(data) - 4 * math.prod(self.shape)
-            return np.frombuffer(data, np.float32, offset=start).reshape(self.shape)
-        numbers = self.parser.parse(data).at_pointer("/inputs/0/data").as_buffer(of_type="d")
-        return np.frombuffer(numbers).astype(np.float32).reshape(self.shape)
+        document = self.parser.parse(data)
+        numbers = document.at_pointer("/inputs/0/data").as_buffer(of_type="d")
+        return document["id"], np.frombuffer(numbers).astype(np.float32).reshape(self.shape)
 
     def forward(self, data):
         if self.max_batch_size == 1:
-            return self.session.run(None, {"x": data})[0][0]
-        return list(self.session.run(None, {"x": np.concatenate(data)})[0])
+            return data[0], self.session.run(None, {"x": data[1]})[0][0]
+        ids, rows = zip(*data, strict=True)
+        return list(zip(ids, self.session.run(None, {"x": np.concatenate(rows)})[0], strict=True))
 
     def serialize(self, data):
-        output = {"name": "y", "datatype": "FP32", "shape": [1, len(data)], "data": data}
-        return orjson.dumps({"outputs": [output]}, option=orjson.OPT_SERIALIZE_NUMPY)
+        request_id, answer = data
+        output = {"name": "y", "datatype": "FP32", "shape": [1, len(answer)], "data": answer}
+        return orjson.dumps({"id": request_id, "outputs": [output]}, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 if __name__ == "__main__":

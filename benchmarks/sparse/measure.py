@@ -6,8 +6,11 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import orjson
@@ -17,18 +20,19 @@ from benchmarks.models import OARLOCK_MANIFEST, check_answer
 from benchmarks.peer_environments import peer_environment
 from benchmarks.processes import child
 from benchmarks.rounds import take_turns
-from benchmarks.servers import serving
+from benchmarks.servers import oarlock
 from benchmarks.sparse.engines import export
 from benchmarks.sparse.net import SHAPE, cloud
 from benchmarks.sparse.runner import time_calls
 from benchmarks.wire import JSON_HEADERS, Request
-from benchmarks.workloads import PADDLE_VOXELS, SPARSE_SERVERS, Workload, sparse_workload
 
 ROOT = Path(__file__).resolve().parents[2]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # What a worker sets for itself. Every library gets it, so that none pays for faulting its arrays in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(96 << 20)}
-SHARE_OF_A_RUN = 0.08  # There are many sizes, and one call is already a long sample.
+SERVERS = ("predict", "kernels", "kernels-2", "released", "voxelise", "spconv", "paddle")
+VOXELS, PADDLE_VOXELS = (10_000, 16_000, 40_000, 100_000), 16_000  # Paddle's cost is quadratic.
+SECONDS, ROUNDS = 0.08, 5  # There are many sizes, and one call is already a long sample.
 RELEASED = "d480a06"
 FEWEST_VOXELS = {"kernels-2": 16_000, "released": 16_000, "voxelise": 10_000}
 
@@ -56,7 +60,7 @@ def _read_outputs(reply):
 
 
 def _through_http(stack, folder):
-    running = stack.enter_context(serving("predict", folder, Workload(folder.name, "json", 1, ())))
+    running = stack.enter_context(oarlock(folder))
 
     def run(voxels, seconds):
         indices, values = cloud(voxels)
@@ -115,18 +119,29 @@ def _judged(check, run, voxels, seconds):
     return figures
 
 
-def measure_sparse(sizes, wanted_servers, scratch, seconds, rounds):
-    servers = [server for server in SPARSE_SERVERS if server in wanted_servers]
-    if "released" in servers and not _unpack_released(scratch):
+def measure():
+    """Medians, as `figures[metric][server][voxels]`."""
+    values, figures = defaultdict(list), defaultdict(lambda: defaultdict(dict))
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        for run in _runs(Path(scratch)):
+            for metric in run.keys() & {"ms", "peak_mb"}:
+                values[metric, run["server"], run["voxels"]].append(run[metric])
+    for (metric, server, voxels), own in values.items():
+        figures[metric][server][str(voxels)] = median(own)
+    return figures
+
+
+def _runs(scratch):
+    servers = list(SERVERS)
+    if not _unpack_released(scratch):
         servers.remove("released")
     folder = scratch / "four-convs"
-    if {"predict", "paddle"} & set(servers):
-        export(folder)
-        (folder / "model.yaml").write_text(OARLOCK_MANIFEST + "paddle: {sparse_engine: oarlock}\n")
+    export(folder)
+    (folder / "model.yaml").write_text(OARLOCK_MANIFEST + "paddle: {sparse_engine: oarlock}\n")
     judge, runs = Judge(), {}
 
     def contender(server, voxels, length):
-        label = {"workload": sparse_workload(voxels), "server": server}
+        label = {"voxels": voxels, "server": server}
         check = _check_voxels if server == "voxelise" else judge.check
         return label, partial(_judged, check, runs[server], voxels, length)
 
@@ -135,11 +150,10 @@ def measure_sparse(sizes, wanted_servers, scratch, seconds, rounds):
             with blaming(server):
                 start = _through_http if server == "predict" else partial(_in_process, engine=server)
                 runs[server] = start(stack, folder)
-                runs[server](100 if server == "paddle" else max(sizes), 0)  # Waits for it, and warms it.
-        if "paddle" in servers:
-            yield from take_turns(
-                [contender("paddle", size, 0) for size in sizes if size in PADDLE_VOXELS], 1
-            )
+                runs[server](100 if server == "paddle" else max(VOXELS), 0)  # Waits for it, and warms it.
+        yield from take_turns([contender("paddle", PADDLE_VOXELS, 0)], 1)
         quick = [server for server in servers if server != "paddle"]
-        turns = [(server, size) for size in sizes for server in quick if size >= FEWEST_VOXELS.get(server, 0)]
-        yield from take_turns([contender(*turn, seconds * SHARE_OF_A_RUN) for turn in turns], rounds)
+        turns = [
+            (server, size) for size in VOXELS for server in quick if size >= FEWEST_VOXELS.get(server, 0)
+        ]
+        yield from take_turns([contender(*turn, SECONDS) for turn in turns], ROUNDS)

@@ -15,8 +15,8 @@ from huggingface_hub import hf_hub_download
 from benchmarks.clients import HOST
 from benchmarks.failure import BenchmarkError
 from benchmarks.peer_environments import peer_environment
-from benchmarks.servers import PEER_SOURCES
-from benchmarks.text.running import connect, oarlock, running
+from benchmarks.servers import PEER_SOURCES, oarlock, serving, tune
+from benchmarks.text.connections import connect
 
 MODEL, EXPORT = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "modules.json")
@@ -40,10 +40,13 @@ def sentences(seed):
 
 def measure(scratch):
     python = peer_environment("sentence-transformers") / "bin" / "python"
+    fastapi = [python, PEER_SOURCES / "sentence_transformers_server.py", MODEL, HOST]
+    batched = _folder(scratch / "batched", "")
+    unbatched = _folder(scratch / "unbatched", "batching: {enabled: false}\n")
     launches = {
-        "oarlock": oarlock(_folder(scratch / "batched", "")),
-        "unbatched": oarlock(_folder(scratch / "unbatched", "batching: {enabled: false}\n")),
-        "fastapi": running([python, PEER_SOURCES / "sentence_transformers_server.py", MODEL, HOST]),
+        "oarlock": oarlock(batched, cache=tune(batched)),
+        "unbatched": oarlock(unbatched, cache=tune(unbatched)),
+        "fastapi": serving(lambda port, _: [*fastapi, port], "/readyz"),
     }
     with contextlib.ExitStack() as stack:
         servers = {name: stack.enter_context(launch) for name, launch in launches.items()}

@@ -12,7 +12,8 @@ import onnx.parser
 from onnx import numpy_helper
 
 from benchmarks.failure import BenchmarkError
-from benchmarks.text.running import connect, oarlock
+from benchmarks.servers import oarlock
+from benchmarks.text.connections import connect
 
 SIZES = (10_000, 100_000)
 COLUMNS = [f"feature_{number}" for number in range(10)]

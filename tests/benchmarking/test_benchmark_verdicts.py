@@ -1,56 +1,69 @@
-"""The benchmark's figures can be trusted: it refuses wrong answers and reports missed targets."""
+"""The benchmark can be trusted: it sends distinct requests, refuses wrong answers and reports misses."""
+
+import gzip
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from benchmarks.failure import BenchmarkError
-from benchmarks.report import PAGE, write_report
-from benchmarks.scores import scores
-from benchmarks.servers import serving
+from benchmarks.clients import HOST, HttpClient
+from benchmarks.failure import BenchmarkError, each_or_its_error
+from benchmarks.load import Load
+from benchmarks.page import DOCS, PAGE, PICTURE, write_page
 from benchmarks.sparse.measure import Judge
 from benchmarks.sparse.net import cloud
-from benchmarks.wire import ENCODINGS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.tables import tables
+from benchmarks.wire import json_request
+
+MACHINE = {"cpu": "Some CPU", "cores": 2, "software": ["Python"]}
+SAMPLES = [np.full((1, 3), number, np.float32) for number in range(1, 9)]
 
 
-def runs_of(workload, metric, **figures):
-    return [
-        {"workload": workload, "server": server, metric: value}
-        for server, values in figures.items()
-        for value in values
-    ]
+def results_of(**parts):
+    return {name: {"machine": MACHINE, "figures": figures} for name, figures in parts.items()}
+
+
+def rates(*rounds):
+    return {"rate": float(np.median(rounds)), "rates": rounds, "p99_ms": 20}
+
+
+def recogniser(ours):
+    settings = {"oarlock": "openvino", "triton": "2 x 1 threads"}
+    speeds = {"oarlock": rates(*ours), "triton": rates(100, 100, 100), "bare": rates(200, 200, 200)}
+    return {"title": "Recogniser", "connections": 16, "settings": settings, **speeds}
 
 
 @pytest.mark.parametrize(
-    ("runs", "value", "met"),
+    ("ours", "cells"),
     [
-        (runs_of("wide", "rate", oarlock=[1, 105, 900], triton=[50] * 3, mosec=[100] * 3), 1.05, False),
-        (runs_of("tiny-1", "p50_ms", predict=[1], triton=[2]), 0.5, True),
-        (runs_of("startup", "idle_mb", predict=[201]), 201, False),
-        (runs_of("sparse-16000", "ms", predict=[40, 50, 60], paddle=[30_000]), 600, True),
-        (
-            runs_of("sparse-100000", "ms", kernels=[140]) + runs_of("sparse-10000", "ms", kernels=[10]),
-            14,
-            False,
-        ),
+        ((1, 129.9, 900), "| **1.30x** (0.01 to 9.00) | at least 1.3x: **missed** | 0.65x |"),
+        ((140, 150, 160), "| **1.50x** (1.40 to 1.60) | at least 1.3x: met | 0.75x |"),
     ],
 )
-def test_a_verdict_compares_medians_with_the_best_rival(runs, value, met):
-    (score,) = scores(runs)
-    assert (score.value, score.met) == (pytest.approx(value), met)
+def test_a_verdict_comes_from_the_medians_before_rounding(ours, cells):
+    assert cells in tables(results_of(real={"rec": recogniser(ours)}))["real"]
 
 
-def test_a_target_has_no_verdict_until_all_its_rivals_ran():
-    assert not list(scores(runs_of("wide", "rate", oarlock=[200], triton=[100])))
+def test_a_target_is_missed_if_any_of_its_figures_is():
+    table = tables(results_of(text={"csv": {"time_ratio": 9, "memory_ratio": 13}}))["targets"]
+    assert "| 9.00x, 13.0x | at most 12x: **missed** |" in table
 
 
-def test_the_report_keeps_the_prose_of_the_page(tmp_path):
-    machine = {"cpu": "Some CPU", "cores": 2, "software": ["Python"]}
-    runs = runs_of("tiny", "rate", oarlock=[90], triton=[100]) + runs_of("sparse-2000", "ms", kernels=[5])
-    write_report({"machine": machine, "rounds": 1, "seconds": 1, "runs": runs}, tmp_path)
-    page = (tmp_path / PAGE.name).read_text()
-    assert "| 0.90x | 0.90 to 0.90 | at least 1x | **missed** |" in page
-    assert page.count("| tiny | rows/s | Oarlock /v2 | Triton |") == 1
-    assert page.partition("## Method")[2] == PAGE.read_text().partition("## Method")[2] != ""
+def test_a_failed_measurement_costs_no_other_its_figures():
+    figures = each_or_its_error({"idle": lambda: 1 / 0, "small": lambda: {"ready_s": 4}})
+    table = tables(results_of(fleet=figures, real={"error": "it took too long"}))["targets"]
+    assert "time to the first answer | not measured |" in table
+    assert "time to ready | 4.00 s | at most 10 s: met |" in table
+
+
+def test_the_page_gets_new_figures_and_keeps_its_prose(tmp_path):
+    results = results_of(real={"rec": recogniser((1, 2, 3)), "det": {"error": "wrong answer"}})
+    page = write_page(results, tmp_path).read_text()
+    assert page.count("Recogniser, 16 connections | OpenVINO | 2.00 (20.0) |") == 1
+    assert "| det | not measured |" in page
+    assert page.partition("## Method")[2] == (DOCS / PAGE).read_text().partition("## Method")[2] != ""
+    assert (tmp_path / PICTURE).read_bytes().startswith(b"\x89PNG")
 
 
 def test_sparse_answers_must_agree_in_all_but_order():
@@ -63,11 +76,50 @@ def test_sparse_answers_must_agree_in_all_but_order():
         judge.check(50, indices + 1, values)
 
 
+class Echo(BaseHTTPRequestHandler):
+    """Answers with the input, but for the fifth request, whose reply goes through the server's `spoil`."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.seen.append((request, self.headers))
+        status, reply = 200, {"id": request["id"], "outputs": request["inputs"]}
+        if request["id"].endswith("000000000004"):
+            status, reply = self.server.spoil(reply)
+        body = gzip.compress(json.dumps(reply).encode())
+        self.wfile.write(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%b" % (status, len(body), body))
+
+
+@pytest.fixture
+def echo(tmp_path):
+    with ThreadingHTTPServer((HOST, 0), Echo) as server:
+        server.seen, server.spoil = [], lambda reply: (200, reply)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        requests = [json_request("echo", {"x": sample}) for sample in SAMPLES]
+        server.load = Load(HttpClient(server.server_port, tmp_path), requests, SAMPLES, connections=4)
+        yield server
+        server.shutdown()
+
+
 @pytest.mark.system
-def test_a_wrong_answer_under_load_ends_the_run(tmp_path):
-    sample = np.ones((1, 32), np.float32)
-    with (
-        serving("echo", tmp_path, WORKLOADS["tiny"]) as server,
-        pytest.raises(BenchmarkError, match="wrong answer"),
-    ):
-        server.client.load(ENCODINGS["echo"]("tiny", sample), 2 * sample, connections=1, seconds=1)
+def test_load_has_new_ids_varied_bodies_and_a_real_client_s_headers(echo):
+    replies = echo.load(0.3)["replies"] + echo.load(0.3)["replies"]
+    assert len({request["id"] for request, _ in echo.seen}) == len(echo.seen) == replies
+    assert len({str(request["inputs"]) for request, _ in echo.seen}) == len(SAMPLES)
+    assert {headers["accept-encoding"] for _, headers in echo.seen} == {"gzip, deflate"}
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda reply: (200, reply | {"outputs": [{"data": [1, 1, 1]}]}), "wrong answer"),
+        (lambda reply: (200, reply | {"id": "another"}), "which no request had"),
+        (lambda reply: (503, reply), "status 503"),
+    ],
+)
+def test_one_bad_reply_under_load_voids_the_run(echo, spoil, message):
+    echo.spoil = spoil
+    with pytest.raises(BenchmarkError, match=message):
+        echo.load(0.5)

@@ -1,0 +1,88 @@
+"""One Oarlock serves every model, and takes turns with Triton and the loops on each."""
+
+import contextlib
+import json
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks.failure import each_or_its_error
+from benchmarks.load import Load
+from benchmarks.real.loops import Loops
+from benchmarks.real.runtimes import onnx_runtime
+from benchmarks.real.workloads import WORKLOADS, lay_out, onnx_file, paddle_file
+from benchmarks.rivals import CORES, TritonSetting, best_triton
+from benchmarks.rounds import race
+from benchmarks.servers import oarlock, tune
+from benchmarks.wire import binary_request
+
+SECONDS, ROUNDS, WARM_SECONDS, TRIAL_SECONDS = 1.5, 3, 2, 0.6
+TOLERANCE = 1e-3  # Of the largest output. Runtimes differ from each other by more than batches do.
+TRITON_SETTINGS = tuple(
+    dict.fromkeys([TritonSetting(CORES, 1), TritonSetting(CORES, 1, 0), TritonSetting(1, CORES, 0)])
+)
+PAIR = ("rec", "minilm")
+
+
+def measure():
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch, Loops() as loops:
+        repository = Path(scratch)
+        lay_out(repository)
+        started = time.perf_counter()
+        cache = tune(repository)
+        tune_seconds = time.perf_counter() - started
+        with oarlock(repository, cache=cache) as server:
+            ours = {}
+            races = {name: partial(_race, name, repository, server, loops, ours) for name in WORKLOADS}
+            figures = each_or_its_error(races | {"pair": partial(_pair, ours)})
+    return {"tune_seconds": tune_seconds, **figures}
+
+
+def _race(name, repository, server, loops, ours):
+    """Every answer is held to that of ONNX Runtime for the request alone, from the warm-up on."""
+    workload, file = WORKLOADS[name], onnx_file(repository, name)
+    samples = workload.samples(2 * workload.connections)  # So that no two under way are the same.
+    answers = list(map(onnx_runtime(file, CORES), samples))
+
+    def load_for(server, model):
+        requests = (binary_request(model, sample) for sample in samples)
+        return Load(server.client, requests, answers, workload.connections, TOLERANCE)
+
+    def loop(runtime, file):
+        rows = max(workload.connections // CORES, 1)
+        return loops.best(runtime, file, samples, answers, rows, TOLERANCE, TRIAL_SECONDS)
+
+    models = {"oarlock": name} | ({"paddle_files": f"{name}-paddle"} if workload.has_paddle_files else {})
+    contenders, settings = {key: load_for(server, model) for key, model in models.items()}, {}
+    for key, model in models.items():
+        contenders[key](WARM_SECONDS)
+        settings[key] = json.loads(server.get(f"/models/{model}"))["runtime"]
+    ours[name] = contenders["oarlock"]
+    setting, contenders["bare"] = loop(settings["oarlock"], file)
+    settings["bare"] = f"{settings['oarlock']}, {setting}"
+    if workload.has_paddle_files:
+        settings["paddle"], contenders["paddle"] = loop("paddle", paddle_file(repository, name))
+    with contextlib.ExitStack() as stack:
+        triton = best_triton(file, TRITON_SETTINGS, load_for, TRIAL_SECONDS)
+        settings["triton"], contenders["triton"] = stack.enter_context(triton)
+        results = race(contenders, SECONDS, ROUNDS)
+    return {"title": workload.title, "connections": workload.connections, "settings": settings, **results}
+
+
+def _pair(ours):
+    """The time that the work done together would take one model after the other, over the time it took."""
+    loads, ratios = [ours[name] for name in PAIR], []
+    for turn in range(ROUNDS + 1):
+        alone = [load(SECONDS)["rate"] for load in loads]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda load: load.send(2 * SECONDS), loads))
+        together = [load.figures() for load in loads]
+        took = max(each["replies"] / each["rate"] for each in together)
+        if turn:  # In the first, the server meets the two together for the first time.
+            ratios.append(
+                sum(each["replies"] / rate for each, rate in zip(together, alone, strict=True)) / took
+            )
+    return {"models": PAIR, "ratio": median(ratios), "ratios": ratios}

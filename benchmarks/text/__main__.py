@@ -1,5 +1,0 @@
-import json
-
-from benchmarks.text import measure
-
-print(json.dumps(measure(), indent=2))
