@@ -1,50 +1,74 @@
-"""`make soak`: verified load under faults, then large requests. A full run rewrites docs/reliability.md."""
+"""`make soak`: checked load under faults. A full run rewrites its figures in docs/reliability.md."""
 
 import argparse
-import logging
 import re
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.report import describe_machine
+from benchmarks.machine import describe_machine
 from benchmarks.soak.endurance import endure
+from benchmarks.soak.fleet import run_fleet
 from benchmarks.soak.large import measure_large
 from benchmarks.soak.large_cases import CASES
+from benchmarks.soak.running import table
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "reliability.md"
-FULL_SECONDS = 600
+FULL_SECONDS = 170
+PHASES = {"faults": (endure, 0.75), "fleet": (run_fleet, 0.25)}
+"""Each with its share of the time."""
+
+
+def _options():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
+    add = parser.add_argument
+    add(
+        "--seconds",
+        type=float,
+        default=FULL_SECONDS,
+        help="of load, though every fault comes once; 0 skips it",
+    )
+    add("--phases", nargs="+", choices=PHASES, default=list(PHASES), help="default: both")
+    add("--large", nargs="*", choices=CASES, metavar="CASE", help="then send large requests: these, or all")
+    return parser.parse_args()
+
+
+def _summary(outcomes):
+    counts = {name: count for outcome in outcomes for name, count in outcome.counts.items()}
+    totals = {name: sum(outcome.counts[name] for outcome in outcomes) for name in counts}
+    answers = {
+        name: f"{totals.pop(name):,}" for name in ("Right answers", "Wrong answers", "Failed requests")
+    }
+    answers["Slowest request"] = f"{max(outcome.slowest for outcome in outcomes):.1f} s"
+    faults = ", ".join(f"{name[0].lower()}{name[1:]} ({count:,})" for name, count in totals.items())
+    problems = [problem for outcome in outcomes for problem in outcome.problems]
+    return f"{table(list(answers), [answers.values()])}\n\nMeanwhile: {faults}.", problems
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
-    parser.add_argument(
-        "--seconds", type=float, default=FULL_SECONDS, help="of load under faults; 0 skips it"
-    )
-    parser.add_argument("--large", nargs="*", choices=CASES, default=list(CASES), help="none skips them")
-    parser.add_argument("--write", action="store_true", help="rewrite the page after a partial run too")
-    options = parser.parse_args()
-
-    logging.getLogger("httpx").setLevel(logging.WARNING)  # Importing Paddle turns on every logger.
-    results = {}
+    options, results, complete = _options(), {}, {}
     with tempfile.TemporaryDirectory(prefix="oarlock-soak-") as scratch:
         if options.seconds:
-            results["soak"] = endure(Path(scratch), options.seconds)
-        if options.large:
-            results["large"] = measure_large(Path(scratch), options.large)
+            phases = (PHASES[name] for name in dict.fromkeys(options.phases))
+            results["soak"] = _summary([run(Path(scratch), share * options.seconds) for run, share in phases])
+            complete["soak"] = options.seconds >= FULL_SECONDS and set(options.phases) == set(PHASES)
+        if options.large is not None:
+            results["large"] = measure_large(Path(scratch), options.large or list(CASES))
+            complete["large"] = not options.large
 
-    machine, page = describe_machine(), PAGE.read_text()
+    machine = describe_machine()
     for name, (figures, problems) in results.items():
         verdict = "\n".join(f"- **Failed.** {problem}" for problem in problems) or "Every check passed."
         where = f"Measured on {machine['cores']} cores of {machine['cpu']}, shared with the callers."
         text = f"{figures}\n\n{verdict}\n\n{where}"
         print(text, end="\n\n")
-        before, _, after = re.split(f"<!-- /?{name} -->", page)
-        page = f"{before}<!-- {name} -->\n\n{text}\n\n<!-- /{name} -->{after}"
-    if options.write or (options.seconds >= FULL_SECONDS and len(options.large) == len(CASES)):
-        PAGE.write_text(page)
+        if complete[name]:
+            before, _, after = re.split(f"<!-- /?{name} -->", PAGE.read_text())
+            PAGE.write_text(f"{before}<!-- {name} -->\n\n{text}\n\n<!-- /{name} -->{after}")
     return int(any(problems for _, problems in results.values()))
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that the server is stopped.
     sys.exit(main())

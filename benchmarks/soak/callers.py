@@ -1,17 +1,23 @@
 """Callers that never retry, and check every answer."""
 
+import contextlib
 import http.client
 import json
 import threading
-from time import monotonic
+from time import monotonic, sleep
 
 import numpy as np
+from tests.support.server import wait_for
+
+_PAUSE_SECONDS = 0.005  # Leaves some CPU for the loads and restarts that the faults cause.
 
 
 class Caller(threading.Thread):
-    def __init__(self, port, deployment, seed):
+    """Each request goes to one of `deployments`, with `envelope` added to it."""
+
+    def __init__(self, port, deployments, seed, envelope=None):
         super().__init__(daemon=True)
-        self.deployment = deployment
+        self.deployments, self._envelope = deployments, envelope or {}
         self.right = 0
         self.wrong = []
         self.failed = []
@@ -26,28 +32,44 @@ class Caller(threading.Thread):
 
     def run(self):
         while not self.stopping:
+            deployment = self.deployments[self._rng.integers(len(self.deployments))]
             try:
-                self._call()
+                self._call(deployment)
             except Exception as error:
-                self.failed.append(f"{self.deployment.name}: {error!r}")
+                self.failed.append(f"{deployment.name}: {error!r}")
                 self._connection.close()
+            sleep(_PAUSE_SECONDS)
         self._connection.close()
 
-    def _call(self):
-        name, model = self.deployment.name, self.deployment.model
-        x, tensor = model.request(self._rng)
+    def _call(self, deployment):
+        x, body = deployment.request(self._rng, **self._envelope)
         started = monotonic()
-        self._connection.request("POST", "/predict", json.dumps({"model": name, "input": tensor}).encode())
+        self._connection.request("POST", "/predict", body)
         response = self._connection.getresponse()
         reply = json.loads(response.read())
         self.slowest = max(self.slowest, monotonic() - started)
         if response.status != 200:
-            self.failed.append(f"{name}: {response.status} {reply}")
-            return
-        [output] = reply["outputs"].values()
-        y = np.array(output["data"])
-        allowed = (model.answer(x, variant) for variant in self.deployment.variants.get(reply["version"], ()))
-        if any(y.shape == answer.shape and np.allclose(y, answer, 1e-4, 1e-4) for answer in allowed):
+            self.failed.append(f"{deployment.name}: {response.status} {reply}")
+        elif deployment.is_right(x, reply):
             self.right += 1
         else:
-            self.wrong.append(f"{name} version {reply['version']} gave a wrong answer for {tensor}")
+            self.wrong.append(f"{deployment.name} gave a wrong answer: {reply} for {body[:500]}")
+
+
+@contextlib.contextmanager
+def calling(callers):
+    for caller in callers:
+        caller.start()
+    try:
+        yield
+    finally:
+        for caller in callers:
+            caller.stopping = True
+        for caller in callers:
+            caller.join()
+
+
+def let_move_on(callers, requests=10):
+    """A request is promised one retry, so the next fault waits for those that met the last."""
+    goals = [(caller, caller.sent + requests) for caller in callers]
+    wait_for(lambda: all(caller.sent >= goal for caller, goal in goals), "every caller to move on")

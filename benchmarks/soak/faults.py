@@ -1,83 +1,94 @@
-"""What the soak does to a model while it is being called. Each fault returns once the model has recovered."""
+"""Faults of the whole server, and of its clients. Each raises `AssertionError` if it is handled badly."""
 
+import json
 import os
-import shutil
 import signal
+import socket
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from http.client import parse_headers
+from time import sleep
 
+import numpy as np
 from tests.support.server import wait_for
 
-from benchmarks.soak.models import VARIANTS
+from benchmarks.soak.callers import let_move_on
+from benchmarks.soak.fixed_models import HUNG_SECONDS
+
+_PIPELINED = 8
+_DROPPED = "oarlock_log_lines_dropped_total"
 
 
-class Deployment:
-    def __init__(self, folder, model):
-        self.name, self.model = folder.name, model
-        self.variants = {}
-        """For each version, the weights that may answer under its number."""
-        self._folder = folder
-        self._live = self._newest = 1
-        self._write(1, 0)
-
-    def kill(self, server):
-        self._signal(server, signal.SIGKILL)
-
-    def freeze(self, server):
-        self._signal(server, signal.SIGSTOP)
-
-    def upgrade(self, server):
-        self._live = self._write(self._newest + 1, self._other_variant())
-        self._wait_for(server, [(self._live, "ready")])
-
-    def change_in_place(self, server):
-        worker = self._worker(server)
-        self._write(self._live, self._other_variant())
-        wait_for(lambda: self._worker(server) not in (None, worker), f"{self.name} to be replaced")
-        self._wait_for(server, [(self._live, "ready")])
-
-    def publish_wrong_weights(self, server):
-        self._newest += 1
-        folder = self._folder / str(self._newest)
-        self.model.write(folder, 0, golden_variant=1)
-        self._wait_for(server, [(self._live, "ready"), (self._newest, "failed")])
-        if "Golden case" not in (error := server.models(self.name)[-1]["error"]):
-            raise AssertionError(f"{self.name} failed, but not at the golden gate: {error}")
-        shutil.rmtree(folder)
-        self._wait_for(server, [(self._live, "ready")])
-
-    def roll_back(self, server):
-        shutil.rmtree(self._folder / str(self._live))
-        self._live = max(int(folder.name) for folder in self._folder.iterdir())
-        self._wait_for(server, [(self._live, "ready")])
-
-    def _write(self, version, variant):
-        self.variants[str(version)] = (variant, *self.variants.get(str(version), ())[:1])
-        self._newest = max(self._newest, version)
-        self.model.write(self._folder / str(version), variant, golden_variant=variant)
-        return version
-
-    def _other_variant(self):
-        return (self.variants[str(self._live)][0] + 1) % VARIANTS
-
-    def _signal(self, server, number):
-        worker = self._worker(server)
-        os.kill(worker, number)
-        wait_for(lambda: self._worker(server) not in (None, worker), f"a new worker for {self.name}")
-
-    def _worker(self, server):
-        return next((w["pid"] for w in server.model(self.name)["workers"] if w["state"] == "ready"), None)
-
-    def _wait_for(self, server, expected):
-        def listed():
-            return [(int(entry["version"]), entry["state"]) for entry in server.models(self.name)]
-
-        wait_for(lambda: listed() == expected, f"{self.name} to be {expected}")
+def hang_a_run(server, deployment, callers):
+    """The model's other callers must go on while the run still hangs."""
+    with ThreadPoolExecutor(1) as pool:
+        inputs = {"x": deployment.model.endless}
+        hung = pool.submit(server.post, deployment.name, inputs, timeout_ms=HUNG_SECONDS * 1000)
+        sleep(1)  # By then it has begun, and no answer that was under way can pass for progress.
+        let_move_on([caller for caller in callers if deployment in caller.deployments])
+        assert not hung.done(), "the model's other callers waited for the hung run"
+    assert hung.result().status_code == 504, f"the hung request got {hung.result().text}"
 
 
-FAULTS = {
-    "workers killed": Deployment.kill,
-    "upgrades": Deployment.upgrade,
-    "workers frozen": Deployment.freeze,
-    "changes in place": Deployment.change_in_place,
-    "wrong weights published": Deployment.publish_wrong_weights,
-    "rollbacks": Deployment.roll_back,
-}
+def kill_a_shared_worker(server):
+    def most_shared():
+        workers = (worker for entry in server.models() for worker in entry["workers"] if worker["shared"])
+        counts = Counter(worker["pid"] for worker in workers if worker["state"] == "ready")
+        return next((pid for pid, models in counts.most_common(1) if models > 1), None)
+
+    os.kill(wait_for(most_shared, "a worker that has several models"), signal.SIGKILL)
+
+
+def kill_a_task_worker(server):
+    wait_for(lambda: server.children("task_child"), "a task worker")[0].kill()
+
+
+def stall_the_log(server, callers):
+    """Until lines are lost, and for a while longer."""
+    lost = server.metric(_DROPPED)
+    with server.log_is_unread:
+        wait_for(lambda: let_move_on(callers) or server.metric(_DROPPED) > lost, "log lines to be dropped")
+        let_move_on(callers)
+
+
+def truncate_large_bodies(server, deployment):
+    """Some are whole uploads of broken JSON, and one is an upload that ends early."""
+    body = b'{"model": "%b", "input": [[' % deployment.name.encode() + b"0," * 4_000_000
+    with ThreadPoolExecutor() as pool:
+        replies = list(pool.map(lambda _: server.http.post("/predict", content=body), range(4)))
+    assert all(reply.status_code == 400 for reply in replies), [reply.text for reply in replies]
+    with _connect(server) as connection:
+        connection.sendall(_on_the_wire(body)[: len(body) // 2])
+
+
+def half_close(server, deployment):
+    _exchange(server, deployment, 1, is_half_closed=True)
+
+
+def pipeline(server, deployment):
+    """One client reads its replies, one also closes its sending side first, and one leaves without them."""
+    _exchange(server, deployment, _PIPELINED, is_half_closed=False)
+    _exchange(server, deployment, _PIPELINED, is_half_closed=True)
+    with _connect(server) as connection:
+        connection.sendall(_on_the_wire(deployment.request(np.random.default_rng(0))[1]) * _PIPELINED)
+
+
+def _exchange(server, deployment, count, is_half_closed):
+    requests = [deployment.request(np.random.default_rng(seed)) for seed in range(count)]
+    with _connect(server) as connection, connection.makefile("rb") as replies:
+        connection.sendall(b"".join(_on_the_wire(body) for _, body in requests))
+        if is_half_closed:
+            connection.shutdown(socket.SHUT_WR)
+        for place, (x, _) in enumerate(requests, 1):
+            status = replies.readline()
+            assert b" 200 " in status, f"request {place} of {count} on one connection got {status}"
+            reply = json.loads(replies.read(int(parse_headers(replies)["content-length"])))
+            assert deployment.is_right(x, reply), f"request {place} of {count} got a wrong answer: {reply}"
+
+
+def _connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=60)
+
+
+def _on_the_wire(body):
+    return b"POST /predict HTTP/1.1\r\nHost: soak\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)

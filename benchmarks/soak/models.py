@@ -1,39 +1,54 @@
-"""The soak's models, each with requests and the answers that NumPy works out for them."""
+"""The models whose versions the soak changes, with requests and the answers that NumPy gives for them."""
 
 import base64
+import multiprocessing
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import onnx
-from tests.support.onnx_models import save
+import onnx.parser
+from onnx.numpy_helper import from_array
 
 VARIANTS = 3
 """Each model comes with this many sets of weights, so that an answer from the wrong version shows."""
 
 
 class Dense:
-    """y = x @ weights, in ONNX."""
+    """y = x @ first @ second, in ONNX. `hidden` sets its size."""
 
-    def __init__(self, scratch):
-        self._folders = [scratch / f"dense-{variant}" for variant in range(VARIANTS)]
-        self._weights = np.random.default_rng(1).normal(size=(VARIANTS, 16, 8)).astype(np.float32)
-        for folder, weights in zip(self._folders, self._weights, strict=True):
-            file = save(folder, "dense (float[N, 16] x) => (float[N, 8] y) { y = MatMul(x, weights) }")
-            model = onnx.load(file)
-            model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
-            onnx.save(model, file)
+    def __init__(self, seed=1, hidden=16):
+        rng = np.random.default_rng(seed)
+        self._first = (rng.normal(size=(16, hidden)) / np.sqrt(hidden)).astype(np.float32)
+        self._second = rng.normal(size=(VARIANTS, hidden, 8)).astype(np.float32)
+        self._weights = self._first.astype(float) @ self._second
 
     def write(self, folder, variant, golden_variant):
-        shutil.copytree(self._folders[variant], folder, dirs_exist_ok=True)
+        self._write_model(folder, variant)
         (folder / "golden").mkdir(exist_ok=True)
         np.savez(folder / "golden/case.npz", **self._golden(golden_variant))
 
+    def write_with_nan(self, folder):
+        self._save(folder, np.full_like(self._second[0], np.nan))
+
+    def _write_model(self, folder, variant):
+        self._save(folder, self._second[variant])
+
+    def _save(self, folder, second):
+        model = onnx.parser.parse_model(
+            """<ir_version: 8, opset_import: ["": 17]>
+            dense (float[N, 16] x) => (float[N, 8] y) { h = MatMul(x, first) y = MatMul(h, second) }"""
+        )
+        model.graph.initializer.extend([from_array(self._first, "first"), from_array(second, "second")])
+        folder.mkdir(parents=True, exist_ok=True)
+        onnx.save(model, folder / "model.onnx")
+
     def _golden(self, variant):
         x = np.ones((1, 16), np.float32)
-        return {"x": x, "y": self.answer(x, variant)}
+        return {"x": x, "y": self.answer(x, variant).astype(np.float32)}
 
     def request(self, rng):
-        """The dense input, and the tensor to send for it."""
+        """The dense input, and the `input` to send for it."""
         x = rng.normal(size=(rng.integers(1, 9), 16)).astype(np.float32)
         form = rng.choice(["lists", "b64", "coo"])
         if form == "b64":
@@ -56,8 +71,12 @@ class Sparse(Dense):
         self._folders = [scratch / f"sparse-{variant}" for variant in range(VARIANTS)]
         shape = (VARIANTS, 3, 3, self.CHANNELS, self.CHANNELS)
         self._weights = np.random.default_rng(2).normal(size=shape).astype(np.float32)
-        for folder, weights in zip(self._folders, self._weights, strict=True):
-            self._export(folder, weights)
+        # Importing Paddle would take over this process's signals, and turn on every logger.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as exporter:
+            list(exporter.map(self._export, self._folders, self._weights))
+
+    def _write_model(self, folder, variant):
+        shutil.copytree(self._folders[variant], folder, dirs_exist_ok=True)
 
     def _export(self, folder, weights):
         import paddle
