@@ -165,7 +165,7 @@ def test_a_client_that_leaves_during_its_upload_or_reply_gives_back_its_memory(s
 def test_small_requests_are_answered_while_a_large_body_is_being_read(server):
     server.predict("m", {"x": [[0]] * 40_000})
     children = psutil.Process(server.process.pid).children()
-    [reader] = [child for child in children if "oarlock.workers.json_child" in child.cmdline()]
+    [reader] = [child for child in children if "oarlock.workers.task_child" in child.cmdline()]
     idle = reader.memory_info().rss
     body = b'{"model": "m", "output_format": "coo", "input": [' + b"[0]," * (3 * MIB) + b"[1]]}"
     grown = counts(server, "m")

@@ -92,7 +92,7 @@ def _difference(name: str, actual: Array | None, expected: Array, rules: Golden)
     where = np.unravel_index(times.argmax(), distance.shape)
     return Difference(
         largest,
-        f"output {name!r} differs by {distance[where]:.3g} (at {[int(i) for i in where]} it is "
+        f"output {name!r} differs by up to {distance[is_past].max():.3g} (at {[int(i) for i in where]} it is "
         f"{actual[where]!s}, not {expected[where]!s}), past rtol {rules.rtol:g} and atol {rules.atol:g}",
     )
 

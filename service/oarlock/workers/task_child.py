@@ -10,7 +10,7 @@ from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Header
 from oarlock.workers.values import as_tensors, from_front
 
-_NICENESS = 5  # The front and the models come first, so that a flood of photos delays no small request.
+_NICENESS = 2  # The front and the models come first, so that a flood of photos delays no small request.
 
 
 def _answer(tensors: Tensors) -> tuple[Header, Tensors]:

@@ -19,7 +19,6 @@ from support.rig import (
     assert_at_rest,
     copies,
     error_of,
-    has_ended,
     point,
     publishing,
     states,
@@ -43,8 +42,13 @@ def server(repository):
         assert_at_rest(server)
         # Whatever was unloaded or refused has left no process and no copy behind.
         ready = sum(entry["state"] == "ready" for entry in server.models())
-        wait_for(lambda: len(psutil.Process(server.process.pid).children()) == ready, "workers to end", 20)
+        front = psutil.Process(server.process.pid)
+        wait_for(lambda: {child.pid for child in front.children()} == pids(server), "workers to end", 20)
         wait_for(lambda: len(copies(server.cache)) == ready, "copies to go", 20)
+
+
+def pids(server):
+    return {worker["pid"] for entry in server.models() for worker in entry["workers"]}
 
 
 def add(server, repository, name):
@@ -76,7 +80,7 @@ def test_upgrade_change_in_place_and_rollback(server, repository):
         shutil.rmtree(model / "2")
         traffic.reaches("1", 1)
     assert traffic.seen == {("1", 1), ("2", 2), ("2", 3)}
-    assert server.metric("oarlock_requests_total", model="life") == len(traffic.sent)
+    assert server.metric("oarlock_requests_total", model="life", outcome="ok") == len(traffic.sent)
     assert server.metric("oarlock_batch_size_sum", model="life") == len(traffic.sent)
     assert server.metric("oarlock_worker_restarts_total", model="life") == 0
     wait_for_metric(server, 1, "oarlock_model_ready", model="life")
@@ -84,7 +88,6 @@ def test_upgrade_change_in_place_and_rollback(server, repository):
 
 def test_a_changed_model_yaml_takes_effect_and_the_old_settings_drain(server, repository):
     model = add(server, repository, "drain")
-    old = worker_pid(server, "drain")
     with server.busy("drain") as running:
         [waiting] = server.enqueue("drain", [{"x": ROW}])
         (model / "model.yaml").write_text("outputs: {y: {rename: z}}")
@@ -92,7 +95,6 @@ def test_a_changed_model_yaml_takes_effect_and_the_old_settings_drain(server, re
         assert list(server.predict("drain", {"x": ROW})) == ["z"]
     assert (y_of(running.result()), y_of(waiting.result())) == ([[GATE, 0, 0]], ROW)
     wait_for_states(server, "drain", ("1", "ready"))
-    assert has_ended(old)
 
     (repository / "unfinished").mkdir()  # Or the repository might be empty, which unloads nothing.
     shutil.rmtree(model)

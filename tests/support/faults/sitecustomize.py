@@ -7,6 +7,7 @@ import ctypes
 import os
 import sys
 import time
+import zlib
 from pathlib import Path
 
 GATE, SEGFAULT, BREAK = -7001.0, -7002.0, -7003.0
@@ -29,7 +30,8 @@ def _install(switches):
             _wait_at(switches / f"load-{Path(path).stem}")
             if (switches / "die-at-start").exists():
                 os.abort()
-            if (switches / "run.reached").exists() and not (switches / "spares").exists():
+            self.gated = switches / f"gated-{zlib.crc32(str(path).encode())}"
+            if self.gated.exists() and not (switches / "spares").exists():
                 _wait_at(switches / "run")  # Or a spare worker would answer those that a test keeps waiting.
             super().__init__(path, *arguments, **options)
 
@@ -39,6 +41,7 @@ def _install(switches):
                     tally.write("x")
             marks = set(inputs["x"].flat[:1000].tolist()) if "x" in inputs else set()
             if GATE in marks:
+                self.gated.touch()
                 _wait_at(switches / "run")
             if SEGFAULT in marks:
                 ctypes.string_at(0)
