@@ -13,6 +13,11 @@ from oarlock.spec.description import Description
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.tensors import Outputs, Tensors
 
+CUSTOM_OPS_ADVICE = (
+    "for a custom op, put its library in the model's folder, name it under `custom_ops:` in model.yaml, "
+    "and serve with --allow-code"
+)
+
 
 @dataclass(frozen=True, slots=True)
 class ModelFiles:
@@ -34,6 +39,8 @@ class LoadSpec:
     """The server's cache. It outlives the server, and other workers and servers share it."""
     threads: int = 1
     instance: int = 0
+    libraries: tuple[Path, ...] = ()
+    """The files that `custom_ops` names."""
 
 
 class Backend(Protocol):
@@ -44,8 +51,8 @@ class Backend(Protocol):
         """Run checked inputs and return every output, in arrays that no later run overwrites.
 
         A dense input arrives as an array, which may be read-only. A sparse input arrives as a `Coo` with
-        sorted, unique, in-range int64 indices, and `shape[0]` samples. `InvalidInput` and `TooLarge` reach
-        the caller as they are, and any other exception as a `ModelError`.
+        sorted, unique, in-range int64 indices, and `shape[0]` samples, as may one that `stays_sparse`.
+        `InvalidInput` and `TooLarge` reach the caller as they are, and any other exception as a `ModelError`.
         """
 
 

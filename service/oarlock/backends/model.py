@@ -3,6 +3,7 @@
 from importlib import import_module
 
 from oarlock.backends.base import Backend, LoadSpec
+from oarlock.backends.offsets import with_offsets
 from oarlock.errors import InvalidInput, ModelError, TooLarge
 from oarlock.spec.description import Description
 from oarlock.spec.overrides import apply_overrides, public_name
@@ -22,6 +23,7 @@ class Model:
         self._manifest = spec.manifest
         # Imported here, so that an ONNX worker never pays for Paddle.
         self._backend: Backend = import_module(f"oarlock.backends.{spec.files.backend}").load(spec)
+        self._backend = with_offsets(self._backend, spec.manifest)
         own = self._backend.describe()
         self._inputs = {
             public_name(i.name, spec.manifest.inputs): i for i in (*own.inputs, *own.optional_inputs)
@@ -37,7 +39,7 @@ class Model:
             for name, tensor in tensors.items():
                 spec = self._inputs[name]
                 inputs[spec.name] = (
-                    tensor.to_dense() if isinstance(tensor, Coo) and not spec.sparse else tensor
+                    tensor.to_dense() if isinstance(tensor, Coo) and not spec.stays_sparse else tensor
                 )
             outputs = self._backend.run(inputs)
         except (InvalidInput, TooLarge):

@@ -8,11 +8,12 @@ from zlib import error as ZlibError  # noqa: N812
 
 import numpy as np
 
-from oarlock.codecs.raw import array_from_bytes
+from oarlock.codecs.raw import array_from_bytes, read_shape
 from oarlock.errors import InvalidInput, LoadError, quote, suggest
 from oarlock.spec.description import InputSpec, Shape
+from oarlock.spec.ragged_inputs import raw_offsets
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import DTYPES, Array, Coo, Tensors
+from oarlock.spec.tensors import DTYPES, Array, Coo, Ragged, Tensor, Tensors, dense_bytes
 
 TENSOR_SUFFIXES = (".npz", ".bin", ".out")
 ITEM_SUFFIXES = (
@@ -30,12 +31,14 @@ ITEM_SUFFIXES = (
     ".dat",
 )
 SUFFIXES = (*TENSOR_SUFFIXES, ".json", *ITEM_SUFFIXES, *map(str.upper, ITEM_SUFFIXES))
+_COO_PARTS = ("indices", "values", "shape")
+_MOST_DENSE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True, slots=True)
 class Case:
     name: str
-    inputs: dict[str, Array]
+    inputs: Tensors
     expected: dict[str, Array]
 
 
@@ -60,7 +63,12 @@ def _read_npz(path: Path, signature: Signature) -> Case:
             arrays = {name: np.asarray(archive[name]) for name in archive.files}
     except (BadZipFile, EOFError, MemoryError, NotImplementedError, OSError, ValueError, ZlibError):
         raise InvalidInput("it is cut short, or is not a NumPy archive of plain arrays.") from None
-    inputs = {name: arrays.pop(name) for name in signature.raw_inputs | signature.optional if name in arrays}
+    inputs: dict[str, Tensor] = {}
+    for name, spec in (signature.raw_inputs | signature.optional).items():
+        if name in arrays:
+            inputs[name] = arrays.pop(name)
+        elif all(f"{name}.{part}" in arrays for part in _COO_PARTS):
+            inputs[name] = _sparse_rows(spec, *(arrays.pop(f"{name}.{part}") for part in _COO_PARTS))
     for name in arrays:
         if name not in signature.outputs:
             known = [*signature.raw_inputs, *signature.outputs]
@@ -68,6 +76,13 @@ def _read_npz(path: Path, signature: Signature) -> Case:
     if not arrays:
         raise InvalidInput(f"it holds none of the outputs {list(signature.outputs)}.")
     return Case(path.stem, inputs, arrays)
+
+
+def _sparse_rows(spec: InputSpec, indices: Array, values: Array, shape: Array) -> Coo:
+    coo = Coo(indices, values, read_shape(shape.tolist()))
+    if not spec.product_width and dense_bytes(coo.shape, DTYPES[spec.dtype]) > _MOST_DENSE_BYTES:
+        raise InvalidInput(f"this model needs {spec.name!r} dense, and it has too many rows for that.")
+    return coo
 
 
 def _read_benchmark_form(path: Path, signature: Signature) -> Case:
@@ -122,13 +137,26 @@ def _read_answers(path: Path) -> list[tuple[str, Array]]:
     return found
 
 
+def as_case_arrays(tensors: Tensors, signature: Signature) -> dict[str, Array]:
+    """As `as_plain_arrays`, but wide rows that the model keeps sparse are stored so."""
+    arrays: dict[str, Array] = {}
+    for name, tensor in tensors.items():
+        if isinstance(tensor, Coo) and signature.input(name).product_width:
+            arrays |= {f"{name}.{part}": np.asarray(getattr(tensor, part)) for part in _COO_PARTS}
+        else:
+            arrays |= as_plain_arrays({name: tensor}, signature)
+    return arrays
+
+
 def as_plain_arrays(tensors: Tensors, signature: Signature) -> dict[str, Array]:
-    """Dense inputs scattered, and each sparse one as the graph's two raw tensors."""
+    """Dense inputs scattered, and each sparse or ragged one as the graph's two raw tensors."""
     arrays = {}
     for name, tensor in tensors.items():
-        sparse = signature.input(name).sparse
+        sparse, ragged = signature.input(name).sparse, signature.input(name).ragged
         if not isinstance(tensor, Coo):
             arrays[name] = tensor
+        elif ragged and isinstance(tensor, Ragged):
+            arrays |= {name: tensor.values, ragged.offsets: raw_offsets(tensor, ragged)}
         elif sparse is None:
             arrays[name] = tensor.to_dense()
         else:

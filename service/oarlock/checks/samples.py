@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from oarlock.spec.description import EVERY_COLUMN, Hint, InputSpec, Shape
-from oarlock.spec.tensors import DTYPES, Array, Coo, Tensor, Tensors
+from oarlock.spec.tensors import DTYPES, Array, Coo, Ragged, Tensor, Tensors
 
 Shapes = dict[str, Shape]
 
@@ -18,6 +18,7 @@ _FLOAT_RANGES = ((0.0, 1.0), (-2.0, 2.0), (-0.5, 8.0))
 _SHARES_OF_A_RANGE = ((0.0, 1.0), (0.0, 0.3), (0.5, 0.9))
 _WORDS = ("oar", "lock", "row boat", "Keel", "stern", "bow")
 _CLUSTER_SIDE, _CLUSTER_POINTS = 5, 24
+_ENTRIES_IN_A_WIDE_ROW = 30
 VARIANTS = len(_FLOAT_RANGES)
 
 
@@ -57,11 +58,19 @@ def _guess(spec: InputSpec, rows: int, size: int, channels: int) -> Shape:
 def make_sample(inputs: Iterable[InputSpec], shapes: Shapes, variant: int = 0) -> dict[str, Tensor]:
     """The same for the same arguments, and unlike for each of the `VARIANTS`."""
     specs, rng = list(inputs), np.random.default_rng(variant)
-    sample: dict[str, Tensor] = {
-        spec.name: (_cluster if spec.sparse else _values)(spec, shapes[spec.name], variant, rng)
-        for spec in specs
-    }
+    sample: dict[str, Tensor] = {spec.name: _made_up(spec, shapes[spec.name], variant, rng) for spec in specs}
     return sample | _voxel_places(specs, shapes)
+
+
+def _made_up(spec: InputSpec, shape: Shape, variant: int, rng: np.random.Generator) -> Tensor:
+    if spec.ragged:
+        # Not random, because inputs that share their offsets need the same lengths.
+        lengths = 2 + (3 * np.arange(shape[0]) + 2 * variant) % 5
+        return Ragged.of(_values(spec, (int(lengths.sum()), *shape[1:]), variant, rng), lengths)
+    if spec.product_width:
+        cells = np.unique(rng.integers(prod(shape), size=shape[0] * _ENTRIES_IN_A_WIDE_ROW))
+        return Coo(np.array(np.divmod(cells, shape[1])), _values(spec, cells.shape, variant, rng), shape)
+    return (_cluster if spec.sparse else _values)(spec, shape, variant, rng)
 
 
 def with_words(
@@ -99,7 +108,7 @@ def _voxel_places(inputs: list[InputSpec], shapes: Shapes) -> dict[str, Tensor]:
 
     Random bits would give it empty voxels, the same voxel twice, and a sample that its batch does not have.
     """
-    by_rank = {len(shapes[spec.name]): spec for spec in inputs if not spec.sparse}
+    by_rank = {len(shapes[spec.name]): spec for spec in inputs if not spec.stays_sparse}
     if len(inputs) != 3 or by_rank.keys() != {1, 2, 3} or "float" not in by_rank[3].dtype:
         return {}
     counts, places = by_rank[1], by_rank[2]

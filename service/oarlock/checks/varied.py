@@ -1,6 +1,7 @@
 """Samples for the trial at load. A dependence on batch mates shows only where the mates are unlike."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from oarlock.checks.samples import VARIANTS, Shapes, make_sample, with_words
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.merging import merge_key
-from oarlock.spec.tensors import Tensors
+from oarlock.spec.tensors import Coo, Tensors
 
 _MOST_REAL_SAMPLES, _MOST_GROUPS = 4, 3
 _MOST_ELEMENTS_TO_DOUBLE = 1 << 16
@@ -76,7 +77,7 @@ def _other_integers(description: Description, sample: Tensors) -> Iterator[Tenso
     free = {
         spec.name: sample[spec.name]
         for spec in description.inputs
-        if spec.range is None and not spec.sparse and sample[spec.name].dtype.kind in "biu"
+        if spec.range is None and not spec.stays_sparse and sample[spec.name].dtype.kind in "biu"
         if "mask" not in spec.name.lower()
     }
     for value in (0, 1) if free else ():
@@ -106,7 +107,7 @@ def far_apart(description: Description, like: Tensors) -> list[Tensors]:
     for _ in range(_FAR_APART_SAMPLES):
         samples.append(sample := dict(first))
         for spec in description.inputs:
-            if spec.dtype in ("float32", "float64") and not (spec.range or spec.sparse):
+            if spec.dtype in ("float32", "float64") and not (spec.range or spec.stays_sparse):
                 shape = first[spec.name].shape
                 values = 10 ** rng.uniform(0, 7, shape) * rng.choice([1, 1, 1, -1], shape)
                 sample[spec.name] = np.array(values, spec.dtype)
@@ -115,13 +116,11 @@ def far_apart(description: Description, like: Tensors) -> list[Tensors]:
 
 def magnified(inputs: Sequence[InputSpec], sample: Tensors) -> Tensors | None:
     """Only the largest float input grows: a small one beside it is often a size or a scale factor."""
-    floats = {
-        spec.name: array
-        for spec in inputs
-        if isinstance(array := sample[spec.name], np.ndarray) and array.dtype.kind == "f"
-    }
-    name = max(floats, key=lambda name: floats[name].size, default=None)
+    floats = {spec.name: sample[spec.name] for spec in inputs if "float" in spec.dtype and not spec.sparse}
+    name = max(floats, key=lambda name: prod(floats[name].shape), default=None)
     if name is None or any(spec.name == name and spec.range for spec in inputs):
         return None
     with np.errstate(over="ignore"):
-        return {**sample, name: floats[name] * _MAGNIFICATION}
+        if isinstance(tensor := floats[name], Coo):
+            return {**sample, name: replace(tensor, values=tensor.values * _MAGNIFICATION)}
+        return {**sample, name: tensor * _MAGNIFICATION}

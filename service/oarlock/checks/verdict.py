@@ -19,6 +19,9 @@ class Verdict:
     reason: str
 
 
+FORCED = Verdict(True, "Forced by model.yaml.")
+
+
 def decide_batching(
     trial: Trial, wish: Batching, real: Sequence[Tensors], is_random: bool
 ) -> tuple[Verdict, Description]:
@@ -49,7 +52,7 @@ def decide_batching(
             objection = str(failure)
     if wish.enabled is True:
         note = f"Batching is forced, against the load-time check. {objection}"
-        return Verdict(True, "Forced by model.yaml."), _noted(description, note)
+        return FORCED, _noted(description, note)
     return Verdict(False, objection), description
 
 

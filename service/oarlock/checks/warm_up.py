@@ -47,6 +47,6 @@ def _other_values(description: Description, guess: Tensors) -> Iterator[tuple[Te
     if any(hint.words for hint in hints.values()):
         yield with_words(guess, inputs, hints, 0), "the model's own ids and words"
     # 1 is safe as a divisor, a scale or a size.
-    free = [spec.name for spec in inputs if not (spec.range or spec.sparse or spec.dtype == "string")]
+    free = [spec.name for spec in inputs if not (spec.range or spec.stays_sparse or spec.dtype == "string")]
     if free:
         yield {**guess, **{name: np.ones(guess[name].shape, guess[name].dtype) for name in free}}, "ones"

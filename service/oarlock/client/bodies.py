@@ -1,5 +1,6 @@
 """A caller's values as the files of a form, and an .npz reply as arrays."""
 
+import json
 from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
@@ -48,6 +49,12 @@ def _files(name: str, value: Any) -> list[tuple[str, bytes]]:
     # A data frame is a table only as `rows`. Under an input's name it is that input's array.
     if (name == "rows" or not hasattr(value, "to_csv")) and (files := named_files(value)):
         return files
+    if is_by_name(value) or _is_ragged(value):
+        return [("tensor", _json_form(value if is_by_name(value) else {"ragged": value}))]
+    if getattr(value, "format", None) in ("csr", "csc") and value.ndim == 2:
+        # As it is, because SciPy would follow a bad `indptr` without a word, and the server checks it.
+        members = {key: getattr(value, key) for key in ("format", "shape", "indptr", "indices", "data")}
+        return [("tensor", write_npz({key: _array(member) for key, member in members.items()}))]
     if hasattr(value, "tocoo"):  # So that SciPy need not be imported to be recognised.
         matrix = value.tocoo()
         value = Coo(np.array(matrix.coords), matrix.data, matrix.shape)
@@ -56,6 +63,21 @@ def _files(name: str, value: Any) -> list[tuple[str, bytes]]:
         members = {"indices": value.indices, "values": value.values, **shape}
         return [("tensor", write_npz({key: _array(member) for key, member in members.items()}))]
     return [("tensor", write_npy(_array(value)))]
+
+
+def _is_ragged(value: Any) -> bool:
+    if not isinstance(value, list | tuple):
+        return False
+    are_rows = all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in value)
+    return are_rows and len(set(map(len, value))) > 1
+
+
+def _json_form(form: Any) -> bytes:
+    """With the standard library, since orjson writes NaN as null."""
+    try:
+        return json.dumps(dict(form), default=lambda value: value.tolist(), separators=(",", ":")).encode()
+    except (AttributeError, TypeError) as error:
+        raise InvalidInput(f"it cannot be written as JSON: {error}.") from None
 
 
 def _array(value: Any) -> Array:

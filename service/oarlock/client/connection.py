@@ -76,7 +76,7 @@ class Client:
         """Run a model, and return its outputs by name.
 
         Inputs are keywords, or a mapping for any name at all, or the one value of a model with one input.
-        Each is an array or a list, a SciPy sparse matrix, a `Coo`, or a file as `bytes` or a `Path`.
+        Each is an array or a list, ragged too, a SciPy matrix, a `Coo`, or a file as `bytes` or a `Path`.
         A list of image files is a batch. `text=`, `rows=` and `scan=` go through the model's task.
         """
         if inputs is None and is_by_name(named.get("inputs")):

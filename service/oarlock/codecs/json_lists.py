@@ -29,6 +29,14 @@ def list_to_array(nested: Any, null_is_nan: bool = False) -> Array:
     return _elements(level, kinds, null_is_nan).reshape(shape)
 
 
+def ragged_to_arrays(rows: Any) -> dict[str, Array]:
+    """The `values` of all rows in turn, and the `lengths` of the rows."""
+    if type(rows) is not list or set(map(type, rows)) - {list}:
+        raise InvalidInput("`ragged` must be a list with a list for each row.")
+    values = list_to_array(list(chain.from_iterable(rows)))
+    return {"values": values, "lengths": np.fromiter(map(len, rows), np.int64, len(rows))}
+
+
 def _common_length(level: list[Any], kinds: set[type], axis: int) -> int:
     if len(kinds) > 1:
         raise InvalidInput(f"the list is ragged: dimension {axis - 1} mixes lists and single values.")

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from oarlock.codecs.json_lists import list_to_array
+from oarlock.codecs.json_lists import list_to_array, ragged_to_arrays
 from oarlock.errors import InvalidInput, TooLarge, quote
 from oarlock.spec.limits import Limit
 from oarlock.spec.tensors import MAX_RANK, Array, stored_bytes
@@ -30,7 +30,7 @@ _ENVELOPE_NODES = 20_000
 _LONGEST_COUNTED = 0xFFFFFF  # simdjson reports no longer length.
 _TENSOR_DEPTHS: dict[str | int, int] = {"input": 1, "inputs": 2}
 _PROXIES = (simdjson.Object, simdjson.Array)
-_TENSOR_FIELDS = ("data", "values", "indices", "points")
+_TENSOR_FIELDS = ("data", "values", "indices", "points", "indptr")
 _FILE_TYPES = {b"\x93NUMPY": "application/x-npy", b"PK\x03\x04": "application/x-npz"}
 _FILE_TYPES |= {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"RIFF": "image/webp"}
 
@@ -129,6 +129,11 @@ def _holds_tensor(path: Path) -> bool:
     return path[-1] in _TENSOR_FIELDS if beyond == 1 else beyond == 0 and type(path[-1]) is str
 
 
+def _holds_ragged(path: Path) -> bool:
+    """And not an input of that name."""
+    return path[-1:] == ("ragged",) and len(path) == _TENSOR_DEPTHS.get(path[0], 99) + 1
+
+
 class _Walk:
     def __init__(self, rules: JsonRules) -> None:
         self.lists_seen = 0
@@ -138,6 +143,12 @@ class _Walk:
     def lists(self, node: Any, path: Path) -> Any:
         if self._stays_raw(node, path):
             return RawJson(json.dumps(node).encode())
+        if _holds_ragged(path):
+            self._check_depth(len(path) + len(_leading_shape(node, list)[0]))
+            try:
+                return ragged_to_arrays(node)
+            except InvalidInput as error:
+                return error.with_traceback(None)
         is_list_of_items = (
             path == ("input",) and isinstance(node, list) and node and isinstance(node[0], dict)
         )
@@ -160,6 +171,8 @@ class _Walk:
             text = node.mini if type(node) in _PROXIES else json.dumps(node).encode()
             self.lists_seen += _count_lists(text)
             return RawJson(text)
+        if _holds_ragged(path):
+            raise _Irregular
         if isinstance(node, simdjson.Object):
             self._enter(node, path)
             # Each look-up is a search, finds the first of two equal keys, and stops at a NUL.

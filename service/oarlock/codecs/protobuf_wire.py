@@ -7,7 +7,10 @@ GIL. This reader finds the edges of fields, and leaves their contents untouched 
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 _VARINT, _DELIMITED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 _LONGEST_VARINT = 10
@@ -74,12 +77,23 @@ def varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
 
 
 def field_head(number: int, size: int) -> bytes:
-    """What goes before `size` bytes to make them a field, whose number is below 16."""
-    head = [number << 3 | _DELIMITED]
-    while size > 0x7F:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size])
+    """What goes before `size` bytes to make them a field."""
+    return _write_varint(number << 3 | _DELIMITED) + _write_varint(size)
+
+
+def write_field(number: int, value: int | str | bytes) -> bytes:
+    if isinstance(value, int):
+        return _write_varint(number << 3 | _VARINT) + _write_varint(value)
+    data = value.encode() if isinstance(value, str) else value
+    return field_head(number, len(data)) + data
+
+
+def _write_varint(number: int) -> bytes:
+    head = []
+    while number > 0x7F:
+        head.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*head, number])
 
 
 class Fields:
@@ -105,6 +119,35 @@ class Fields:
     def whole(self) -> "Fields":
         """The same message, read to its end."""
         return Fields(*self._span)
+
+    def content(self) -> bytes:
+        data, start, stop = self._span
+        return bytes(data[start:stop])
+
+    def without(self, *numbers: int) -> bytes:
+        """The message, with these fields left out."""
+        data = self._span[0]
+        return b"".join(
+            data[each.start : each.end] for each in fields(*self._span) if each.number not in numbers
+        )
+
+    def floats(self, number: int, dtype: str = "<f4") -> NDArray[Any]:
+        """A list of floats, packed or not, of a field whose number is below 16. It may have millions."""
+        content, at, parts = self.content(), 0, [np.empty(0, dtype)]
+        tagged = np.dtype([("tag", "u1"), ("value", dtype)])
+        while at < len(content):
+            field = next(fields(content, at))
+            at = field.end
+            if field.number == number and field.delimited:
+                parts.append(np.frombuffer(memoryview(content)[field.payload : at], dtype))
+            elif field.number == number:
+                run = np.frombuffer(
+                    content, tagged, (len(content) - field.start) // tagged.itemsize, field.start
+                )
+                count = int((run["tag"] != run["tag"][0]).argmax()) or len(run)
+                parts.append(run["value"][:count])
+                at = field.start + count * tagged.itemsize
+        return np.concatenate(parts)
 
     def messages(self, number: int, until: Collection[int] = ()) -> Iterator["Fields"]:
         data = self._span[0]

@@ -13,7 +13,7 @@ from oarlock.codecs.npz import Archive
 from oarlock.codecs.packed import Packed
 from oarlock.codecs.raw import read_shape
 from oarlock.errors import InvalidInput, quote
-from oarlock.spec.tensors import MAX_RANK, Array, Coo
+from oarlock.spec.tensors import MAX_RANK, Array, Coo, rows_between
 
 _LARGEST = 1 << 61  # Sums of two such numbers fit int64.
 _Arrays = dict[str, Array]
@@ -23,23 +23,35 @@ def is_sparse(names: Collection[str]) -> bool:
     return {"format", "shape"} <= {*names} or {*names} - {"shape"} in (
         {"indices", "values"},
         {"points", "values"},
+        {"indptr", "indices", "values"},
     )
 
 
 def open_sparse(archive: Archive) -> Packed:
     headers = archive.headers
     size = sum(header.expanded_bytes for header in headers.values())
-    if "data" in headers and not headers.keys() & {"coords", "row"}:
-        size += 2 * 8 * prod(side or 1 for side in headers["data"].shape)
+    entries = headers.get("data") or ("indptr" in headers and headers.get("values"))
+    if entries and not headers.keys() & {"coords", "row"}:
+        size += 2 * 8 * prod(side or 1 for side in entries.shape)
 
     def unpack() -> Coo:
         arrays = {name: archive.read(name) for name in headers}
         if "format" in arrays:
             return _from_scipy(arrays)
+        if "indptr" in arrays:
+            return from_csr(arrays, _shape(arrays))
         indices = arrays["points"].T if "points" in arrays else arrays["indices"]
         return Coo(indices, arrays["values"], _shape(arrays) if "shape" in arrays else ())
 
     return Packed(size, unpack)
+
+
+def from_csr(arrays: _Arrays, shape: tuple[int, ...]) -> Coo:
+    """From `indptr`, `indices` and `values`."""
+    if len(shape) != 2:
+        raise InvalidInput(f"CSR needs a `shape` of rows and columns, not {list(shape)}.")
+    values = _member(arrays, "values", 1)
+    return Coo(np.stack(_compressed(arrays, shape[0], len(values))), values, shape)
 
 
 def _from_scipy(arrays: _Arrays) -> Coo:
@@ -78,13 +90,12 @@ def _compressed(arrays: _Arrays, lines: int, entries: int) -> tuple[Array, Array
     """The line of each entry, and its place in that line."""
     indptr, places = _integers(arrays, "indptr"), _integers(arrays, "indices")
     if len(places) != entries:
-        raise InvalidInput(f"the sparse matrix has {len(places)} `indices` for {entries} items of `data`.")
+        raise InvalidInput(f"the sparse matrix has {len(places)} `indices` for {entries} values.")
     if len(indptr) != lines + 1:
         raise InvalidInput(f"the sparse matrix's shape needs an `indptr` of {lines + 1}, not {len(indptr)}.")
     if indptr[0] != 0 or indptr[-1] != entries or (indptr[1:] < indptr[:-1]).any():
         raise InvalidInput(f"the sparse matrix's `indptr` must run from 0 to {entries} and never fall.")
-    # `np.repeat` would hold the GIL.
-    return np.searchsorted(indptr[1:], np.arange(entries), "right"), places
+    return rows_between(indptr[1:], entries), places
 
 
 def _csr(arrays: _Arrays, shape: tuple[int, ...]) -> tuple[Array, Array]:

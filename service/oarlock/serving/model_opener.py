@@ -69,7 +69,8 @@ class ModelOpener:
         threads = (
             max(1, usable_cpus() // manifest.instances) if manifest.threads == "auto" else manifest.threads
         )
-        return LoadSpec(copied, manifest, self._settings.cache_dir.absolute(), threads, instance)
+        libraries = tuple(copy / name for name in manifest.custom_ops)
+        return LoadSpec(copied, manifest, self._settings.cache_dir.absolute(), threads, instance, libraries)
 
 
 def model_bytes(source: Source) -> int:

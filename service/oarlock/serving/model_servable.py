@@ -17,6 +17,7 @@ from oarlock.serving.items import ItemRunner
 from oarlock.serving.metrics import Stats
 from oarlock.serving.offload import Offload
 from oarlock.serving.servable import Servable, Status, WorkerStatus
+from oarlock.serving.slices import rows_are_independent, run_in_slices
 from oarlock.spec.limits import MIB
 from oarlock.spec.manifest import Batching, Manifest
 from oarlock.spec.signature import Signature
@@ -38,6 +39,7 @@ class ModelServable(Servable):
         self.example, self.task = checked.sample, checked.task
         description = self.report.description
         self.signature = Signature(description.inputs, description.outputs, description.optional_inputs)
+        self.signature.rows_are_independent = rows_are_independent(self.report)
         limits = _batch_limits(self.report, manifest.batching)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
         self.instances = instances
@@ -49,6 +51,9 @@ class ModelServable(Servable):
         self.batcher.check_room()
 
     async def run(self, tensors: Tensors, call: Call) -> Outputs:
+        if self.signature.sliced(tensors):
+            limit = self._offload.tensor_limit
+            return await run_in_slices(self.batcher.run, tensors, call, self.signature, limit)
         return await self.batcher.run(tensors, call)
 
     async def answer(
@@ -84,6 +89,7 @@ class ModelServable(Servable):
         reason = f"An audit of live traffic stopped batching. {difference}"
         log.error("%s: %s", self.instances[0].label, reason)
         self.batcher.queue.limits = BatchLimits(rows=1)
+        self.signature.rows_are_independent = False
         self.report = replace(self.report, batching=Verdict(False, reason))
         self.add_note(reason)
 

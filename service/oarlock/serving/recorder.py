@@ -14,7 +14,7 @@ from pathlib import Path
 
 import orjson
 
-from oarlock.checks.golden_files import as_plain_arrays
+from oarlock.checks.golden_files import as_case_arrays
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import OarlockError, SetupError
 from oarlock.serving.golden_items import OPTION_KEYS
@@ -59,11 +59,13 @@ class Recorder:
     def keep_tensors(self, entry: Entry, signature: Signature, tensors: Tensors, outputs: Outputs) -> None:
         def files() -> Files:
             dense = [
-                t for name, t in tensors.items() if isinstance(t, Coo) and not signature.inputs[name].sparse
+                t
+                for name, t in tensors.items()
+                if isinstance(t, Coo) and not signature.input(name).stays_sparse
             ]
             if sum(dense_bytes(tensor.shape, tensor.dtype) for tensor in dense) > self._limit:
                 return {}
-            inputs = as_plain_arrays(tensors, signature)
+            inputs = as_case_arrays(tensors, signature)
             return {".npz": write_npz(outputs | inputs)}
 
         self._keep(entry, files)

@@ -8,6 +8,7 @@ from oarlock.spec.manifest import ImageOptions
 Shape = tuple[int, ...]
 Words = tuple[int | str, ...]
 EVERY_COLUMN = -1
+_WIDE = 5000  # Dense embeddings have up to 4,096 columns.
 Route = Literal["classify", "detect", "segment", "ocr", "embed", "rerank", "invoke"]
 
 
@@ -28,6 +29,16 @@ class SparseSource:
 
 
 @dataclass(frozen=True, slots=True)
+class RaggedSource:
+    """The raw tensor that says where each row of a ragged input starts."""
+
+    offsets: str
+    dtype: str
+    has_end: bool
+    """It also has the end of the last row."""
+
+
+@dataclass(frozen=True, slots=True)
 class InputSpec:
     name: str
     dtype: str
@@ -38,6 +49,20 @@ class InputSpec:
     sparse: SparseSource | None = None
     image: ImageOptions | None = None
     warmup_shape: Shape | None = None
+    ragged: RaggedSource | None = None
+    product_width: int = 0
+    """Where matrix products are computed from this input's sparse rows, the columns of their results."""
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it is a matrix of numbers with so many columns that its rows are likely to be sparse."""
+        shape = self.shape or ()
+        return len(shape) == 2 and shape[1] >= _WIDE and self.dtype != "string" and not self.stays_sparse
+
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether a `Coo` reaches the back end as it is."""
+        return bool(self.sparse or self.ragged or self.product_width)
 
 
 @dataclass(frozen=True, slots=True)

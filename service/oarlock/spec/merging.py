@@ -36,7 +36,8 @@ def _concatenate(parts: list[Tensor]) -> Tensor:
     *starts, samples = accumulate((part.shape[0] for part in sparse), initial=0)
     indices = np.concatenate([part.indices for part in sparse], axis=1)
     indices[0] += np.repeat(starts, [part.nnz for part in sparse])
-    return Coo(indices, np.concatenate([part.values for part in sparse]), (samples, *sparse[0].shape[1:]))
+    values = np.concatenate([part.values for part in sparse])
+    return type(sparse[0])(indices, values, (samples, *sparse[0].shape[1:]))
 
 
 def split(outputs: Outputs, specs: Iterable[OutputSpec], rows: Sequence[int]) -> list[Outputs] | None:

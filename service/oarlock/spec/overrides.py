@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from oarlock.errors import LoadError, quote, suggest
-from oarlock.spec.description import Description, InputSpec
+from oarlock.spec.description import Description, InputSpec, RaggedSource
 from oarlock.spec.image_plan import check_image_settings
 from oarlock.spec.manifest import InputOptions, Manifest, OutputOptions
 from oarlock.spec.shapes import fits
@@ -16,12 +16,15 @@ def public_name(name: str, options: Mapping[str, InputOptions | OutputOptions]) 
 
 def apply_overrides(description: Description, manifest: Manifest) -> Description:
     raw_indices = [spec.sparse.indices for spec in description.inputs if spec.sparse]
+    raw_indices += [spec.ragged.offsets for spec in description.inputs if spec.ragged]
     names = [spec.name for spec in (*description.inputs, *description.optional_inputs)]
     _check_names("inputs", manifest.inputs, {*raw_indices, *names})
     _check_names("outputs", manifest.outputs, [spec.name for spec in description.outputs])
     for name in raw_indices:
         if name in manifest.inputs and manifest.inputs[name].model_fields_set - {"rename"}:
-            raise LoadError(f"model.yaml: inputs.{name}: the indices of a sparse input take only `rename`.")
+            raise LoadError(
+                f"model.yaml: inputs.{name}: offsets and the indices of a sparse input take only `rename`."
+            )
     outputs = tuple(
         replace(
             spec,
@@ -37,7 +40,17 @@ def apply_overrides(description: Description, manifest: Manifest) -> Description
         mask=description.graph.mask and public_name(description.graph.mask, manifest.inputs),
         hints={public_name(name, manifest.inputs): hint for name, hint in description.graph.hints.items()},
     )
-    return replace(description, inputs=inputs, optional_inputs=optional, outputs=outputs, graph=graph)
+    notes = (*description.notes, *(_how_to_send(spec.name, spec.ragged) for spec in inputs if spec.ragged))
+    return replace(
+        description, inputs=inputs, optional_inputs=optional, outputs=outputs, graph=graph, notes=notes
+    )
+
+
+def _how_to_send(name: str, source: RaggedSource) -> str:
+    end = " and the last one ends" if source.has_end else ""
+    return (
+        f"Input {name!r} takes `ragged`, or its values beside {source.offsets!r}, where each row starts{end}."
+    )
 
 
 def _check_names(
@@ -56,6 +69,8 @@ def _check_names(
 def _input(spec: InputSpec, all_options: Mapping[str, InputOptions]) -> InputSpec:
     options = all_options.get(spec.name, InputOptions())
     key, shape, bounds = f"model.yaml: inputs.{spec.name}", spec.shape, spec.range
+    if options.offsets and not spec.ragged:
+        raise LoadError(f"{key}.offsets: only a model's required input can be ragged.")
     if options.shape is not None:
         narrowed = options.shape
         if shape is not None and len(shape) == len(narrowed):
@@ -84,5 +99,6 @@ def _input(spec: InputSpec, all_options: Mapping[str, InputOptions]) -> InputSpe
         image=options.image or spec.image,
         warmup_shape=options.warmup_shape or spec.warmup_shape,
         sparse=spec.sparse and replace(spec.sparse, indices=public_name(spec.sparse.indices, all_options)),
+        ragged=spec.ragged and replace(spec.ragged, offsets=public_name(spec.ragged.offsets, all_options)),
     )
     return check_image_settings(spec, key)

@@ -1,20 +1,33 @@
 """A model's signature, and a whole request checked against it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from oarlock.errors import InvalidInput, TooLarge, quote, suggest
+from oarlock.spec.coo import with_sparse_dims
 from oarlock.spec.dense_inputs import bind_dense
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.limits import Limit
+from oarlock.spec.merging import merge_key
+from oarlock.spec.ragged_inputs import bind_ragged, check_shared_offsets, from_offsets
 from oarlock.spec.sparse_inputs import bind_sparse, from_raw_pair, raw_pair
-from oarlock.spec.tensors import DTYPES, Coo, Tensor, Tensors, dense_bytes, stored_bytes
+from oarlock.spec.tensors import DTYPES, Coo, Ragged, Tensor, Tensors, dense_bytes, stored_bytes
+
+_LEAST_SLICED_COLUMNS = 256  # With fewer, a request that is too long made dense has a reply that is too.
 
 
 def about_input(name: str, error: InvalidInput | TooLarge) -> InvalidInput | TooLarge:
     return type(error)(f"Input {quote(name)}: {error}")
+
+
+def _raw_tensors(spec: InputSpec) -> Sequence[InputSpec]:
+    if spec.ragged:
+        return replace(spec, ragged=None), InputSpec(spec.ragged.offsets, spec.ragged.dtype, (-1,))
+    return raw_pair(spec, spec.sparse) if spec.sparse else [spec]
 
 
 class Signature:
@@ -25,12 +38,11 @@ class Signature:
         self.optional = {spec.name: spec for spec in optional}
         """The inputs that a request may leave out. They are in neither `inputs` nor `raw_inputs`."""
         self.outputs = {spec.name: spec for spec in outputs}
-        self.raw_inputs = {
-            raw.name: raw
-            for spec in inputs
-            for raw in (raw_pair(spec, spec.sparse) if spec.sparse else [spec])
-        }
-        """The inputs for a protocol with no sparse type: each sparse one is its two raw tensors."""
+        self.raw_inputs = {raw.name: raw for spec in inputs for raw in _raw_tensors(spec)}
+        """The inputs for a protocol with no sparse type: each sparse or ragged one is its two raw tensors."""
+        self.rows_are_independent = False
+        """Set once the checks at load have shown it. A long request of sparse rows can then run in slices."""
+        self._has_ragged = any(spec.ragged for spec in inputs)
 
     def input(self, name: str) -> InputSpec:
         spec = self.inputs.get(name) or self.raw_inputs.get(name) or self.optional.get(name)
@@ -57,9 +69,9 @@ class Signature:
         """The checked tensors, in the model's order. COO stays sparse, also for a dense input."""
         if given.keys() != self.inputs.keys():
             self._check_names(given)
-        size = 0
+        size, sliced = 0, self.sliced(given)
         for name, tensor in given.items():
-            size += self._expanded_bytes(name, tensor)
+            size += self._expanded_bytes(name, tensor, name in sliced)
         limit.check(size, "The request's tensors")
 
         bound: dict[str, Tensor] = {}
@@ -67,15 +79,36 @@ class Signature:
         for name, spec in (self.inputs | chosen).items():
             tensor, source = given[name], spec.sparse
             try:
+                if spec.ragged:
+                    if spec.ragged.offsets in given:
+                        tensor = from_offsets(tensor, given[spec.ragged.offsets], spec.ragged)
+                    bound[name] = bind_ragged(tensor, spec, spec.ragged)
+                    continue
+                if isinstance(tensor, Ragged):
+                    raise InvalidInput("the list is ragged, which needs `offsets:` for it in model.yaml.")
                 if source is None:
-                    bound[name] = bind_dense(tensor, spec)
+                    bound[name] = tensor = bind_dense(tensor, spec)
+                    if spec.product_width and isinstance(tensor, Coo):
+                        bound[name] = with_sparse_dims(tensor, 2, limit)
                     continue
                 if source.indices in given:
                     tensor = from_raw_pair(given[source.indices], tensor, spec, source)
                 bound[name] = bind_sparse(tensor, spec, source, limit)
             except (InvalidInput, TooLarge) as error:
                 raise about_input(name, error) from None
+        if self._has_ragged:
+            check_shared_offsets(bound, self.inputs)
         return bound
+
+    def sliced(self, tensors: Tensors) -> list[str]:
+        """The inputs whose sparse rows are made dense a few at a time."""
+        names = []
+        for name, tensor in tensors.items():
+            if type(tensor) is Coo and prod(tensor.shape[1:]) >= _LEAST_SLICED_COLUMNS:
+                names += [] if self.input(name).stays_sparse else [name]
+        if not (names and self.rows_are_independent and self.optional.keys().isdisjoint(tensors)):
+            return []
+        return names if merge_key(tensors)[1] is not None else []
 
     def _check_names(self, given: Tensors) -> None:
         for name in given:
@@ -84,10 +117,15 @@ class Signature:
             if name not in given:
                 raise InvalidInput(f"Input {name!r} is missing; the model takes {list(self.inputs)}.")
 
-    def _expanded_bytes(self, name: str, tensor: Tensor) -> int:
+    def _expanded_bytes(self, name: str, tensor: Tensor, is_sliced: bool) -> int:
         spec = self.input(name)
         dtype = DTYPES[spec.dtype]
-        if spec.sparse and isinstance(tensor, Coo):
-            return tensor.indices.size * 8 + tensor.values.size * dtype.itemsize
+        if isinstance(tensor, Coo) and (spec.stays_sparse or is_sliced):
+            size = tensor.indices.size * 8 + tensor.values.size * dtype.itemsize
+            size = max(size, stored_bytes(tensor)) if dtype.hasobject else size
+            if is_sliced:
+                return size + dense_bytes(tensor.shape[1:], dtype)
+            # Even an empty row has its place in the products, and an offset.
+            return size + (prod(tensor.shape[:1]) * (spec.product_width * 4 + 8) if spec.product_width else 0)
         size = dense_bytes(tensor.shape, dtype)
         return max(size, stored_bytes(tensor)) if dtype.hasobject else size

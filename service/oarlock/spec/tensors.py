@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock.errors import InvalidInput
+
 Array = NDArray[Any]
 
 _NUMERIC = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
@@ -53,6 +55,33 @@ class Coo:
         filled = dense != ("" if dense.dtype == object else 0)
         active = filled.any(axis=tuple(range(sparse_dims, dense.ndim)))
         return cls(np.array(np.nonzero(active), np.int64), dense[active], dense.shape)
+
+
+class Ragged(Coo):
+    """Rows of unequal lengths. A value's only index is its row, and `shape` is `(rows, *a value's shape)`.
+
+    So it is merged, sized and sent as a `Coo` is, although its indices repeat.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, values: Array, lengths: Array) -> "Ragged":
+        return cls(
+            rows_between(np.cumsum(lengths), len(values))[None], values, (len(lengths), *values.shape[1:])
+        )
+
+    def edges(self) -> Array:
+        """Where each row starts among the values, and where the last one ends."""
+        return np.searchsorted(self.indices[0], np.arange(self.shape[0] + 1))
+
+    def to_dense(self) -> Array:
+        raise InvalidInput("Ragged rows have no dense form.")
+
+
+def rows_between(ends: Array, count: int) -> Array:
+    """The row of each of `count` values, given where each row ends. `np.repeat` would hold the GIL."""
+    return np.searchsorted(ends, np.arange(count), "right")
 
 
 Tensor = Array | Coo

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from oarlock.codecs.raw import bytes_of
-from oarlock.spec.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Tensors
+from oarlock.spec.tensors import DTYPE_NAMES, DTYPES, Array, Coo, Ragged, Tensors
 from oarlock.workers.inbox import Inbox
 
 Header = dict[str, Any]
@@ -21,6 +21,7 @@ _Place = tuple[str, tuple[int, ...], Any]
 
 PREFIX = struct.Struct("<QQ")
 """The length of the header, and of the header and the arrays together."""
+_SPARSE_KINDS = {"coo": Coo, "ragged": Ragged}
 _ALIGNMENT = 16
 _COPY_BYTES = 64 << 10  # Below this, copying is cheaper than one more piece to write.
 _STRINGS_A_STEP = 256  # Strings go as JSON, whose library holds the GIL for all that it is given.
@@ -35,7 +36,11 @@ def pack(header: Header, tensors: Tensors) -> Pieces:
         if isinstance(tensor, Coo):
             indices, size = _add_array(pieces, size, tensor.indices)
             values, size = _add_array(pieces, size, tensor.values)
-            places[name] = ("coo", tensor.shape, (indices, values))
+            places[name] = (
+                "ragged" if isinstance(tensor, Ragged) else "coo",
+                tensor.shape,
+                (indices, values),
+            )
         else:
             places[name], size = _add_array(pieces, size, tensor)
     text = orjson.dumps(header)
@@ -71,8 +76,8 @@ def unpack(body: memoryview, header_size: int) -> Frame:
 
 
 def _tensor(payload: memoryview, kind: str, shape: list[int], where: Any) -> Any:
-    if kind == "coo":
-        return Coo(_tensor(payload, *where[0]), _tensor(payload, *where[1]), tuple(shape))
+    if kind in _SPARSE_KINDS:
+        return _SPARSE_KINDS[kind](_tensor(payload, *where[0]), _tensor(payload, *where[1]), tuple(shape))
     if kind == "string":
         strings = np.empty(prod(shape), object)
         for at, (start, end) in zip(count(0, _STRINGS_A_STEP), pairwise(where)):

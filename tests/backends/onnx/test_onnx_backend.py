@@ -64,7 +64,7 @@ def test_a_custom_operator_is_named(tmp_path):
     onnx.save(
         onnx.parser.parse_model(f"{header} g (float[N] x) => (float[N] y) {{ y = acme.Warp(x) }}"), file
     )
-    with pytest.raises(LoadError, match=r"Warp.*custom operators are not supported"):
+    with pytest.raises(LoadError, match=r"Warp.*custom_ops:.*--allow-code"):
         load(spec_for(file))
 
 

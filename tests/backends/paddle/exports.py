@@ -51,6 +51,14 @@ def export_legacy(folder, function, **inputs):
     return folder
 
 
+def legacy_op(kind, inputs, results=("Out",), **attrs):
+    """For `export_legacy`: an op that Paddle 3 runs, but no longer writes. Returns its first result."""
+    block = paddle.static.default_main_program().global_block()
+    outputs = {slot: block.create_var(dtype="float32") for slot in results}
+    block.append_op(type=kind, inputs=inputs, outputs=outputs, attrs=attrs)
+    return outputs[results[0]]
+
+
 def _typed(inputs):
     return [
         (name, *(spec if isinstance(spec, tuple) else ("float32", spec))) for name, spec in inputs.items()

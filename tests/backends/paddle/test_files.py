@@ -155,7 +155,9 @@ def test_custom_ops_in_a_json_program_are_named(tmp_path, load, dialect):
     graph = export(tmp_path, lambda x: paddle.tanh(paddle.sin(paddle.exp(x))), x=[-1]) / "model.json"
     text = json.dumps(json.loads(graph.read_text()))
     graph.write_text(text.replace("1.tanh", f"{dialect}.voxelize").replace("1.exp", f"{dialect}.iou3d"))
-    with pytest.raises(LoadError, match=r"does not have: iou3d, voxelize; custom ops are not supported"):
+    with pytest.raises(
+        LoadError, match=r"does not have: iou3d, voxelize; for a custom op.*custom_ops:.*--allow-code"
+    ):
         load(tmp_path)
 
 
@@ -164,7 +166,7 @@ def test_custom_ops_in_a_legacy_program_are_named(tmp_path, load):
     program = ProgramDesc.FromString(graph.read_bytes())
     next(op for op in program.blocks[0].ops if op.type == "softmax").type = "hard_voxelize"
     graph.write_bytes(program.SerializeToString())
-    with pytest.raises(LoadError, match=r"does not have: hard_voxelize; custom ops are not supported"):
+    with pytest.raises(LoadError, match=r"does not have: hard_voxelize; for a custom op"):
         load(graph.parent)
 
 

@@ -29,6 +29,10 @@ _TENSOR_FORMS = [
     _form("Base64 of little-endian, row-major bytes", ["shape", "b64"], b64={"type": "string"}),
     _form("COO, a row for each sparse dimension", ["indices", "values"], indices=_INDICES, values=_ELEMENTS),
     _form("COO, a row for each entry", ["points", "values"], points=_INDICES, values=_ELEMENTS),
+    _form("CSR", ["indptr", "indices", "values", "shape"], indptr=_SHAPE, indices=_SHAPE, values=_ELEMENTS),
+    _form(
+        "Rows of any lengths", ["ragged"], ragged={"type": "array", "items": {"type": "array", "items": {}}}
+    ),
 ]
 
 

@@ -122,7 +122,7 @@ def max_batch_size(servable: Servable) -> int:
     specs: Iterable[InputSpec | OutputSpec] = (*signature.inputs.values(), *signature.outputs.values())
     has_rows = (
         all(spec.shape and spec.shape[0] == -1 for spec in specs)
-        and not any(spec.sparse for spec in signature.inputs.values())
+        and not any(spec.sparse or spec.ragged for spec in signature.inputs.values())
         and all(spec.split == "rows" for spec in signature.outputs.values())
     )
     return servable.status().max_batch_size if has_rows and servable.report.batching.batches else 0

@@ -1,5 +1,7 @@
 """A loaded Paddle model, as a worker sees it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import paddle
@@ -9,11 +11,14 @@ from oarlock.backends.base import LoadSpec
 from oarlock.backends.paddle.config import quantization
 from oarlock.backends.paddle.engine_choice import choose_engine
 from oarlock.backends.paddle.inputs import dense_spec
+from oarlock.backends.paddle.lod import lod_inputs
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.nodes import read_net
 from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
+from oarlock.backends.paddle.products import find_products
+from oarlock.backends.products import Product, Rest
 from oarlock.errors import InvalidInput, LoadError
-from oarlock.spec.description import Description, GraphFacts, InputSpec
+from oarlock.spec.description import Description, GraphFacts, InputSpec, RaggedSource
 from oarlock.spec.tensors import Coo, Outputs, Tensors
 
 # oneDNN builds kernels for each shape. With any batch size allowed, that took a sixth of PP-OCR's time.
@@ -22,7 +27,8 @@ _ONEDNN_ROW_STEP = 8
 
 class PaddleBackend:
     def __init__(self, spec: LoadSpec) -> None:
-        model = Model(spec)
+        self._model = model = Model(spec)
+        self._lod_inputs = lod_inputs(model.graph)
         self._graph, self._options = model.graph, model.options
         sparse_inputs, trails = model.sparse_inputs, model.trails
         self._sparse = {sparse.name: sparse for sparse in sparse_inputs}
@@ -31,6 +37,8 @@ class PaddleBackend:
         self._unbatchable = why_unbatchable(self._graph, sparse_inputs, trails)
         # The samples of a sparse input have their own trails.
         self._facts = GraphFacts() if self._graph.has_sparse_ops else analyse(read_net(self._graph))
+        if self._lod_inputs:  # The graph guard takes each value of a sequence for a row.
+            self._facts = replace(self._facts, mixes_rows=None, mask=None)
         self._engine = choose_engine(model)
 
     def describe(self) -> Description:
@@ -66,7 +74,25 @@ class PaddleBackend:
     def _input(self, name: str) -> InputSpec:
         if sparse := self._sparse.get(name):
             return sparse.spec(self._graph, self._engine.max_samples(sparse), self._engine.max_points)
-        return dense_spec(self._graph, name)
+        ragged = RaggedSource(f"{name}.lod", "int64", has_end=True) if name in self._lod_inputs else None
+        return replace(dense_spec(self._graph, name), ragged=ragged)
+
+    def split(self, wide: Sequence[InputSpec]) -> tuple[list[Product], Rest] | None:
+        graph = self._graph
+        products = [product for spec in wide for product in find_products(self._model, spec.name)]
+        if not products or graph.has_sparse_ops:
+            return None
+        results = [product.result for product in products]
+        wanted = [value for value in dict.fromkeys(graph.outputs.values()) if value not in results]
+        predictor = self._model.part(results, wanted) if wanted else None
+
+        def rest(inputs: Tensors) -> Outputs:
+            values: dict[str, Any] = {graph.inputs.get(name, name): each for name, each in inputs.items()}
+            values |= predictor.run(values) if predictor else {}
+            pairs = zip(self._outputs, graph.outputs.values(), strict=True)
+            return {spec.name: values[value].astype(spec.dtype, copy=False) for spec, value in pairs}
+
+        return products, rest
 
     def _details(self) -> dict[str, Any]:
         buffer, predictors = self._options.conv_buffer, self._engine.predictors
@@ -86,9 +112,10 @@ class PaddleBackend:
                     f"The shape {list(inputs[name].shape)} is outside what TensorRT was built for, "
                     f"{list(shapes.smallest)} to {list(shapes.largest)}."
                 )
-        dense, sparse = {}, {}
+        dense: dict[str, Any] = {}
+        sparse = {}
         for name, tensor in inputs.items():
-            if isinstance(tensor, Coo):
+            if isinstance(tensor, Coo) and name in self._sparse:
                 sparse[self._sparse[name]] = tensor
             else:
                 dense[self._graph.inputs[name]] = tensor

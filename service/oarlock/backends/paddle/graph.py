@@ -23,6 +23,8 @@ class Value:
     """NumPy's name where it has one."""
     shape: Shape | None
     sparse: bool = False
+    lod_level: int | None = None
+    """How deeply its sequences nest. Only a legacy program says."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

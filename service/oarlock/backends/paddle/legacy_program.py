@@ -166,7 +166,9 @@ def _value(var: Any) -> Value:
     if not sparse and var.type.type != VarType.DENSE_TENSOR:
         return Value(dtype_name(var.type.type), None)
     tensor = var.type.sparse_coo if sparse else var.type.dense_tensor.tensor
-    return Value(dtype_name(tensor.data_type), tuple(tensor.dims), sparse)
+    return Value(
+        dtype_name(tensor.data_type), tuple(tensor.dims), sparse, var.type.dense_tensor.legacy_lod_level
+    )
 
 
 def _arguments(slots: Any) -> list[str]:

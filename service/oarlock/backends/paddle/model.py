@@ -10,7 +10,7 @@ from typing import Any
 import paddle
 from google.protobuf.message import DecodeError
 
-from oarlock.backends.base import LoadSpec, ModelFiles
+from oarlock.backends.base import CUSTOM_OPS_ADVICE, LoadSpec, ModelFiles
 from oarlock.backends.paddle.config import Options, choose_options
 from oarlock.backends.paddle.graph import Op
 from oarlock.backends.paddle.inputs import check_servable, find_sparse_inputs
@@ -30,6 +30,7 @@ class Model:
         self.manifest = spec.manifest
         self._files = spec.files
         self._program = read_program(spec.files)
+        _register_custom_ops(spec.libraries)
         self.graph = self._program.graph
         self.weights = Weights(spec.files, self.graph)
         self.options = choose_options(spec, self.graph)
@@ -39,7 +40,7 @@ class Model:
         if unknown:
             raise LoadError(
                 f"{spec.files.graph.name} uses ops that Paddle {paddle.__version__} does not have: "
-                f"{', '.join(sorted(unknown))}; custom ops are not supported."
+                f"{', '.join(sorted(unknown))}; {CUSTOM_OPS_ADVICE}."
             )
         check_servable(self.graph)
         self.sparse_inputs = find_sparse_inputs(self.graph)
@@ -88,6 +89,17 @@ class Model:
             raise
         except Exception as error:
             raise LoadError(f"Paddle cannot load {self._files.graph.name}: {summarize(error)}") from error
+
+
+def _register_custom_ops(libraries: Iterable[Path]) -> None:
+    """They stay registered for the life of the process, so such a model has a worker of its own."""
+    for library in libraries:
+        try:
+            paddle.base.core.load_op_meta_info_and_register_op(str(library))
+        except Exception as error:
+            raise LoadError(
+                f"model.yaml: custom_ops: Paddle cannot load {library.name}: {summarize(error)}"
+            ) from None
 
 
 def read_program(files: ModelFiles) -> Program:

@@ -11,7 +11,7 @@ from oarlock.backends.paddle.agreement import agree
 from oarlock.backends.paddle.config import Options
 from oarlock.backends.paddle.messages import summarize
 from oarlock.errors import LoadError, ModelError
-from oarlock.spec.tensors import Array
+from oarlock.spec.tensors import Array, Ragged, stored_bytes
 
 Create = Callable[[Options], tuple[Any, str]]
 
@@ -45,9 +45,9 @@ class _Session:
     def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
         try:
             if self.options.shares_buffers:
-                self._make_room(sum([values[value].nbytes for value, _ in self._inputs]))
+                self._make_room(sum([stored_bytes(values[value]) for value, _ in self._inputs]))
             for value, handle in self._inputs:
-                handle.copy_from_cpu(np.asarray(values[value], order="C"))  # Paddle ignores strides.
+                _feed(handle, values[value])
             self._predictor.run()
             return {value: handle.copy_to_cpu() for value, handle in self._outputs}
         except Exception as error:
@@ -58,6 +58,14 @@ class _Session:
         if input_bytes > self._largest_bytes:
             self._largest_bytes = input_bytes
             self._predictor.clear_intermediate_tensor()
+
+
+def _feed(handle: Any, tensor: Array | Ragged) -> None:
+    if isinstance(tensor, Ragged):
+        _feed(handle, tensor.values)
+        handle.set_lod([tensor.edges().tolist()])
+    else:
+        handle.copy_from_cpu(np.asarray(tensor, order="C"))  # Paddle ignores strides.
 
 
 class Predictor:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from oarlock.checks import golden
-from oarlock.checks.golden_files import TENSOR_SUFFIXES, Case, as_plain_arrays
+from oarlock.checks.golden_files import TENSOR_SUFFIXES, Case, as_case_arrays
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, golden_samples, sample_in
@@ -57,13 +57,13 @@ async def record_cases(
 
 async def _answer(sample: Sample, model: Loaded) -> dict[str, Array]:
     rules = model.source.manifest.golden
-    inputs, outputs = as_plain_arrays(sample.tensors, model.signature), await sample.run_on(model) or {}
-    expected = {name: array for name, array in outputs.items() if name not in inputs}
+    inputs, outputs = as_case_arrays(sample.tensors, model.signature), await sample.run_on(model) or {}
+    expected = {name: array for name, array in outputs.items() if name not in inputs | dict(sample.tensors)}
     if rules.output_layout:
         moved = (3, 1) if rules.output_layout == "NCHW" else (1, 3)
         expected = {name: np.moveaxis(a, *moved) if a.ndim == 4 else a for name, a in expected.items()}
     # A case that a second run fails would keep the model from ever going live.
-    case = Case(sample.name, inputs, expected)
+    case = Case(sample.name, sample.tensors, expected)
     try:
         with golden.running(case):
             again = await model.run(golden.inputs_of(case, model.signature))

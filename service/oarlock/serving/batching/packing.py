@@ -22,7 +22,7 @@ def detached(part: Outputs, whole_bytes: int) -> Outputs:
 class Packer:
     def __init__(self, description: Description) -> None:
         self._outputs, self._padding = description.outputs, description.padding
-        self._sparse = {spec.name for spec in description.inputs if spec.sparse}
+        self._sparse = {spec.name for spec in description.inputs if spec.stays_sparse}
         self._runs_alone_with = frozenset(description.runs_alone_with)
         self._required = len(description.inputs)
 

@@ -16,6 +16,7 @@ from oarlock.serving.pipelines.wiring import wire
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.servable import Servable
 from oarlock.spec.description import Description
+from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.overrides import apply_overrides, public_name
 from oarlock.spec.signature import Signature
@@ -59,13 +60,13 @@ class Plan:
             inputs = {port: values[step][name] for port, (step, name) in reads.items()}
             try:
                 if at in self._ops:
-                    values[at] = await self._run_op(self._ops[at], inputs, call)
+                    values[at] = await self._run_op(self._ops[at], inputs, call, engine.tensor_limit)
                 else:
                     values[at] = await self._run_model(at, inputs, call, engine)
             except OarlockError as error:
                 raise type(error)(f"Step {at + 1} ({self._steps[at].title}): {error}") from None
         return {
-            public_name(name, self._manifest.outputs): _dense(values[step][tensor])
+            public_name(name, self._manifest.outputs): _dense(values[step][tensor], engine.tensor_limit)
             for name, (step, tensor) in self.wiring.returns.items()
         }
 
@@ -75,9 +76,9 @@ class Plan:
         with call.step(self._entries[at]) as step:
             return await engine.infer(step, inputs)
 
-    async def _run_op(self, op: Op, inputs: dict[str, Tensor], call: Call) -> Outputs:
+    async def _run_op(self, op: Op, inputs: dict[str, Tensor], call: Call, limit: Limit) -> Outputs:
         def run() -> Outputs:
-            return op.run({port: _dense(tensor) for port, tensor in inputs.items()})
+            return op.run({port: _dense(tensor, limit) for port, tensor in inputs.items()})
 
         started = monotonic()
         # Sorting and exponentials cost far more for each byte than the copies that THREAD_BYTES is sized for.
@@ -89,5 +90,8 @@ class Plan:
         return outputs
 
 
-def _dense(tensor: Tensor) -> Array:
-    return tensor.to_dense() if isinstance(tensor, Coo) else tensor
+def _dense(tensor: Tensor, limit: Limit) -> Array:
+    if not isinstance(tensor, Coo):
+        return tensor
+    limit.check(dense_bytes(tensor.shape, tensor.dtype), "Made dense, the sparse input")
+    return tensor.to_dense()

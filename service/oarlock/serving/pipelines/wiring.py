@@ -80,7 +80,7 @@ class _Wirer:
             return None
         spec = next(filter(None, (self._taken_by(*reader) for reader in self._readers_of(at))), None)
         if spec is None or step.op != "transpose":
-            return spec and replace(spec, range=None, sparse=None)
+            return spec and replace(spec, range=None, sparse=None, ragged=None, product_width=0)
         return _before_transpose(spec, step.perm)
 
     def _readers_of(self, at: int) -> Iterator[tuple[int, str]]:

@@ -28,7 +28,7 @@ def find(export: Export) -> Task[Any] | None:
 
 def _width(spec: InputSpec) -> int | None:
     """How many columns the input holds, -1 for any number, or None where it cannot hold rows."""
-    if spec.sparse or spec.image or spec.shape is None or len(spec.shape) not in (1, 2):
+    if spec.sparse or spec.ragged or spec.image or spec.shape is None or len(spec.shape) not in (1, 2):
         return None
     if len(spec.shape) == 1:  # One of a fixed length is a vector, and not a column.
         return 1 if spec.shape[0] in (-1, 1) else None

@@ -9,10 +9,11 @@ from oarlock.tasks.items import Table
 from oarlock.tasks.tables.columns import Columns
 
 _ROWS = 3
+_MOST_COLUMNS = 20_000  # Nobody writes wider rows out, and a million cells would take seconds at load.
 
 
 def example_tables(description: Description, columns: Columns) -> list[Table]:
-    if columns.any_width:
+    if columns.any_width or len(columns.dtypes) > _MOST_COLUMNS:
         return []
     rows = zip(*(_cells(description, position) for position in range(len(columns.dtypes))), strict=True)
     shown = (dict(zip(columns.names, row, strict=True)) if columns.names else row for row in rows)
