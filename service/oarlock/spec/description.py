@@ -36,6 +36,8 @@ class RaggedSource:
     dtype: str
     has_end: bool
     """It also has the end of the last row."""
+    needs_as_many_values_as_rows: bool = False
+    """Paddle's `sequence_pool` does. A request with fewer would run or fail by its batch mates."""
 
 
 @dataclass(frozen=True, slots=True)

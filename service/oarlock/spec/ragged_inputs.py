@@ -50,6 +50,11 @@ def bind_ragged(tensor: Tensor, spec: InputSpec, source: RaggedSource) -> Ragged
     rows = tensor if isinstance(tensor, Ragged) else _even_rows(tensor, spec, source)
     if not rows.shape[0]:
         raise InvalidInput("there must be at least one row.")
+    if source.needs_as_many_values_as_rows and rows.nnz < rows.shape[0]:
+        raise InvalidInput(
+            f"Paddle cannot pool {rows.shape[0]} rows that have {rows.nnz} values between them; "
+            "leave some empty rows out."
+        )
     values, each = rows.values, spec.shape[1:]
     # Paddle's ids have the shape [-1, 1], and JSON cannot show the other dimensions of an empty list.
     if values.ndim == 1 and (prod(each) == 1 or not values.size):

@@ -5,6 +5,7 @@ import paddle
 import pytest
 
 from backends.paddle.exports import export, export_legacy, legacy_op
+from oarlock.errors import InvalidInput
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.merging import merge
 from oarlock.spec.signature import Signature
@@ -49,8 +50,8 @@ def test_lod_inputs_are_ragged_and_batch(tmp_path, legacy):
     requests = [signature.bind(given, NO_LIMIT) for given in ({"ids": ragged(rows[:2])}, plain)]
     (answer,) = model.run(merge(requests)).values()
     np.testing.assert_allclose(answer, [TABLE[row].sum(axis=0) for row in rows], atol=1e-6)
-    (nothing,) = model.run(signature.bind({"ids": ragged([[], []])}, NO_LIMIT)).values()
-    np.testing.assert_array_equal(nothing, np.zeros((2, 4)))
+    with pytest.raises(InvalidInput, match="cannot pool 2 rows that have 1 values"):
+        signature.bind({"ids": ragged([[3], []])}, NO_LIMIT)
 
 
 def test_a_lod_that_no_op_reads_leaves_the_input_plain(tmp_path):

@@ -18,7 +18,7 @@ from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
 from oarlock.backends.paddle.products import find_products
 from oarlock.backends.products import Product, Rest
 from oarlock.errors import InvalidInput, LoadError
-from oarlock.spec.description import Description, GraphFacts, InputSpec, RaggedSource
+from oarlock.spec.description import Description, GraphFacts, InputSpec
 from oarlock.spec.tensors import Coo, Outputs, Tensors
 
 # oneDNN builds kernels for each shape. With any batch size allowed, that took a sixth of PP-OCR's time.
@@ -74,8 +74,7 @@ class PaddleBackend:
     def _input(self, name: str) -> InputSpec:
         if sparse := self._sparse.get(name):
             return sparse.spec(self._graph, self._engine.max_samples(sparse), self._engine.max_points)
-        ragged = RaggedSource(f"{name}.lod", "int64", has_end=True) if name in self._lod_inputs else None
-        return replace(dense_spec(self._graph, name), ragged=ragged)
+        return replace(dense_spec(self._graph, name), ragged=self._lod_inputs.get(name))
 
     def split(self, wide: Sequence[InputSpec]) -> tuple[list[Product], Rest] | None:
         graph = self._graph

@@ -1,6 +1,7 @@
 """LoD inputs: sequences laid end to end, whose offsets Paddle takes beside the tensor."""
 
 from oarlock.backends.paddle.graph import Graph, Op
+from oarlock.spec.description import RaggedSource
 
 _READERS = ("sequence_", "fusion_seq", "fused_seqpool", "fused_embedding_seq")
 _RECURRENT = ("gru", "lstm", "lstmp", "fusion_gru", "fusion_lstm", "crf_decoding")
@@ -8,17 +9,18 @@ _RECURRENT = ("gru", "lstm", "lstmp", "fusion_gru", "fusion_lstm", "crf_decoding
 _MAKERS = ("sequence_mask", "sequence_unpad", "lod_reset", "im2sequence")
 
 
-def lod_inputs(graph: Graph) -> list[str]:
+def lod_inputs(graph: Graph) -> dict[str, RaggedSource]:
     """Old exports declare a LoD that nothing reads, and `.json` ones declare none. So the ops decide."""
     if not any(map(_reads_offsets, graph.ops)):
-        return []
-    return [
-        name
+        return {}
+    pools = any(op.kind == "sequence_pool" for op in graph.ops)
+    return {
+        name: RaggedSource(f"{name}.lod", "int64", has_end=True, needs_as_many_values_as_rows=pools)
         for name, value in graph.inputs.items()
         if graph.values[value].lod_level in (None, 1)
         and graph.shape(value)[:1] == (-1,)
         and _offsets_are_read(graph, value)
-    ]
+    }
 
 
 def _reads_offsets(op: Op) -> bool:
