@@ -55,6 +55,7 @@ def app_for(core: Core) -> ASGIApp:
         description="A model server for Paddle and ONNX models, dense and sparse.",
         version=VERSION,
         lifespan=lifespan,
+        openapi_url=None,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
@@ -62,7 +63,7 @@ def app_for(core: Core) -> ASGIApp:
     answer_errors_as_json(app)
     app.include_router(models.router(core.engine))
     app.include_router(health.router(core))
-    app.include_router(console_routes.router())
+    app.include_router(console_routes.router(app))
     app.include_router(rest_routes.router(core, app.keys))
     for router in filter(None, (protocol.router() for protocol in app.protocols)):
         app.include_router(router)

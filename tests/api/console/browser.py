@@ -1,10 +1,13 @@
 """Headless Chromium, with the few verbs that the console's tests need."""
 
 import base64
+import io
 import json
 import os
 from urllib.parse import urlencode
 
+import numpy as np
+from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
@@ -92,8 +95,7 @@ class Browser:
 
     def write_request(self, body):
         self.click("Example")
-        text = body if isinstance(body, str) else json.dumps(body)
-        self.script("arguments[0].value = arguments[1]", self.find("textarea"), text)
+        self.type(body if isinstance(body, str) else json.dumps(body))
 
     def run(self):
         """Sends the request, and gives the line that sums up how it went."""
@@ -106,6 +108,7 @@ class Browser:
 
     def drop(self, *files):
         """A drag from the desktop, through the browser's own input pipeline."""
+        self.sees(".editor")
         data = {"items": [], "files": list(map(str, files)), "dragOperationsMask": 1}
         for step in ("dragEnter", "dragOver", "drop"):
             self.driver.execute_cdp_cmd(
@@ -113,10 +116,19 @@ class Browser:
             )
         self.sees(".editor", files[0].name if len(files) == 1 else "")
 
+    def type(self, text, selector="textarea"):
+        """In place of what the field holds, as a paste does."""
+        self.sees(selector)
+        self.script("arguments[0].focus(); arguments[0].select()", self.find(selector))
+        self.driver.execute_cdp_cmd("Input.insertText", {"text": text})
+
+    def view(self):
+        return self.sees(".result [aria-pressed=true]")
+
     def pixels(self, selector):
-        """A canvas as PNG."""
+        """Of a canvas, in RGBA."""
         address = self.script("return arguments[0].toDataURL()", self.find(selector))
-        return base64.b64decode(address.partition(",")[2])
+        return np.array(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).convert("RGBA"))
 
     def errors(self):
         """What the browser has logged as a warning or worse since the last call."""

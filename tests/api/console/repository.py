@@ -1,6 +1,8 @@
 """The models that the console's tests look at."""
 
-from support import onnx_models
+from support import ocr_fakes, onnx_models, text_models
+from support.picture_exports import PADDLE
+from support.picture_models import write_export
 
 KEY = "s3cret-key"
 HOSTILE = """<img src=x onerror="document.title='hit'"> $(id) #&?%41\\ é"""
@@ -29,4 +31,24 @@ def build(root):
     (root / "ranked" / "pipeline.yaml").write_text(
         "steps: [{model: scale}, {op: top_k, k: 2, labels: labels.txt}]"
     )
+    _add_tasks(root)
     return root
+
+
+def _add_tasks(root):
+    labels = f"labels: [cat, '{HOSTILE_SETTING}', dog]"
+    for name, export, file in (
+        ("classifier", "short-side", "inference.yml"),
+        ("detector", "picodet", "infer_cfg.yml"),
+        ("segmenter", "own-size", "deploy.yaml"),
+    ):
+        write_export(root / name, PADDLE[export][0], {file: PADDLE[export][1], "model.yaml": labels})
+    ocr_fakes.detector(root / "det")
+    ocr_fakes.recogniser(root / "rec", HOSTILE_SETTING)
+    text_models.tiny_embedder(root / "embedder")
+    text_models.tiny_scorer(root / "reranker", 1)
+    text_models.tiny_scorer(root / "mood", 2, {"config.json": {"id2label": {"0": "sad", "1": "glad"}}})
+    onnx_models.save(root / "table", "table (float[N, 3] x) => (float[N, 3] y) { y = Softmax(x) }")
+    (root / "table" / "model.yaml").write_text(f"columns: [a, b, c]\n{labels}")
+    onnx_models.identity(root / "points", shape="N, 4")
+    (root / "points" / "model.yaml").write_text("scan: {fields: 4}")

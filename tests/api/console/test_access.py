@@ -24,7 +24,7 @@ return [light(behind(document.body)), Math.min(...ratios.map((ratio) => Math.max
 
 
 def tab_to(page, text):
-    for _ in range(30):
+    for _ in range(40):
         page.press(Keys.TAB)
         if page.script(FOCUSED).startswith(text):
             return
@@ -75,9 +75,9 @@ def test_a_prefix_without_its_slash_still_leads_to_the_console(browser, proxy):
 @pytest.mark.parametrize(("scheme", "is_light"), [("light", True), ("dark", False)])
 def test_a_phone_needs_no_sideways_scroll_and_text_is_legible(page, scheme, is_light):
     page.emulate(320, 640, scheme)
-    for model in ("broken", HOSTILE):
+    for model in ("broken", HOSTILE, "ocr", "mood"):
         page.show(model)
-        if model == HOSTILE:
+        if model != "broken":
             page.run()
             page.click("Copy as curl")
         assert (
@@ -95,16 +95,16 @@ def test_the_browser_refuses_another_host(page, keyed):
     assert page.script(fetch, f"{keyed.url}/healthz") == "refused"
 
 
-def test_docs_try_a_request_with_the_key_behind_the_prefix(browser, proxy):
+def test_docs_run_an_example_of_a_served_model_once_the_key_is_given(browser, proxy):
     browser.visit(proxy.url, "/docs")
+    browser.script("sessionStorage.clear()")
+    browser.driver.refresh()
     browser.click("Authorize")
     browser.find(".modal-ux input").send_keys(KEY, Keys.ENTER)
     browser.click("Close")
-    browser.find(".opblock-summary-path[data-path='/predict']").click()
+    browser.find(".opblock-summary-path[data-path='/embed']").click()
+    browser.sees(".examples-select", "embedder")
     browser.click("Try it out")
-    body = json.dumps({"model": "scale", "input": [[1, 2, 111]]})
-    browser.find("textarea.body-param__text").send_keys(Keys.CONTROL, "a")
-    browser.driver.execute_cdp_cmd("Input.insertText", {"text": body})
     browser.click("Execute")
-    assert "333" in browser.sees(".live-responses-table .highlight-code")
-    assert browser.sees(".request-url pre") == f"{proxy.url}/predict"
+    assert '"embedding"' in browser.sees(".live-responses-table .highlight-code")
+    assert browser.sees(".request-url pre").startswith(f"{proxy.url}/embed")

@@ -12,7 +12,7 @@ from support import onnx_models
 pytestmark = pytest.mark.system
 
 PEAK_ABOVE_AXIS = """
-const [axis, line] = [".plot line", ".plot path.ok"].map((s) => document.querySelector(s));
+const [axis, line] = [".plot line", `.plot path.${arguments[0]}`].map((s) => document.querySelector(s));
 return line.getTotalLength() && axis.getBBox().y - line.getBBox().y;
 """
 
@@ -32,11 +32,12 @@ def test_every_version_is_listed_with_its_facts(page, keyed):
 def test_a_sparse_input_and_notes_are_shown(shipped, examples):
     shipped.show("sparse-conv")
     assert "valuessparse" in shipped.sees("#facts table")
-    assert shipped.texts("#facts dd p") == examples.model("sparse-conv")["notes"] != []
+    assert (notes := examples.model("sparse-conv")["notes"])
+    assert all(note in shipped.sees("#facts") for note in notes)
 
 
 def test_names_and_errors_stay_text(page, keyed):
-    page.expected = ["/predict .* 400"]
+    page.expected = ["/predict.* 400"]
     page.show("broken")
     assert HOSTILE_SETTING in page.sees("#facts .callout p")
     assert page.texts("#facts .callout p") == [keyed.model("broken")["error"]]
@@ -109,7 +110,36 @@ def test_the_plots_follow_traffic(page, keyed):
         sender.join()
     assert min(ok, failed, mean, p99) > 0
     assert waiting in (0, 1)
-    assert page.script(PEAK_ABOVE_AXIS) > 30
+    assert page.script(PEAK_ABOVE_AXIS, "ok") > 30
+
+
+@pytest.mark.parametrize(
+    ("model", "body"),
+    [("mixed", '{"inputs": ['), ("table", '{"modle": "table"}'), ("ranked", '{"version": 9, "input": [1]}')],
+)
+def test_a_request_that_fails_early_shows_in_its_model_s_plot(page, keyed, model, body):
+    page.expected = ["/predict.* 40[04]"]
+    page.show(model)
+    if model == "table":
+        page.click("Tensors")
+    page.write_request(body)
+    page.until(lambda: page.texts(".legend .failed") == ["0 failed"], "a reading to compare with")
+    assert page.run().startswith("40")
+    page.sees("#traffic-note", "failed in the last two minutes")
+    assert page.script(PEAK_ABOVE_AXIS, "failed") > 0
+    assert keyed.metric("oarlock_requests_total", model="") == 0
+
+
+def test_the_latency_legend_is_whole_at_1280_pixels(page):
+    page.emulate(1280, 800)
+    page.show("scale")
+    page.sees(".legend .p99")
+    overhang = page.script(
+        """const legend = document.querySelector(".legend .p99").parentElement;
+        for (const figure of legend.querySelectorAll("strong")) figure.textContent = "0.000888";
+        return legend.lastChild.getBoundingClientRect().right - legend.getBoundingClientRect().right"""
+    )
+    assert overhang <= 0
 
 
 def test_readings_become_rates_means_and_quantiles(page):
@@ -141,5 +171,14 @@ def test_readings_become_rates_means_and_quantiles(page):
         })""",
         readings,
     )
-    expected = {"time": 12, "ok": 90, "failed": 10, "mean": 5, "p99": 20, "rows": 4, "waiting": 6}
+    expected = {
+        "time": 12,
+        "ok": 90,
+        "failed": 10,
+        "failures": 20,
+        "mean": 5,
+        "p99": 20,
+        "rows": 4,
+        "waiting": 6,
+    }
     assert points == [pytest.approx(expected)]

@@ -1,38 +1,25 @@
 """Trying a model: files, the views of a result, exact numbers, and copied code."""
 
 import ast
-import io
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
-from api.console.repository import HOSTILE, HOSTILE_SETTING, KEY
-from support.programs import require
+from api.console.copies import run_copies
+from api.console.repository import HOSTILE, HOSTILE_SETTING
 from support.server import ROOT, arrays
 
 pytestmark = pytest.mark.system
-
-
-def view(page):
-    return page.sees("[aria-pressed=true]")
-
-
-def canvas(page, selector):
-    return np.array(Image.open(io.BytesIO(page.pixels(selector))).convert("RGBA"))
 
 
 def mixed(ids=((1,),), x=((1.0,),), size=(1, 1, 1, 1), **envelope):
     return {"model": "mixed", "inputs": {"ids": ids, "x": x, "size": size}, **envelope}
 
 
-def test_a_dropped_digit_gives_the_top_classes(shipped, examples):
+def test_a_dropped_digit_gives_its_labels(shipped, examples):
     digit = ROOT / "examples" / "digit.png"
     reply = examples.http.post(
         "/predict?model=lenet-qat", content=digit.read_bytes(), headers={"content-type": "image/png"}
@@ -41,8 +28,9 @@ def test_a_dropped_digit_gives_the_top_classes(shipped, examples):
     shipped.show("lenet-qat")
     shipped.drop(digit)
     shipped.outcome()
-    assert view(shipped) == "Top classes"
-    assert shipped.texts(".classes tbody th") == [str(index) for index in np.argsort(-scores)[:5]]
+    assert shipped.view() == "Labels"
+    names = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+    assert shipped.texts(".classes tbody th") == [names[index] for index in np.argsort(-scores)[:5]]
     assert shipped.texts(".classes td:last-child")[0] == f"{scores.max():.2%}"
 
 
@@ -60,17 +48,46 @@ def test_a_dropped_npy_gives_before_and_after(shipped, examples, tmp_path):
     shipped.show("super-resolution")
     shipped.drop(tmp_path / "noise.npy")
     shipped.outcome()
-    assert view(shipped) == "Picture"
+    assert shipped.view() == "Picture"
     assert "float32 [1, 1, 10, 14]" in shipped.sees(".file")
     larger = examples.predict("super-resolution", {"image": image})["output"]
     for title, expected in (("Before", image), ("After", larger)):
-        drawn = canvas(shipped, f"canvas[aria-label={title}]")[..., 0]
+        drawn = shipped.pixels(f"canvas[aria-label={title}]")[..., 0]
         np.testing.assert_allclose(drawn, expected[0, 0].clip(0, 1) * 255, atol=0.51)
 
     Image.new("RGB", (20, 12), "grey").save(tmp_path / "photo.jpg")
     shipped.find("input[type=file]").send_keys(str(tmp_path / "photo.jpg"))
     shipped.sees(".pictures figcaption", "After 60 \N{MULTIPLICATION SIGN} 36")
     shipped.find(".pictures img[alt='photo.jpg']")
+    assert "no colour" not in shipped.sees(".stage")
+
+
+@pytest.mark.parametrize(("size", "is_file"), [((20, 12), False), ((520, 490), True)])
+def test_a_colour_photo_s_grey_result_is_explained_and_a_large_one_comes_as_png(
+    shipped, tmp_path, size, is_file
+):
+    file = tmp_path / f"{size[0]}.jpg"
+    Image.new("RGB", size, "red").save(file)
+    shipped.show("super-resolution")
+    shipped.drop(file)
+    assert shipped.outcome().startswith("version 1")
+    shown = shipped.sees(".stage", "takes one channel")
+    assert f"After {3 * size[0]} \N{MULTIPLICATION SIGN} {3 * size[1]}" in shown
+    assert ("PNG" in shown) == is_file
+    shipped.click("Copy as curl")
+    assert ("Accept: image/png" in shipped.sees(".snippet pre")) == is_file
+
+
+def test_a_reply_past_what_the_browser_can_read_names_the_limit(page):
+    refusal = page.script(
+        """const real = fetch, piece = new Uint8Array(26e6);
+        const endless = new Response(new ReadableStream({ pull: (stream) => stream.enqueue(piece) }));
+        return import("./static/api.js").then(({ call }) => {
+            window.fetch = async () => ((window.fetch = real), endless);
+            return call("predict").catch((error) => error.message);
+        })"""
+    )
+    assert "past the 250 MB that the console can read" in refusal
 
 
 @pytest.mark.parametrize("form", ["dense", "coo", "b64"])
@@ -80,10 +97,12 @@ def test_a_sparse_result_is_a_heat_map_in_any_format(shipped, examples, form):
     shipped.show("sparse-conv")
     shipped.write_request({"model": "sparse-conv", "input": points, "output_format": form})
     shipped.run()
-    assert view(shipped) == "Heat map"
-    shipped.find(".stage input").send_keys(Keys.UP, Keys.UP)
+    assert shipped.view() == "Heat map"
+    shipped.type("2", ".stage input")
     shipped.sees(".heat code", "output[0, :, :, 2]")
-    opacity = canvas(shipped, ".heat-grid canvas")[..., 3]
+    shipped.run()  # The channel stays.
+    shipped.sees(".heat code", "output[0, :, :, 2]")
+    opacity = shipped.pixels(".heat-grid canvas")[..., 3]
     np.testing.assert_array_equal(opacity > 0, expected != 0)
     assert opacity.argmax() == np.abs(expected).argmax()
 
@@ -103,7 +122,7 @@ def test_the_shape_chooses_the_view(page, size, expected, caption):
     page.show("mixed")
     page.write_request(mixed(size=size, outputs=["grown"]))
     page.run()
-    assert view(page) == expected
+    assert page.view() == expected
     assert caption in page.sees(".stage")
 
 
@@ -136,16 +155,17 @@ def test_indices_with_values_are_seen_from_above(page):
 
 def test_a_large_example_is_shown_short_and_sent_whole(shipped):
     shipped.show("face-embedding")
+    shipped.click("Tensors")
     assert len(shipped.sees(".editor pre", "… 108 more")) < 30_000
     assert shipped.run().startswith("version 1")
-    assert view(shipped) == "Heat map"
+    assert shipped.view() == "Heat map"
 
 
 def test_a_large_reply_is_cut_short(page):
     page.show("mixed")
     page.write_request(mixed(size=[1, 1, 1500, 1100], outputs=["grown"]))
     assert "MB" in page.run()
-    assert canvas(page, ".pictures canvas").shape[:2] == (1024, 751)
+    assert page.pixels(".pictures canvas").shape[:2] == (1024, 751)
     page.click("JSON")
     text = page.sees(".stage pre")
     assert len(text) < 2000
@@ -158,29 +178,41 @@ def test_files_that_cannot_be_sent_are_explained(page, tmp_path):
     for name in ("notes.txt", "cut.npy"):
         (tmp_path / name).write_text("nothing")
     page.show("scale")
+    page.click("Example")
+    assert page.run().startswith("version 2")
     page.drop(tmp_path / "notes.txt")
     page.sees(".editor .callout", "Cannot send notes.txt")
+    assert page.texts(".result, .head [role=status]") == ["", "Run the request to see its result."]
     assert page.texts(".request button:disabled") == ["Run", "Copy as curl", "Copy as Python"]
     page.drop(tmp_path / "cut.npy")
     assert page.outcome() == "400 invalid_input"
 
 
-def run_copies(page, folder):
-    """The reply to the copied curl command, and what the copied Python program prints."""
-    require("curl")
-    environment = os.environ | {"OARLOCK_API_KEY": KEY, "no_proxy": "*", "PYTHONPATH": str(ROOT / "service")}
-    printed = []
-    for language, runner in (("curl", "sh"), ("Python", sys.executable)):
-        page.click(f"Copy as {language}")
-        page.sees(".snippet [role=status]", "Copied")
-        code = page.sees(f".snippet pre[aria-label={language}]")
-        assert KEY not in code
-        printed.append(subprocess.check_output([runner, "-c", code], cwd=folder, env=environment, text=True))
-    return json.loads(printed[0]), printed[1]
+def test_an_edit_outlasts_a_look_at_another_model(page):
+    page.show("mixed")
+    page.write_request('{"half": "done')
+    page.show("ranked")
+    page.click("Example")
+    page.sees("textarea", '"ranked"')
+    page.show("mixed")
+    assert page.sees("textarea") == '{"half": "done'
+
+
+def test_the_example_loads_once_the_server_is_back(page, proxy):
+    page.expected = ["/models.* 502"]
+    page.driver.refresh()
+    page.show("scale")
+    proxy.canned = dict.fromkeys(["/models", "/models/det/example"], (502, ""))
+    page.sees("#offline")
+    page.show("det")
+    page.sees(".editor .callout", "Cannot load the example")
+    proxy.canned = {}
+    page.sees(".editor .code", '"det"')
 
 
 def test_copied_json_runs(page, tmp_path):
     page.show(HOSTILE)
+    page.click("Example")
     sent = json.loads(page.sees("textarea"))["inputs"]["x"]
     reply, printed = run_copies(page, tmp_path)
     assert reply["outputs"] == ast.literal_eval(printed)["outputs"] == {"y": sent}
@@ -198,6 +230,7 @@ def test_a_copied_file_request_runs(page, tmp_path):
 
 def test_a_copied_large_example_runs(shipped, tmp_path):
     shipped.show("face-embedding-onnx")
+    shipped.click("Tensors")
     reply, printed = run_copies(shipped, tmp_path)
     assert reply["outputs"] == ast.literal_eval(printed)["outputs"]
     assert reply["outputs"]["feature"]["shape"] == [2, 128]

@@ -203,18 +203,6 @@ def test_the_index_gives_reasons_and_can_leave_out_what_is_not_ready(server):
     assert server.http.post("/v2/repository/index", json={"ready": True}).json() == everything
 
 
-def test_the_openapi_examples_run(examples):
-    paths = examples.http.get("/openapi.json").json()["paths"]
-    operations = {path: paths[path]["post"] for path in paths if path.endswith("/infer")}
-    assert len(operations) == 2 and "#/$defs" not in json.dumps(operations)
-    for path, operation in operations.items():
-        filled = path.format(
-            **{p["name"]: p["example"] for p in operation["parameters"] if p["in"] == "path"}
-        )
-        body = operation["requestBody"]["content"]["application/json"]["example"]
-        assert examples.http.post(filled, json=body).json()["outputs"][0]["shape"] == [1, 1, 6, 6]
-
-
 def test_keys(guarded):
     assert guarded.http.get("/v2/health/ready").json() == {"ready": True}
     for path in ("/v2", "/v2/models/echo", "/v2/models/echo/ready", "/v2/models/stats"):

@@ -1,12 +1,18 @@
-"""The two pages and their files, under a policy that lets them load nothing from another host."""
+"""The two pages, their files and the OpenAPI document. The pages may load nothing from another host."""
 
 import re
 from base64 import b64encode
 from hashlib import sha256
 from pathlib import Path
 
+import orjson
 from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
+
+from oarlock.api.console.examples import with_examples
+from oarlock.api.http.gateway import Gateway
+from oarlock.errors import Unauthorized
+from oarlock.serving.registry.entry import Entry
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = {"/": "index.html", "/docs": "docs.html", "/favicon.ico": "icon.svg"}
@@ -21,7 +27,17 @@ def _content_security_policy() -> str:
     )
 
 
-def router() -> APIRouter:
+def _usable_with(key: bytes | None, app: Gateway) -> list[Entry]:
+    """The version that requests reach, of each model that the key may use."""
+    registry = app.core.registry
+    try:
+        names = dict.fromkeys(entry.name for entry in registry.entries(app.keys.check(key)))
+    except Unauthorized:
+        return []
+    return [registry.find(name, None) for name in names]
+
+
+def router(app: Gateway) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
     files = StaticFiles(directory=_STATIC, packages=[("fastapi_offline", "static")])
     headers = {
@@ -37,6 +53,17 @@ def router() -> APIRouter:
             response = await files.get_response(name or request.path_params["name"], request.scope)
             response.headers.update(headers)
             return response
+
+    @routes.api_route("/openapi.json", methods=["GET", "HEAD"])
+    async def openapi(request: Request) -> Response:
+        """It needs no key, but without one that the server asks for, it names no model."""
+        entries = _usable_with(dict(request.scope["headers"]).get(b"authorization"), app)
+        document = with_examples(app.openapi(), entries)
+        if prefix := request.scope.get("root_path", "").rstrip("/"):
+            document["servers"] = [{"url": prefix}]
+        # No shared cache may hand one key's examples to another caller.
+        private = {"cache-control": "no-store"}
+        return Response(orjson.dumps(document), media_type="application/json", headers=private)
 
     for path, name in _PAGES.items():
         serve(path, name)

@@ -82,29 +82,6 @@ class PredictReply(BaseModel):
     outputs: dict[str, AnyTensor]
 
 
-_EXAMPLES = {
-    "dense": {
-        "summary": "Nested lists",
-        "value": {"model": "super-resolution", "input": [[[[0.1, 0.2], [0.3, 0.4]]]]},
-    },
-    "typed": {
-        "summary": "Flat data with a shape, and base64 back",
-        "value": {
-            "model": "super-resolution",
-            "inputs": {"image": {"dtype": "float32", "shape": [1, 1, 2, 2], "data": [0.1, 0.2, 0.3, 0.4]}},
-            "output_format": "b64",
-        },
-    },
-    "sparse": {
-        "summary": "Two sparse points, and COO back",
-        "value": {
-            "model": "sparse-conv",
-            "input": {"points": [[0, 4, 7], [0, 20, 9]], "values": [[1, 2, 3], [0.5, 0, -1]]},
-            "output_format": "coo",
-        },
-    },
-}
-
 FILE = {"type": "string", "format": "binary"}
 _FILE_BODIES = {
     NPY: "One array.",
@@ -145,8 +122,7 @@ _REPLY = {
 OPERATION: dict[str, Any] = {
     "path": "/predict",
     "summary": "Run a model",
-    "description": "The examples run against the models that ship with Oarlock. "
-    "`GET /models/{name}/example` gives a body for any model.",
+    "description": "`GET /models/{name}/example` gives a body for any model.",
     "tags": ["Inference"],
     "response_model": PredictReply,
     "responses": {200: _REPLY, **INFERENCE_ERRORS},
@@ -155,7 +131,7 @@ OPERATION: dict[str, Any] = {
         "requestBody": {
             "required": True,
             "content": {
-                "application/json": {"schema": PredictRequest.model_json_schema(), "examples": _EXAMPLES},
+                "application/json": {"schema": PredictRequest.model_json_schema()},
                 **files_in_openapi(_FILE_BODIES),
                 FORM: {"schema": _FORM_BODY},
             },

@@ -76,16 +76,14 @@ def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
     return {key: _inlined(value, definitions) for key, value in node.items() if key != "$defs"}
 
 
-def _operation(path: str, summary: str, **examples: str) -> dict[str, Any]:
+def _operation(path: str, summary: str, *in_its_path: str) -> dict[str, Any]:
     schema = INFER_REQUEST.json_schema()
-    image = {"name": "image", "datatype": "FP32", "shape": [1, 1, 2, 2], "data": [0.1, 0.2, 0.3, 0.4]}
     content = {
-        "application/json": {"schema": _inlined(schema, schema["$defs"]), "example": {"inputs": [image]}},
+        "application/json": {"schema": _inlined(schema, schema["$defs"])},
         "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
     }
     in_path = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, "example": example}
-        for name, example in examples.items()
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in in_its_path
     ]
     length = {
         "name": "Inference-Header-Content-Length",
@@ -107,8 +105,6 @@ def _operation(path: str, summary: str, **examples: str) -> dict[str, Any]:
 
 
 OPERATIONS = [
-    _operation("/v2/models/{name}/infer", "Run a model", name="super-resolution"),
-    _operation(
-        "/v2/models/{name}/versions/{version}/infer", "Run one version", name="super-resolution", version="1"
-    ),
+    _operation("/v2/models/{name}/infer", "Run a model", "name"),
+    _operation("/v2/models/{name}/versions/{version}/infer", "Run one version", "name", "version"),
 ]

@@ -27,6 +27,16 @@ export const button = (label, onclick, attributes = {}) =>
 export const callout = (tone, title, text) =>
   h("div", { class: `callout ${tone}` }, h("strong", {}, title), text && h("p", {}, text));
 
+/** Rejects for a file that the browser cannot show. A data URL needs no revoking, as a blob's URL would. */
+export function loadImage(file, alt) {
+  return new Promise((resolve, reject) => {
+    const onerror = () => reject(new Error("The browser cannot show this picture."));
+    const image = h("img", { alt, onload: () => resolve(image), onerror });
+    const reader = Object.assign(new FileReader(), { onload: () => (image.src = reader.result), onerror });
+    reader.readAsDataURL(file);
+  });
+}
+
 /** Skips a call whose arguments equal the last one's, so that polling disturbs neither focus nor selection. */
 export function whenChanged(render) {
   let last;

@@ -10,6 +10,8 @@ export const rough = (number) =>
 export const element = (value) =>
   typeof value === "number" && !Number.isSafeInteger(value) ? String(Number(value.toPrecision(5))) : String(value);
 
+export const percent = (share) => `${(100 * share).toFixed(2)}%`;
+
 export function bytes(size) {
   if (size < 1e3) return `${size} B`;
   return size < 1e6 ? `${rough(size / 1e3)} kB` : `${rough(size / 1e6)} MB`;

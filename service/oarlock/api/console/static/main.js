@@ -5,17 +5,19 @@ import { byId, fill, h, whenChanged } from "./dom.js";
 import { askForKey } from "./key_prompt.js";
 import { showFacts } from "./models/facts.js";
 import { showList } from "./models/list.js";
-import { pick, versionsOf } from "./models/versions.js";
-import { showTrial } from "./request/trial.js";
+import { linkTo, pick, versionsOf } from "./models/versions.js";
+import { showTrial } from "./request/panel.js";
 import { History } from "./traffic/history.js";
 import { showTraffic } from "./traffic/panel.js";
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 5000;
+const SLOWEST_POLL_MS = 4000;
+const PATIENCE_MS = 10_000;
 
 const history = new History();
 let versions = null;
 let metricsError = null;
+let isLive = false;
 
 const poll = (path) => call(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
 
@@ -24,10 +26,17 @@ const showConnection = whenChanged((state, label, problem = "") => {
   Object.assign(byId("offline"), { hidden: !problem, textContent: problem });
 });
 
-const showNothing = whenChanged((name) => {
-  const [title, advice] = versions.length
-    ? [`There is no model named “${name}”`, "It may have been removed. Pick another from the list."]
-    : ["No models yet", "Put a Paddle or ONNX model into a folder of its own in the repository."];
+const numbersOf = (name) => versions.filter((item) => item.name === name).map((item) => item.version);
+
+function whyNothing(name, version, numbers, hasModels) {
+  if (!hasModels) return ["No models yet", "Put a Paddle or ONNX model into a folder of its own in the repository."];
+  if (!numbers.length) return [`There is no model named “${name}”`, "It may have been removed. Pick another from the list."];
+  const links = numbers.map((number, at) => [at > 0 && ", ", h("a", { href: linkTo(name, number) }, `version ${number}`)]);
+  return [`“${name}” has no version ${version}`, ["It may have been retired. The model now has ", links, "."]];
+}
+
+const showNothing = whenChanged((...wanted) => {
+  const [title, advice] = whyNothing(...wanted);
   fill(byId("nothing"), h("h1", {}, title), h("p", {}, advice));
 });
 
@@ -42,10 +51,10 @@ function render() {
   byId("model").hidden = !shown;
   byId("nothing").hidden = Boolean(shown);
   document.title = shown ? `${shown.name} · Oarlock` : "Oarlock";
-  if (!shown) return showNothing(wanted.get("model"), versions.length > 0);
+  if (!shown) return showNothing(wanted.get("model"), wanted.get("version"), numbersOf(wanted.get("model")), versions.length > 0);
   showFacts(shown);
   showTraffic(history.of(shown.name), metricsError);
-  showTrial(shown);
+  showTrial(shown, wanted.get("version") ? shown.version : undefined, isLive);
 }
 
 async function readMetrics() {
@@ -61,8 +70,10 @@ async function refresh() {
   try {
     versions = versionsOf((await json(await poll("models"))).models);
     await readMetrics();
+    isLive = true;
     showConnection("ready", "Live");
   } catch (error) {
+    isLive = false;
     if (error.status === 401) {
       versions = null;
       byId("console").hidden = byId("forget-key").hidden = true;
@@ -86,6 +97,9 @@ byId("forget-key").addEventListener("click", () => {
 });
 
 for (;;) {
+  const started = performance.now();
   if (!document.hidden || !versions) await refresh().catch(reportError);
-  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  // A thousand models take long to list, and the page must not keep the server or itself busy with that.
+  const pause = Math.min(SLOWEST_POLL_MS, Math.max(POLL_MS, 2 * (performance.now() - started)));
+  await new Promise((resolve) => setTimeout(resolve, pause));
 }

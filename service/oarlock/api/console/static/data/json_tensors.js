@@ -24,7 +24,7 @@ function scattered(dtype, shape, indices, entries) {
   return values;
 }
 
-function decodeBase64(text) {
+export function decodeBase64(text) {
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);

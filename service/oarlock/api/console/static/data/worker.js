@@ -1,8 +1,12 @@
 // Reads bodies off the page's thread, where a large body would freeze it.
 
+import { readCsv } from "./csv.js";
 import { parseExactly, readTensor } from "./json_tensors.js";
 import { readNpy } from "./npy.js";
 import { outline } from "./outline.js";
+
+/** The page gets no more rows or results than this, whatever the size of a table. */
+const MOST_ITEMS = 1000;
 
 const tensorsIn = (nodes) => Object.entries(nodes).map(([name, node]) => readTensor(name, node));
 
@@ -16,8 +20,12 @@ const JOBS = {
   },
   async reply(blob, cut) {
     const text = await blob.text();
-    const { model, version, outputs } = parseExactly(text);
-    return { model, version, text: outline(text, cut), tensors: tensorsIn(outputs) };
+    const { model, version, outputs = {}, results } = parseExactly(text);
+    const answers = results && { results: results.slice(0, MOST_ITEMS), count: results.length };
+    return { model, version, text: outline(text, cut), tensors: tensorsIn(outputs), ...answers };
+  },
+  async csv(blob) {
+    return readCsv(await blob.text(), MOST_ITEMS);
   },
   async npy(blob) {
     return { tensors: [readNpy(await blob.arrayBuffer())] };

@@ -2,9 +2,12 @@
 
 import { byId, callout, fill, h, whenChanged } from "../dom.js";
 import * as format from "../format.js";
+import { routeOf } from "../request/bodies.js";
 import { backendName, stateBadge } from "./labels.js";
+import { routingFacts } from "./routing.js";
 
 const STATES = {
+  idle: ["This version is idle", "It is not in memory. Its next request loads it, and waits for that."],
   loading: ["This version is loading", "It takes requests once it has warmed up and passed its checks."],
   draining: ["This version is draining", "It is finishing the requests in hand, and takes no more."],
   stopped: ["This version is stopped", "It is not loaded, and takes no requests."],
@@ -15,8 +18,11 @@ const OTHER_STATES = {
   failed: "A replacement for this version failed to load",
   draining: "The copy that this one replaces is draining",
 };
+const RUNTIMES = { onnxruntime: "ONNX Runtime", paddle: "Paddle Inference", openvino: "OpenVINO" };
+const OWN_RUNTIMES = { onnx: "onnxruntime", paddle: "paddle" };
+const ABOUT_THE_RUNTIME = /\bruntime: |^Measured on |could not be measured/;
 
-function notices({ state, error, others }) {
+function notices({ state, error, others, failures, routing_error: routingError }) {
   const tone = (text) => (text ? "bad" : "");
   return [
     state in STATES && callout(tone(error), STATES[state][0], error ?? STATES[state][1]),
@@ -24,6 +30,8 @@ function notices({ state, error, others }) {
       const title = (state === "ready" && OTHER_STATES[other.state]) || `Another copy is ${other.state}`;
       return callout(tone(other.error), title, other.error);
     }),
+    failures.map((newer) => callout("bad", `Version ${newer.version} failed to load`, newer.error)),
+    routingError && callout("bad", "The routing in model.yaml is not in force", routingError),
   ];
 }
 
@@ -41,17 +49,40 @@ function signature({ inputs, outputs }) {
   return h("table", { "aria-label": "Signature" }, h("tbody", {}, rows("Input", inputs), rows("Output", outputs)));
 }
 
-function serving({ batching, workers, notes }) {
-  const fact = (name, ...value) => [h("dt", {}, name), h("dd", {}, value)];
+function taskFact(item) {
+  if (!item.takes) return false;
+  const route = [h("code", {}, `POST /${routeOf(item)}`), ` takes ${item.takes}.`];
+  return [h("p", {}, item.task && h("strong", {}, `${item.task}. `), route), h("p", { class: "muted" }, item.steps.join(" → "))];
+}
+
+function runtimeFact({ runtime, backend, notes }) {
+  const reasons = notes.filter((note) => ABOUT_THE_RUNTIME.test(note));
+  const usual = runtime === OWN_RUNTIMES[backend] ? "It is the file's own, and no other has been chosen." : "model.yaml asks for it.";
+  return runtime && [h("strong", {}, `${RUNTIMES[runtime] ?? runtime}. `), reasons.join(" ") || usual];
+}
+
+function servingFacts(item) {
+  const { batching, workers } = item;
   const verdict = batching.enabled ? `On, up to ${batching.max_size} rows. ` : "Off. ";
-  return h(
-    "dl",
-    {},
-    fact("Batching", h("strong", {}, verdict), batching.reason),
-    workers.length > 0 &&
-      fact("Workers", workers.map(({ pid, state }) => (pid ? `${state} (pid ${pid})` : state)).join(", ")),
-    notes.length > 0 && fact("Notes", notes.map((note) => h("p", {}, note))),
-  );
+  const notes = item.notes.filter((note) => !(item.runtime && ABOUT_THE_RUNTIME.test(note)) && note !== item.routing_error);
+  return [
+    ["Runtime", runtimeFact(item)],
+    ["Batching", item.outputs.length > 0 && [h("strong", {}, verdict), batching.reason]],
+    ["Workers", workers.map(({ pid, state }) => (pid ? `${state} (pid ${pid})` : state)).join(", ")],
+    ...routingFacts(item),
+    ["Notes", notes.length > 0 && notes.map((note) => h("p", { class: "note" }, note))],
+  ];
+}
+
+function definitions(facts) {
+  const known = facts.filter(([, value]) => value);
+  return known.length > 0 && h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+}
+
+function card(item) {
+  const what = [definitions([["Task", taskFact(item)]]), item.outputs.length > 0 && signature(item)].filter(Boolean);
+  const columns = [what.length > 0 && h("div", {}, what), definitions(servingFacts(item))].filter(Boolean);
+  return columns.length > 0 && h("div", { class: "card facts" }, columns);
 }
 
 export const showFacts = whenChanged((item) => {
@@ -66,6 +97,6 @@ export const showFacts = whenChanged((item) => {
       stateBadge(item.state),
     ),
     notices(item),
-    item.outputs.length > 0 && h("div", { class: "card facts" }, signature(item), serving(item)),
+    card(item),
   );
 });

@@ -1,54 +1,78 @@
 // The requests that the console sends.
 //
-// Each has `kind`, `target` ({model, version}), `url`, `type` and `body`. The body goes exactly as it
-// was typed, fetched or dropped: nothing here parses and rewrites it.
+// Each has `kind`, `target` ({model, version}), `route`, `url`, `type` and `body`. The body goes exactly
+// as it was typed, fetched or dropped: nothing here rewrites it.
 
 import { url } from "../api.js";
-import { read } from "../data/reader.js";
 
-const FILE_TYPES = {
-  npy: "application/x-npy",
-  npz: "application/x-npz",
-  png: "image/png",
-  jpg: "image/jpeg",
-  jpeg: "image/jpeg",
-  webp: "image/webp",
-};
+const JSON_TYPE = "application/json";
+const ANY_FILE = "application/octet-stream";
+const ARRAY_TYPES = { npy: "application/x-npy", npz: "application/x-npz" };
+const PICTURE_ENDINGS = ["png", "jpg", "jpeg", "webp", "tif", "tiff", "bmp", "gif"];
 
-export const ACCEPTED_FILES = Object.keys(FILE_TYPES).map((ending) => `.${ending}`).join();
+/** Where a model's items go. Without a task they still become tensors. */
+export const routeOf = ({ task }) => (task === "rerank" ? "v2/rerank" : (task ?? "predict"));
 
-const asJson = (kind, target, body) => ({ kind, target, body, url: url("predict"), type: "application/json" });
-
-export const typedRequest = (target, text) => asJson("typed", target, text);
-
-export const exampleRequest = (target, blob) => asJson("example", target, blob);
-
-/** Undefined for a kind of file that the server does not take. */
-export function fileRequest(target, file) {
-  const ending = file.name.split(".").pop().toLowerCase();
-  const type = Object.hasOwn(FILE_TYPES, ending) ? FILE_TYPES[ending] : file.type.startsWith("image/") && file.type;
-  if (!type) return undefined;
-  const kind = type.startsWith("image/") ? "image" : ending;
-  return { kind, target, body: file, url: url("predict", target), type };
+function request(kind, route, target, body, type, query = target) {
+  return { kind, route, target, body, type, url: url(route, query) };
 }
 
-async function decoded(file) {
-  const image = Object.assign(new Image(), { alt: file.name });
-  image.src = await new Promise((resolve, reject) => {
-    const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result), onerror: reject });
-    reader.readAsDataURL(file);
-  });
-  await image.decode();
-  return image;
-}
-
-/** What a request holds, as `inputs` or an `image`, as far as the browser can tell. It is only for display. */
-export async function contentsOf({ kind, body }) {
+/** The query names the model, so that a body that cannot be read still counts as that model's failure. */
+function queryFor({ model, version }, text) {
   try {
-    if (kind === "image") return { inputs: [], image: await decoded(body) };
-    if (kind === "npz") return { inputs: [] };
-    return { inputs: (await read(kind === "npy" ? "npy" : "inputs", new Blob([body]))).tensors };
+    const named = JSON.parse(text);
+    if (typeof named.model === "string" && named.model !== model) return {};
+    if (named.version != null) return { model };
   } catch {
-    return { inputs: [] }; // If the body is at fault, the server says how.
+    // The server says what is wrong with it.
   }
+  return { model, version };
+}
+
+export const typedRequest = (route, target, text) =>
+  request("typed", route, target, text, JSON_TYPE, queryFor(target, text));
+
+export const csvRequest = (route, target, text) => request("csv", route, target, text, "text/csv");
+
+/** `source` is where the body was fetched from. */
+export const exampleRequest = (route, target, blob, source) => ({
+  ...request("example", route, target, blob, JSON_TYPE),
+  source,
+});
+
+/** It goes as the part of a form, which tells the server that an .npy file is a scan and no tensor. */
+export const scanRequest = (target, file, fields) => ({
+  ...request("scan", "predict", target, file, undefined, { ...target, fields }),
+  fields,
+});
+
+/** The endings of the files that a model takes. None are listed where it takes any. */
+export function endingsFor({ task, takes }) {
+  if (takes === "anything") return [];
+  if (task === "ocr") return ["pdf", ...PICTURE_ENDINGS];
+  const own = { text: ["txt"], rows: ["csv", "tsv"], scans: ["bin"] }[takes] ?? PICTURE_ENDINGS;
+  return [...own, ...Object.keys(ARRAY_TYPES)];
+}
+
+/** Undefined for a kind of file that the model does not take. */
+export function fileRequest(model, target, file) {
+  const ending = file.name.split(".").pop().toLowerCase();
+  const send = (kind, type, route = routeOf(model)) => request(kind, route, target, file, type);
+  if (model.takes === "anything") return send("file", ANY_FILE);
+  const endings = endingsFor(model);
+  const isPicture = PICTURE_ENDINGS.includes(ending) || file.type.startsWith("image/");
+  if (isPicture && endings.includes("png")) return send("image", file.type || `image/${ending}`);
+  if (!endings.includes(ending)) return undefined;
+  if (model.takes === "scans" && ending !== "npz") return scanRequest(target, file);
+  if (ending in ARRAY_TYPES) return send(ending, ARRAY_TYPES[ending], "predict");
+  if (ending === "pdf") return send("pdf", "application/pdf");
+  return ending === "txt" ? send("text", "text/plain") : send("csv", "text/csv");
+}
+
+export function fetchOptions({ kind, type, accept, body }) {
+  const headers = { ...(type && { "Content-Type": type }), ...(accept && { Accept: accept }) };
+  if (kind !== "scan") return { method: "POST", headers, body };
+  const form = new FormData();
+  form.append("scan", body);
+  return { method: "POST", headers, body: form };
 }

@@ -1,18 +1,8 @@
 // The buttons that copy the request as code.
 
+import { copyText } from "../clipboard.js";
 import { button, fill, h } from "../dom.js";
 import { asCurl, asPython } from "./snippets.js";
-
-async function toClipboard(block) {
-  try {
-    await navigator.clipboard.writeText(block.textContent);
-    return true;
-  } catch {
-    // A page served over plain HTTP from another machine has no clipboard API.
-    getSelection().selectAllChildren(block);
-    return document.execCommand("copy");
-  }
-}
 
 /** `request()` gives the request to copy. The code is also shown, in `place`. */
 export function copyButtons(request, place) {
@@ -21,7 +11,7 @@ export function copyButtons(request, place) {
       const block = h("pre", { class: "code", tabindex: 0, role: "group", "aria-label": language }, write(request()));
       const status = h("p", { class: "hint", role: "status" });
       fill(place, block, status);
-      status.textContent = (await toClipboard(block)) ? "Copied." : "Selected; press Ctrl+C to copy it.";
+      status.textContent = await copyText(block);
       place.scrollIntoView({ block: "nearest" });
     });
   return [copyAs("curl", asCurl), copyAs("Python", asPython)];

@@ -1,88 +1,105 @@
-// The request being put together: the model's example, edited or not, or else a file.
+// The request being put together: a draft for each way of asking the model, of which one is shown.
 
-import { call, exampleUrl } from "../api.js";
-import { read } from "../data/reader.js";
 import { button, callout, fill, h } from "../dom.js";
-import * as format from "../format.js";
-import { ACCEPTED_FILES, contentsOf, exampleRequest, fileRequest, typedRequest } from "./bodies.js";
+import { endingsFor, fileRequest } from "./bodies.js";
+import { TENSORS, modesFor } from "./drafts.js";
+import { fileDraft } from "./file_draft.js";
 
-const EDITABLE_BYTES = 40_000;
+const notice = (content) => ({ content, request: () => undefined });
+const either = new Intl.ListFormat("en-GB", { type: "disjunction" });
 
 export class Editor {
-  /** Gives the request as it stands, or undefined while there is none. */
-  request = () => undefined;
   element = h("div", { class: "editor" });
 
+  #model;
   #target;
-  #onChange;
-  #turn = 0;
+  #onReplace;
+  #onFile;
+  #modes;
+  #mode;
+  #choices;
+  #drafts = new Map();
 
-  /** `onChange(isFile)` is called whenever the request becomes another. */
-  constructor(target, onChange) {
-    this.#target = target;
-    this.#onChange = onChange;
-    const picker = h("input", { type: "file", accept: ACCEPTED_FILES, hidden: true });
+  /** `onReplace` is called whenever another request is shown, and `onFile` once a file is ready to send. */
+  constructor(model, target, { onReplace, onFile }) {
+    [this.#model, this.#target, this.#onReplace, this.#onFile] = [model, target, onReplace, onFile];
+    this.#modes = modesFor(model);
+    this.#choices = this.#modes.map((mode) => button(mode.name, () => this.#open(mode)));
+    const accept = endingsFor(model).map((ending) => `.${ending}`).join();
+    const picker = h("input", { type: "file", accept, hidden: true });
     picker.addEventListener("change", () => {
       if (picker.files.length) this.useFiles([...picker.files]);
       picker.value = "";
     });
-    this.tools = [button("Example", () => this.useExample()), button("Open file…", () => picker.click()), picker];
-  }
-
-  /** Shows `content`, and gives a test of whether it is still the latest thing shown. */
-  #show(content, request = () => undefined, isFile = false) {
-    const turn = ++this.#turn;
-    this.request = request;
-    fill(this.element, content);
-    this.#onChange(isFile);
-    return () => turn === this.#turn;
-  }
-
-  #edit(text) {
-    const field = h("textarea", { class: "code", "aria-label": "Request body", spellcheck: "false", wrap: "off" });
-    field.value = text;
-    field.addEventListener("input", () => this.#onChange(false));
-    const hint = h("p", { class: "hint" }, "Edit the JSON, or drop an image, .npy or .npz file here.");
-    this.#show([field, hint], () => typedRequest(this.#target, field.value));
-    return field;
-  }
-
-  #preview(text, blob) {
-    const { model, version } = this.#target;
-    const blank = JSON.stringify({ model, version, inputs: {} }, null, 2);
-    const hint = `Cut short here; all ${format.bytes(blob.size)} are sent. Drop an image, .npy or .npz file, or `;
-    const content = [
-      h("pre", { class: "code", tabindex: 0, role: "group", "aria-label": "Request body" }, text),
-      h("p", { class: "hint" }, hint, button("write your own", () => this.#edit(blank).focus(), { class: "link" }), "."),
+    this.tools = [
+      this.#modes.length > 1 && h("div", { class: "switch", role: "group", "aria-label": "Send" }, this.#choices),
+      button("Example", () => this.#useExample()),
+      button("Open file…", () => picker.click()),
+      picker,
     ];
-    this.#show(content, () => exampleRequest(this.#target, blob));
   }
 
-  async useExample() {
-    const isCurrent = this.#show(h("p", { class: "empty" }, "Loading the example…"));
-    try {
-      const blob = await call(exampleUrl(this.#target));
-      const isLarge = blob.size > EDITABLE_BYTES;
-      const { text } = await read("outline", blob, isLarge);
-      if (isCurrent()) isLarge ? this.#preview(text, blob) : this.#edit(text);
-    } catch (error) {
-      if (isCurrent()) this.#show(callout("bad", "Cannot load the example", error.message));
-    }
+  /** The request as it stands, or undefined while there is none. */
+  request() {
+    return this.#drafts.get(this.#mode)?.request();
+  }
+
+  /** Loads the example, if it has not been tried yet or the server could not give it. */
+  fillIn() {
+    if (!this.#mode) this.#open(this.#modes[0]);
+    else if (this.#drafts.get(this.#mode).isWorthRetrying) this.#useExample();
+  }
+
+  #open(mode) {
+    this.#mode = mode;
+    if (this.#drafts.has(mode)) this.#show();
+    else this.#useExample();
+  }
+
+  #show() {
+    this.#choices.forEach((choice, at) => choice.setAttribute("aria-pressed", this.#modes[at] === this.#mode));
+    fill(this.element, this.#drafts.get(this.#mode).content);
+    this.#onReplace();
+  }
+
+  #set(mode, draft) {
+    this.#drafts.set(mode, draft);
+    if (mode === this.#mode) this.#show();
+  }
+
+  /** Whether the draft is now shown. One that has been replaced while it was made is dropped. */
+  async #setWhenMade(message, making) {
+    const [mode, waiting] = [this.#mode, notice(h("p", { class: "empty" }, message))];
+    this.#set(mode, waiting);
+    const draft = await making;
+    if (this.#drafts.get(mode) !== waiting) return false;
+    this.#set(mode, draft);
+    return mode === this.#mode;
+  }
+
+  #useExample() {
+    const mode = this.#mode;
+    const replace = (draft) => {
+      this.#set(mode, draft);
+      this.element.querySelector("textarea").focus();
+    };
+    const making = Promise.resolve(mode.start(this.#model, this.#target, replace)).catch((error) => ({
+      ...notice(callout("bad", "Cannot load the example", error.message)),
+      isWorthRetrying: error.status !== 400,
+    }));
+    this.#setWhenMade("Loading the example…", making);
   }
 
   async useFiles([file, ...others]) {
-    if (others.length) {
-      return this.#show(callout("bad", "Drop one file", "For several inputs, save them by name in a .npz file."));
-    }
-    const request = fileRequest(this.#target, file);
+    const refuse = (title, advice) => this.#set(this.#mode, notice(callout("bad", title, advice)));
+    if (others.length) return refuse("Drop one file", "For several inputs, save them by name in a .npz file.");
+    const request = fileRequest(this.#model, this.#target, file);
     if (!request) {
-      return this.#show(callout("bad", `Cannot send ${file.name}`, "Use a JPEG, PNG, WebP, .npy or .npz file."));
+      const endings = endingsFor(this.#model).map((ending) => `.${ending}`);
+      return refuse(`Cannot send ${file.name}`, `This model takes a ${either.format(endings)} file.`);
     }
-    const card = h("div", { class: "file" }, h("strong", {}, file.name), format.bytes(file.size));
-    this.#show(card, () => request, true);
-    const { image, inputs } = await contentsOf(request);
-    if (image) card.prepend(image);
-    if (image) card.append(` · ${image.naturalWidth} × ${image.naturalHeight}`);
-    for (const { dtype, shape } of inputs) card.append(` · ${dtype} ${format.shape(shape)}`);
+    const holdsTensors = ["npy", "npz"].includes(request.kind);
+    this.#mode = (!holdsTensors && this.#modes.find((mode) => mode !== TENSORS)) || TENSORS;
+    if (await this.#setWhenMade("Opening the file…", fileDraft(this.#model, request))) this.#onFile();
   }
 }

@@ -1,60 +1,68 @@
-// "Try it": a request on one side, and its result on the other.
+// A request on one side, and its result on the other.
 
-import { call } from "../api.js";
+import { exchange } from "../api.js";
+import { answerOf } from "../answers/answer.js";
 import { read } from "../data/reader.js";
-import { button, byId, callout, fill, h } from "../dom.js";
+import { button, callout, fill, h } from "../dom.js";
 import * as format from "../format.js";
+import { pictureFileView } from "../result/picture.js";
 import { resultOf } from "../result/result.js";
-import { contentsOf } from "./bodies.js";
+import { fetchOptions } from "./bodies.js";
+import { contentsOf } from "./contents.js";
 import { copyButtons } from "./copy.js";
 import { Editor } from "./editor.js";
 
 const WHOLE_REPLY_BYTES = 4000;
 
-class Trial {
-  #hasSparseInput;
+export class Trial {
+  #model;
   #running;
+  /** The output, view, sample and channel that the user has picked, which the next result opens with. */
+  #picks = new Map();
   #summary = h("span", { class: "muted", role: "status" });
-  #result = h("div", { class: "result" }, h("p", { class: "empty" }, "Run the request to see its result."));
+  #result = h("div", { class: "result" });
 
-  constructor(target, hasSparseInput) {
-    this.#hasSparseInput = hasSparseInput;
+  constructor(model, target) {
+    this.#model = model;
     const snippet = h("div", { class: "snippet" });
     const actions = [
       button("Run", () => this.run(), { class: "primary", title: "Ctrl+Enter" }),
       ...copyButtons(() => this.editor.request(), snippet),
     ];
-    this.editor = new Editor(target, (isFile) => {
+    const onReplace = () => {
       for (const action of actions) action.disabled = !this.editor.request();
       fill(snippet);
-      if (isFile) this.run();
-    });
+      this.clear();
+    };
+    this.editor = new Editor(model, target, { onReplace, onFile: () => this.run() });
     const head = (title, ...rest) => h("div", { class: "controls head" }, h("h3", {}, title), rest);
     const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && this.run();
     this.element = h(
       "div",
-      { class: "trial", onkeydown },
+      { class: model.task ? "trial of-task" : "trial", onkeydown },
       h(
         "div",
-        { class: "card request" },
+        { class: "card request", oninput: () => fill(snippet) },
         head("Request", this.editor.tools),
         this.editor.element,
         h("div", { class: "controls" }, actions),
         snippet,
       ),
-      h("div", { class: "card" }, head("Result", this.#summary), this.#result),
+      h("div", { class: "card outcome" }, head("Result", this.#summary), this.#result),
     );
-    this.editor.useExample();
   }
 
-  cancel() {
+  /** Drops the result, and any that is still to come. */
+  clear() {
     this.#running?.abort();
+    this.#summary.textContent = "";
+    fill(this.#result, h("p", { class: "empty" }, "Run the request to see its result.")).removeAttribute("aria-busy");
   }
 
   async run() {
     const request = this.editor.request();
     if (!request) return;
-    this.cancel();
+    this.#running?.abort();
     const { signal } = (this.#running = new AbortController());
     this.#summary.textContent = "Running…";
     this.#result.setAttribute("aria-busy", true);
@@ -70,41 +78,16 @@ class Trial {
 
   async #send(request, signal) {
     const started = performance.now();
-    const headers = { "Content-Type": request.type };
-    const body = await call(request.url, { method: "POST", headers, body: request.body, signal });
-    const milliseconds = performance.now() - started;
+    const { body, headers } = await exchange(request.url, { ...fetchOptions(request), signal });
+    const cost = [`${format.rough(performance.now() - started)} ms`, format.bytes(body.size)];
+    const summary = (who) => [who, ...cost].filter(Boolean).join(" · ");
+    const sent = { model: this.#model, request, body, picks: this.#picks, ...(await contentsOf(request)) };
+    if (request.accept) return [summary(`version ${headers.get("X-Oarlock-Model-Version")}`), await pictureFileView(sent)];
+
     const isCut = body.size > WHOLE_REPLY_BYTES;
-    const [reply, sent] = await Promise.all([read("reply", body, isCut), contentsOf(request)]);
-    const model = reply.model === request.target.model ? "" : `${reply.model} `; // An edit can name another.
-    return [
-      `${model}version ${reply.version} · ${format.rough(milliseconds)} ms · ${format.bytes(body.size)}`,
-      resultOf({ outputs: reply.tensors, text: reply.text, body, isCut, ...sent }, this.#hasSparseInput),
-    ];
+    const { model, version, tensors, ...reply } = await read("reply", body, isCut);
+    const run = { ...sent, ...reply, outputs: tensors, version, isCut };
+    const other = model === request.target.model ? "" : `${model} `; // An edit can name another.
+    return [summary(version && `${other}version ${version}`), resultOf(run, await answerOf(run))];
   }
-}
-
-const section = byId("trial");
-let trial, identity;
-
-/** A trial outlasts an upgrade or a restart that keeps the model's inputs, and the user's edits with it. */
-export function showTrial({ name, version, isDefault, inputs, state }) {
-  section.hidden = state !== "ready";
-  const target = { model: name, version: isDefault ? undefined : version };
-  const wanted = JSON.stringify([target, inputs]);
-  if (section.hidden || wanted === identity) return;
-  trial?.cancel();
-  identity = wanted;
-  trial = new Trial(target, inputs.some((input) => input.sparse));
-  fill(section, h("h2", {}, "Try it"), trial.element);
-}
-
-// The whole page takes a file, since a near miss would make the browser leave for it.
-for (const type of ["dragover", "dragleave", "drop"]) {
-  addEventListener(type, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    section.classList.toggle("dragging", type === "dragover");
-    const files = [...event.dataTransfer.files];
-    if (type === "drop" && files.length && section.offsetParent) trial.editor.useFiles(files);
-  });
 }

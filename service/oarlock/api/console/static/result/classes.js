@@ -2,6 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import * as format from "../format.js";
+import { barTable } from "./bars.js";
 import { areProbabilities, classCount, labelsFor } from "./choice.js";
 import { stepper } from "./controls.js";
 
@@ -23,22 +24,19 @@ function table(row, labels) {
   const asShares = areProbabilities(row);
   const finite = best.map((index) => Number(row[index])).filter(Number.isFinite);
   const [low, high] = asShares ? [0, 1] : [Math.min(0, ...finite), Math.max(0, ...finite)];
-  const lines = best.map((index) => {
-    const bar = h("div", { class: "bar-fill" });
-    bar.style.width = `${Math.min(100, Math.max(0, (100 * (Number(row[index]) - low)) / (high - low || 1)))}%`;
-    const score = asShares ? `${(100 * Number(row[index])).toFixed(2)}%` : format.element(row[index]);
-    const label = h("th", { scope: "row" }, String(labels?.[index] ?? index));
-    return h("tr", {}, label, h("td", { class: "bar-cell" }, bar), h("td", {}, score));
-  });
+  const rows = best.map((index) => [
+    String(labels?.[index] ?? index),
+    (Number(row[index]) - low) / (high - low || 1),
+    asShares ? format.percent(Number(row[index])) : format.element(row[index]),
+  ]);
   const missing = row.reduce((sum, score) => sum + Number.isNaN(score), 0);
-  const head = ["Class", "", asShares ? "Probability" : "Score"].map((name) => h("th", { scope: "col" }, name));
   return [
-    h("table", { class: "classes" }, h("thead", {}, h("tr", {}, head)), h("tbody", {}, lines)),
+    barTable(["Class", asShares ? "Probability" : "Score"], rows),
     missing > 0 && h("p", { class: "callout bad" }, `NaN in ${missing} of ${format.count(row.length)} scores.`),
   ];
 }
 
-export function classesView(tensor, { outputs }) {
+export function classesView(tensor, { outputs, picks }) {
   const classes = classCount(tensor);
   const labels = labelsFor(tensor, outputs);
   const stage = h("div");
@@ -46,6 +44,7 @@ export function classesView(tensor, { outputs }) {
     const rowOf = ({ values }) => values.slice(sample * classes, (sample + 1) * classes);
     fill(stage, table(rowOf(tensor), labels && rowOf(labels)));
   }
-  show(0);
-  return [h("div", { class: "controls" }, stepper("Sample", tensor.values.length / classes, show)), stage];
+  const sample = stepper(picks, "Sample", tensor.values.length / classes, show);
+  show(sample.value());
+  return [h("div", { class: "controls" }, sample.element), stage];
 }

@@ -5,12 +5,16 @@ import { Planes } from "./planes.js";
 
 const LAYOUTS = ["channels first", "channels last"];
 
-/** Picks one of `size` places, from 0. There is nothing to pick from one. */
-export function stepper(label, size, onPick) {
-  if (size < 2) return null;
-  const oninput = ({ target }) => target.value !== "" && target.validity.valid && onPick(target.valueAsNumber);
-  const field = h("input", { type: "number", min: 0, max: size - 1, value: 0, oninput });
-  return h("label", {}, label, field, `of 0–${size - 1}`);
+/** Picks one of `size` places, from 0, and keeps the choice in `picks`. There is nothing to pick from one. */
+export function stepper(picks, label, size, onPick) {
+  const value = () => (picks.get(label) < size ? picks.get(label) : 0);
+  function oninput({ target }) {
+    if (target.value === "" || !target.validity.valid) return;
+    picks.set(label, target.valueAsNumber);
+    onPick(value());
+  }
+  const field = h("input", { type: "number", min: 0, max: size - 1, value: value(), oninput });
+  return { value, element: size > 1 && h("label", {}, label, field, `of 0–${size - 1}`) };
 }
 
 export function menu(label, names, chosen, onPick) {
@@ -22,24 +26,23 @@ export function menu(label, names, chosen, onPick) {
  * A view of one sample of a tensor, with controls for which.
  * `draw(planes, sample, channel)` gives its content, and `pickChannel(planes)` whether it shows one channel.
  */
-export function planeView(tensor, draw, pickChannel) {
+export function planeView(tensor, picks, draw, pickChannel) {
   const [steppers, stage] = [h("span", { class: "steppers" }), h("div")];
-  const guess = new Planes(tensor);
+  const layoutKey = `Layout of ${tensor.name} ${tensor.shape}`;
 
-  function layOut(planes) {
-    let [sample, channel] = [0, 0];
-    const redraw = () => fill(stage, draw(planes, sample, channel));
-    fill(
-      steppers,
-      stepper("Sample", planes.samples, (picked) => redraw((sample = picked))),
-      pickChannel(planes) && stepper("Channel", planes.channels, (picked) => redraw((channel = picked))),
-    );
+  function layOut() {
+    const planes = new Planes(tensor, picks.get(layoutKey));
+    const redraw = () => fill(stage, draw(planes, sample.value(), channel.value()));
+    const sample = stepper(picks, "Sample", planes.samples, redraw);
+    const channel = stepper(picks, "Channel", pickChannel(planes) ? planes.channels : 1, redraw);
+    fill(steppers, sample.element, channel.element);
     redraw();
+    return planes;
   }
 
-  layOut(guess);
+  const { channelsLast } = layOut();
+  const guess = new Planes(tensor);
   const isPlain = guess.rank < 3 || (guess.channels === 1 && guess.width > 4);
-  const relayOut = (picked) => layOut(new Planes(tensor, picked === 1));
-  const layout = !isPlain && menu("Layout", LAYOUTS, Number(guess.channelsLast), relayOut);
+  const layout = !isPlain && menu("Layout", LAYOUTS, Number(channelsLast), (picked) => layOut(picks.set(layoutKey, picked === 1)));
   return [h("div", { class: "controls" }, steppers, layout), stage];
 }

@@ -72,4 +72,5 @@ function draw(name, planes, sample, channel) {
   return h("figure", { class: "heat" }, grid, h("figcaption", {}, legend, readout, gaps));
 }
 
-export const heatView = (tensor) => planeView(tensor, (...place) => draw(tensor.name, ...place), () => true);
+export const heatView = (tensor, { picks }) =>
+  planeView(tensor, picks, (...place) => draw(tensor.name, ...place), () => true);

@@ -3,9 +3,9 @@
 import { button, h } from "../dom.js";
 import * as format from "../format.js";
 
-function download(blob) {
+export function download(blob, name) {
   const href = URL.createObjectURL(blob);
-  h("a", { href, download: "reply.json" }).click();
+  h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
@@ -14,7 +14,7 @@ export const jsonView = (_, { text, body, isCut }) => [
   h(
     "div",
     { class: "controls" },
-    button("Download", () => download(body)),
+    button("Download", () => download(body, "reply.json")),
     isCut && `Long lists are cut short here. The download has all ${format.bytes(body.size)}.`,
   ),
 ];

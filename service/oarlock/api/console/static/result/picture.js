@@ -1,9 +1,10 @@
 // An output as a picture, beside the picture that went in.
 
-import { h } from "../dom.js";
+import { button, h, loadImage } from "../dom.js";
 import * as format from "../format.js";
 import { NOT_FINITE, paint } from "./canvas.js";
 import { planeView } from "./controls.js";
+import { download } from "./json.js";
 import { Planes } from "./planes.js";
 
 const LONGEST_SIDE = 1024;
@@ -45,10 +46,33 @@ function before({ image, inputs }, sample) {
   return planes && tensorFigure("Before", planes, sample, 0);
 }
 
+function hasColour(image) {
+  const SIDE = 32;
+  const context = new OffscreenCanvas(SIDE, SIDE).getContext("2d");
+  context.drawImage(image, 0, 0, SIDE, SIDE);
+  const { data } = context.getImageData(0, 0, SIDE, SIDE);
+  return data.some((value, at) => at % 4 < 2 && Math.abs(value - data[at + 1]) > 8);
+}
+
+function whyGrey({ image, model }) {
+  const isGrey = ({ shape }) => shape?.length === 4 && (shape[1] === 1 || shape[3] === 1);
+  if (!image || !model.inputs.every(isGrey) || !hasColour(image)) return null;
+  const why = "The result has no colour because this model takes one channel, so the server turned the photo grey.";
+  return h("p", { class: "hint" }, why);
+}
+
 export function pictureView(tensor, sent) {
   function draw(planes, sample, channel) {
     const first = before(sent, sample);
     return h("div", { class: "pictures" }, first, tensorFigure(first ? "After" : "Output", planes, sample, channel));
   }
-  return planeView(tensor, draw, (planes) => planes.channels !== 3);
+  return [planeView(tensor, sent.picks, draw, (planes) => planes.channels !== 3), whyGrey(sent)];
+}
+
+/** For a reply that is a PNG file. */
+export async function pictureFileView(sent) {
+  const image = await loadImage(sent.body, "After");
+  const after = figure(image, "After", image.naturalWidth, image.naturalHeight, "as the server's PNG");
+  const save = h("div", { class: "controls" }, button("Download", () => download(sent.body, "result.png")));
+  return h("div", { class: "stage" }, h("div", { class: "pictures" }, before(sent, 0), after), whyGrey(sent), save);
 }

@@ -17,27 +17,39 @@ const VIEWS = {
   json: ["JSON", jsonView],
 };
 
-/** `run` has the reply (`outputs`, `text`, `body`, `isCut`) and what was sent (`inputs`, `image`). */
-export function resultOf(run, hasSparseInput) {
-  const outputs = [hasSparseInput && fromAbove(run.outputs), ...run.outputs].filter(Boolean);
-  if (!outputs.length) return jsonView(null, run);
+/**
+ * `run` has the reply (`outputs`, `text`, `body`, `isCut`), what was sent (`inputs`, `image`), the `model`
+ * and the user's `picks`. `answer`, if there is one, is shown first.
+ */
+export function resultOf(run, answer) {
+  const { picks } = run;
+  const hasSparseInput = run.model.inputs.some((input) => input.sparse);
+  const outputs = [(hasSparseInput || run.scan) && fromAbove(run.outputs), ...run.outputs].filter(Boolean);
+  const views = { ...VIEWS, answer: [answer?.name, () => answer.content] };
   const switcher = h("div", { class: "switch", role: "group", "aria-label": "View" });
   const stage = h("div", { class: "stage" });
 
-  function showOutput(index) {
-    const tensor = outputs[index];
-    const choices = viewsFor(tensor).map((view) => button(VIEWS[view][0], () => showView(view), { value: view }));
+  /** There is no tensor in a task's reply. */
+  function showOutput(tensor, first) {
+    const key = `View of ${run.request.route} ${Boolean(answer)} ${tensor?.name} ${tensor?.shape}`;
+    const offered = [answer && "answer", ...(tensor ? viewsFor(tensor) : ["json"])].filter(Boolean);
+    const choices = offered.map((view) => button(views[view][0], () => showView(view, picks.set(key, view)), { value: view }));
     function showView(view) {
       for (const choice of choices) choice.setAttribute("aria-pressed", choice.value === view);
-      fill(stage, VIEWS[view][1](tensor, run));
+      fill(stage, views[view][1](tensor, run));
     }
     fill(switcher, choices);
-    showView(bestView(tensor, hasSparseInput));
+    showView(picks.get(key) ?? first ?? (tensor ? bestView(tensor, hasSparseInput) : "json"));
   }
 
-  const first = Math.max(0, outputs.findIndex((tensor) => bestView(tensor, hasSparseInput) !== "json"));
-  showOutput(first);
+  const picked = outputs.find(({ name }) => name === picks.get("Output"));
+  const opened = picked ?? outputs.find((tensor) => bestView(tensor, hasSparseInput) !== "json") ?? outputs[0];
+  showOutput(opened, answer && "answer");
+  function pickOutput(index) {
+    picks.set("Output", outputs[index].name);
+    showOutput(outputs[index]);
+  }
   const names = outputs.map(({ name, shape }) => `${name} ${format.shape(shape)}`);
-  const which = names.length > 1 ? menu("Output", names, first, showOutput) : h("code", {}, names[0]);
+  const which = names.length > 1 ? menu("Output", names, outputs.indexOf(opened), pickOutput) : h("code", {}, names);
   return [h("div", { class: "controls spread" }, switcher, which), stage];
 }

@@ -37,6 +37,7 @@ function point(sums, time, seconds) {
     time,
     ok: (sums.ok ?? 0) / seconds,
     failed: (sums.failed ?? 0) / seconds,
+    failures: sums.failed ?? 0,
     mean: milliseconds(mean("request_seconds")),
     p99: milliseconds(quantile(0.99, sums.buckets)),
     rows: mean("batch_size"),

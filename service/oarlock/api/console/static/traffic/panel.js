@@ -1,6 +1,7 @@
 // The four live plots.
 
 import { byId, fill } from "../dom.js";
+import { count } from "../format.js";
 import { Plot } from "./plot.js";
 
 const plots = [
@@ -14,7 +15,10 @@ fill(byId("plots"), plots.map((plot) => plot.element));
 
 export function showTraffic(points, metricsError) {
   const isIdle = points.every((point) => !point.ok && !point.failed);
-  const note = isIdle ? "no requests seen yet" : "all versions of this model";
+  // The legend shows only the last second, and one failure would be gone from it before it is read.
+  const failures = points.reduce((sum, point) => sum + point.failures, 0);
+  const failed = failures ? `; ${count(failures)} failed in the last two minutes` : "";
+  const note = isIdle ? "no requests seen yet" : `all versions of this model${failed}`;
   byId("traffic-note").textContent = metricsError ? `Cannot read /metrics. ${metricsError}` : note;
   for (const plot of plots) plot.show(points);
 }

@@ -1,0 +1,51 @@
+// The rows of a table, each with the model's answer.
+
+import { sizeOf } from "../data/elements.js";
+import { h } from "../dom.js";
+import * as format from "../format.js";
+import { firstOf } from "./labels.js";
+
+const MOST_ROWS = 200;
+const MOST_COLUMNS = 12;
+
+const upTo = (count) => Array.from({ length: count }, (_, at) => at);
+
+// A column is its name, and a function from a row's place to its cell.
+
+const labelColumns = (results) => [
+  ["Label", (row) => results[row].labels[0].label],
+  ["Probability", (row) => format.percent(results[row].labels[0].score)],
+];
+
+function outputColumns({ name, shape, values }) {
+  const width = sizeOf(shape.slice(1));
+  return upTo(Math.min(width, MOST_COLUMNS)).map((at) => [
+    width > 1 ? `${name}[${at}]` : name,
+    (row) => format.element(values[row * width + at]),
+  ]);
+}
+
+/** None, unless it is certain which row got which answer. */
+function sentColumns({ rows, count }, answers) {
+  const headers = count - answers;
+  const width = rows[0]?.length ?? 0;
+  if (![0, 1].includes(headers)) return [];
+  return upTo(width).map((at) => [headers ? rows[0][at] : `Column ${at + 1}`, (row) => rows[row + headers][at]]);
+}
+
+export function tableView({ table, results, outputs, count = outputs[0]?.shape[0] ?? 0 }) {
+  const byRow = outputs.filter(({ shape, values }) => values && shape[0] === count);
+  const answers = results ? labelColumns(results) : byRow.flatMap(outputColumns);
+  // The answers come first, where a wide table cannot push them out of sight.
+  const columns = [["Row", (row) => String(row + 1)], ...answers, ...sentColumns(table, count).slice(0, 100)];
+  const kind = (at) => ({ class: at > 0 && at <= answers.length && "answer" });
+  const head = h("tr", {}, columns.map(([name], at) => h("th", { scope: "col", ...kind(at) }, name)));
+  const rows = upTo(Math.min(count, MOST_ROWS)).map((row) => h("tr", {}, columns.map(([, cell], at) => h("td", kind(at), cell(row)))));
+  const frame = { class: "scrolls", tabindex: 0, role: "group", "aria-label": "Rows" };
+  const isNarrowed = byRow.some(({ shape }) => sizeOf(shape.slice(1)) > MOST_COLUMNS);
+  return [
+    h("div", frame, h("table", { class: "grid rows" }, h("thead", {}, head), h("tbody", {}, rows))),
+    firstOf(rows.length, count),
+    isNarrowed && h("p", { class: "hint" }, `An output's first ${MOST_COLUMNS} values are shown.`),
+  ];
+}
