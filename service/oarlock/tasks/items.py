@@ -57,6 +57,8 @@ class Options:
 
     top_k: int = 5
     threshold: float | None = None
+    page: int | None = None
+    """The one to draw of a document, from 1."""
     prompt: str | None = None
     truncate: bool = True
     max_pair_tokens: int | None = None

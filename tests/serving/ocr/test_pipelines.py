@@ -116,6 +116,9 @@ def test_only_one_page_is_drawn_and_no_tensors_are_given(server):
         "/ocr?model=ocr", content=document([bars()] * 2), headers={"accept": "image/png"}
     )
     assert "shows one page, and the file has 2" in drawn.json()["error"]
+    for page, accept, status in [(1, "image/png", 200), (2, "image/png", 400), (1, "*/*", 400)]:
+        chosen = server.http.post(f"/ocr?model=ocr&page={page}", content=PAGE, headers={"accept": accept})
+        assert chosen.status_code == status
     predicted = server.http.post("/predict?model=ocr", content=PAGE, headers={"content-type": "image/png"})
     assert (predicted.status_code, "send the file to /ocr" in predicted.text) == (400, True), predicted.text
 

@@ -28,6 +28,10 @@ class ThresholdRequest(ItemsRequest):
     threshold: Threshold = None
 
 
+class OcrRequest(ThresholdRequest):
+    page: Whole | None = Field(None, ge=1, description="With `Accept: image/png`, the page to draw, from 1.")
+
+
 class EmbedRequest(ItemsRequest, TakesText):
     prompt: str | None = Field(None, description="The name of a prompt that the export defines.")
 
@@ -101,7 +105,7 @@ _ROUTES: dict[Route, tuple[type[Envelope], Any, str, dict[str, str]]] = {
     ),
     "detect": (ThresholdRequest, Detected, "Find objects in pictures", _PICTURES),
     "segment": (ItemsRequest, Segmented, "Give each pixel a class", _PICTURES),
-    "ocr": (ThresholdRequest, Read, "Read the text of pictures and documents", _PICTURES | {PDF: "Pages."}),
+    "ocr": (OcrRequest, Read, "Read the text of pictures and documents", _PICTURES | {PDF: "Pages."}),
     "embed": (EmbedRequest, Embedded, "Turn text or pictures into vectors", _PICTURES | _TEXT),
     "invoke": (
         InvokeRequest,

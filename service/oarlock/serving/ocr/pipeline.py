@@ -52,6 +52,8 @@ class OcrPipeline(Follower):
     async def answer(
         self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
     ) -> list[Rendered]:
+        if options.page is not None:
+            raise InvalidInput("`page` is for a reply in image/png; JSON has every page.")
         async with self.reader(call, Overrides()) as reader:
             documents = await reader.read(await reader.open(_files(items)))
         offload, threshold = self._engine.offload, options.threshold
@@ -60,10 +62,13 @@ class OcrPipeline(Follower):
     async def draw(self, item: Item, options: Options, call: Call) -> bytes:
         async with self.reader(call, Overrides()) as reader:
             [document] = await reader.open(_files([item]))
-            if (count := document.contents.pages) > 1:
-                raise InvalidInput(f"A reply in image/png shows one page, and the file has {count}.")
-            [[page]] = await reader.read([document])
-            return await reader.draw(document, 0, page.kept(options.threshold), ".png")
+            count, number = document.contents.pages, (options.page or 1) - 1
+            if number >= count or (count > 1 and options.page is None):
+                raise InvalidInput(
+                    f"A reply in image/png shows one page, and the file has {count}; choose one with `page`."
+                )
+            page = await reader.read_one(document, number)
+            return await reader.draw(document, number, page.kept(options.threshold), ".png")
 
     @asynccontextmanager
     async def reader(self, call: Call, overrides: Overrides) -> AsyncIterator[Reader]:

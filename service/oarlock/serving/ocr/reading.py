@@ -77,13 +77,13 @@ class Reader:
         return documents
 
     async def read(self, documents: Sequence[Document]) -> list[list[Page]]:
-        async def read_in_a_slot(place: tuple[Document, int]) -> Page:
-            async with self._call.until_deadline(), self._page_slots:
-                return await self._read_page(*place)
-
         places = [(document, number) for document in documents for number in range(document.contents.pages)]
-        pages = iter(await in_lanes(read_in_a_slot, places, _PAGES_AT_ONCE))
+        pages = iter(await in_lanes(lambda place: self.read_one(*place), places, _PAGES_AT_ONCE))
         return [[next(pages) for _ in range(document.contents.pages)] for document in documents]
+
+    async def read_one(self, document: Document, number: int) -> Page:
+        async with self._call.until_deadline(), self._page_slots:
+            return await self._read_page(document, number)
 
     async def draw(self, document: Document, number: int, lines: list[Line], suffix: str) -> bytes:
         return await self._pooled("finish", stages.draw, document.file, number, lines, suffix, self._limit)
