@@ -69,7 +69,6 @@ def test_an_idle_model_loads_only_when_asked(page, keyed, model):
     assert page.texts("nav [aria-current] .state") == ["idle"]
     assert [url for url in page.requested() if f"{model.name}/example" in url] == []
     assert keyed.model(model.name)["state"] == "idle"
-    page.expected = ["/example.* 400"]
     page.click("Load it")
     assert page.run().startswith("version 1")
 

@@ -34,6 +34,7 @@ def with_examples(document: Json, entries: Iterable[Entry]) -> Json:
     """A copy whose examples are for these versions, the smallest first. Nothing is loaded for it."""
     document = deepcopy(document)
     loaded = [(entry, entry.servable) for entry in entries if entry.servable and entry.phase == "ready"]
+    # One without tensors, which is OCR, goes among the large.
     loaded.sort(key=lambda pair: _values_in(pair[1]) or _MOST_VALUES)
     for path, methods in document["paths"].items():
         for operation in methods.values():

@@ -49,10 +49,10 @@ function signature({ inputs, outputs }) {
   return h("table", { "aria-label": "Signature" }, h("tbody", {}, rows("Input", inputs), rows("Output", outputs)));
 }
 
-function taskFact(item) {
-  if (!item.takes) return false;
-  const route = [h("code", {}, `POST /${routeOf(item)}`), ` takes ${item.takes}.`];
-  return [h("p", {}, item.task && h("strong", {}, `${item.task}. `), route), h("p", { class: "muted" }, item.steps.join(" → "))];
+function taskFact({ task, takes, steps }) {
+  if (!takes) return false;
+  const route = [h("code", {}, `POST /${routeOf({ task })}`), ` takes ${takes}.`];
+  return [h("p", {}, task && h("strong", {}, `${task}. `), route), h("p", { class: "muted" }, steps.join(" → "))];
 }
 
 function runtimeFact({ runtime, backend, notes }) {
@@ -74,15 +74,18 @@ function servingFacts(item) {
   ];
 }
 
-function definitions(facts) {
+function definitions(facts, attributes = {}) {
   const known = facts.filter(([, value]) => value);
-  return known.length > 0 && h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return known.length > 0 && h("dl", attributes, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
 }
 
 function card(item) {
-  const what = [definitions([["Task", taskFact(item)]]), item.outputs.length > 0 && signature(item)].filter(Boolean);
-  const columns = [what.length > 0 && h("div", {}, what), definitions(servingFacts(item))].filter(Boolean);
-  return columns.length > 0 && h("div", { class: "card facts" }, columns);
+  const parts = [
+    definitions([["Task", taskFact(item)]], { class: "wide" }),
+    item.outputs.length > 0 && signature(item),
+    definitions(servingFacts(item)),
+  ];
+  return parts.some(Boolean) && h("div", { class: "card facts" }, parts);
 }
 
 export const showFacts = whenChanged((item) => {

@@ -50,7 +50,7 @@ export const scanRequest = (target, file, fields) => ({
 export function endingsFor({ task, takes }) {
   if (takes === "anything") return [];
   if (task === "ocr") return ["pdf", ...PICTURE_ENDINGS];
-  const own = { text: ["txt"], rows: ["csv", "tsv"], scans: ["bin"] }[takes] ?? PICTURE_ENDINGS;
+  const own = { text: task === "rerank" ? [] : ["txt"], rows: ["csv", "tsv"], scans: ["bin"] }[takes] ?? PICTURE_ENDINGS;
   return [...own, ...Object.keys(ARRAY_TYPES)];
 }
 

@@ -72,13 +72,13 @@ function asCsv(rows) {
 }
 
 async function rows(model, target) {
-  const blob = await itemExample(target);
+  const blob = model.task && (await itemExample(target));
   const [row] = blob ? (await json(blob)).input.rows : [];
   const header = model.inputs.length > 1 ? [model.inputs.map(({ name }) => name)] : [];
   const example = !row ? header : Array.isArray(row) ? [row] : [Object.keys(row), Object.values(row)];
   const field = textarea("Rows as CSV", asCsv(example));
   return {
-    content: [field, hint("Paste rows from a spreadsheet or a CSV file, or drop the file here.")],
+    content: [field, hint("Paste CSV or a spreadsheet's rows, or drop a file here.")],
     request: () => csvRequest(routeOf(model), target, field.value),
   };
 }

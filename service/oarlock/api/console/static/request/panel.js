@@ -13,10 +13,8 @@ function loader(target) {
   const problem = h("div");
   async function load({ target: control }) {
     control.disabled = true;
-    // Asking for its example is what loads it. A 400 only says that it has no example item.
-    await call(exampleUrl(target, true)).catch((error) => {
-      if (error.status !== 400) fill(problem, callout("bad", "Cannot load the model", error.message));
-    });
+    // Asking for its example is what loads it.
+    await call(exampleUrl(target)).catch((error) => fill(problem, callout("bad", "Cannot load the model", error.message)));
     control.disabled = false;
   }
   const offer = [h("p", {}, "Trying this model needs it in memory."), button("Load it", load, { class: "primary" })];

@@ -53,7 +53,7 @@ print(http.post(${pythonText(address)}, ${sent}).json())
 
 export function asPython(request) {
   const { kind, route, body, fields, holdsItems } = request;
-  const isText = holdsItems && kind === "typed" && route !== "v2/rerank";
+  const isText = holdsItems && kind === "typed";
   const suitsClient = (body instanceof File || isText) && !fields && route !== "v2/rerank";
   const program = suitsClient ? withClient(request) : withHttpx(request);
   return hasKey() ? `import os\n${program}` : program.trimStart();
