@@ -57,11 +57,11 @@ class Options:
 
     top_k: int = 5
     threshold: float | None = None
-    page: int | None = None
-    """The one to draw of a document, from 1."""
     prompt: str | None = None
     truncate: bool = True
     max_pair_tokens: int | None = None
     """Where the second text of a pair is cut, before the model's own length applies."""
     limit: Limit = NO_LIMIT
     """On the memory of one item, decoded or as tensors."""
+    page: int | None = None
+    """The one to draw of a document, from 1."""

@@ -4,8 +4,9 @@ import { call, hasKey, json, setKey } from "./api.js";
 import { byId, fill, h, whenChanged } from "./dom.js";
 import { askForKey } from "./key_prompt.js";
 import { showFacts } from "./models/facts.js";
+import { versionLink } from "./models/labels.js";
 import { showList } from "./models/list.js";
-import { linkTo, pick, versionsOf } from "./models/versions.js";
+import { pick, versionsOf } from "./models/versions.js";
 import { showTrial } from "./request/panel.js";
 import { History } from "./traffic/history.js";
 import { showTraffic } from "./traffic/panel.js";
@@ -31,7 +32,7 @@ const numbersOf = (name) => versions.filter((item) => item.name === name).map((i
 function whyNothing(name, version, numbers, hasModels) {
   if (!hasModels) return ["No models yet", "Put a Paddle or ONNX model into a folder of its own in the repository."];
   if (!numbers.length) return [`There is no model named “${name}”`, "It may have been removed. Pick another from the list."];
-  const links = numbers.map((number, at) => [at > 0 && ", ", h("a", { href: linkTo(name, number) }, `version ${number}`)]);
+  const links = numbers.map((number, at) => [at > 0 && ", ", versionLink(name, number)]);
   return [`“${name}” has no version ${version}`, ["It may have been retired. The model now has ", links, "."]];
 }
 
@@ -43,7 +44,8 @@ const showNothing = whenChanged((...wanted) => {
 function render() {
   if (!versions) return;
   const wanted = new URLSearchParams(location.hash.slice(1));
-  const shown = pick(versions, wanted.get("model"), wanted.get("version"));
+  const [name, version] = [wanted.get("model"), wanted.get("version")];
+  const shown = pick(versions, name, version);
   // From here on, another model that turns ready first must not take this one's place.
   if (shown && !wanted.has("model")) location.replace(shown.link);
   byId("console").hidden = false;
@@ -51,10 +53,10 @@ function render() {
   byId("model").hidden = !shown;
   byId("nothing").hidden = Boolean(shown);
   document.title = shown ? `${shown.name} · Oarlock` : "Oarlock";
-  if (!shown) return showNothing(wanted.get("model"), wanted.get("version"), numbersOf(wanted.get("model")), versions.length > 0);
+  if (!shown) return showNothing(name, version, numbersOf(name), versions.length > 0);
   showFacts(shown);
   showTraffic(history.of(shown.name), metricsError);
-  showTrial(shown, wanted.get("version") ? shown.version : undefined, isLive);
+  showTrial(shown, version ? shown.version : undefined, isLive);
 }
 
 async function readMetrics() {

@@ -46,7 +46,8 @@ export async function objectsView(run) {
 
 async function colouredMask({ mask, width, height }) {
   const indices = await createImageBitmap(new Blob([decodeBase64(mask)]), { colorSpaceConversion: "none" });
-  const [columns, rows] = [width, height].map((side) => Math.ceil(side * Math.min(1, LONGEST_SIDE / Math.max(width, height))));
+  const zoom = Math.min(1, LONGEST_SIDE / Math.max(width, height));
+  const [columns, rows] = [width, height].map((side) => Math.ceil(side * zoom));
   const canvas = h("canvas", { class: "mask", width: columns, height: rows, role: "img", "aria-label": "Mask" });
   const context = canvas.getContext("2d");
   context.imageSmoothingEnabled = false; // A blend of two classes would be a third.

@@ -23,11 +23,13 @@ function pageView(run, index) {
   const page = run.results[index];
   const pairs = page.lines.map(marked);
   const isOwn = Boolean(run.image) && run.results.length === 1;
-  const outlines = svg("svg", { viewBox: `0 0 ${page.width} ${page.height}`, class: isOwn && "outlined" }, pairs.map(([line]) => line));
+  const frame = { viewBox: `0 0 ${page.width} ${page.height}`, class: isOwn && "outlined" };
+  const outlines = svg("svg", frame, pairs.map(([line]) => line));
   const place = h("div", {}, h("p", { class: "empty" }, "Drawing the page…"));
   const show = (image) => fill(place, overlaid(image, page, outlines));
+  const explain = (error) => fill(place, callout("bad", "Cannot draw the page", error.message));
   if (isOwn) show(run.image);
-  else drawnByServer(run, index + 1).then(show, (error) => fill(place, callout("bad", "Cannot draw the page", error.message)));
+  else drawnByServer(run, index + 1).then(show, explain);
   const label = { class: "read", tabindex: 0, role: "group", "aria-label": "Recognised text" };
   return beside(place, pairs.length ? h("pre", label, pairs.map(([, text]) => text)) : "No text was found.");
 }

@@ -42,6 +42,8 @@ export async function scanView(run) {
     context.fillRect(MARGIN + (x - left) * zoom - dot / 2, MARGIN + (top - ys[at]) * zoom - dot / 2, dot, dot);
   });
   const span = (from, to) => `${format.rough(from)} to ${format.rough(to)}`;
-  const axes = `x runs right, ${span(left, right)}; y runs up, ${span(bottom, top)}; z from blue to yellow, ${span(low, high)}.`;
-  return h("figure", { class: "scan" }, canvas, h("figcaption", {}, h("strong", {}, `${format.count(xs.length)} points. `), axes));
+  const axes = `x runs right, ${span(left, right)}; y runs up, ${span(bottom, top)}`;
+  const caption = `${axes}; z from blue to yellow, ${span(low, high)}.`;
+  const total = h("strong", {}, `${format.count(xs.length)} points. `);
+  return h("figure", { class: "scan" }, canvas, h("figcaption", {}, total, caption));
 }

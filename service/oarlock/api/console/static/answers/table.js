@@ -40,7 +40,8 @@ export function tableView({ table, results, outputs, count = outputs[0]?.shape[0
   const columns = [["Row", (row) => String(row + 1)], ...answers, ...sentColumns(table, count).slice(0, 100)];
   const kind = (at) => ({ class: at > 0 && at <= answers.length && "answer" });
   const head = h("tr", {}, columns.map(([name], at) => h("th", { scope: "col", ...kind(at) }, name)));
-  const rows = upTo(Math.min(count, MOST_ROWS)).map((row) => h("tr", {}, columns.map(([, cell], at) => h("td", kind(at), cell(row)))));
+  const line = (row) => h("tr", {}, columns.map(([, cell], at) => h("td", kind(at), cell(row))));
+  const rows = upTo(Math.min(count, MOST_ROWS)).map(line);
   const frame = { class: "scrolls", tabindex: 0, role: "group", "aria-label": "Rows" };
   const isNarrowed = byRow.some(({ shape }) => sizeOf(shape.slice(1)) > MOST_COLUMNS);
   return [

@@ -57,7 +57,8 @@ function taskFact({ task, takes, steps }) {
 
 function runtimeFact({ runtime, backend, notes }) {
   const reasons = notes.filter((note) => ABOUT_THE_RUNTIME.test(note));
-  const usual = runtime === OWN_RUNTIMES[backend] ? "It is the file's own, and no other has been chosen." : "model.yaml asks for it.";
+  const isOwn = runtime === OWN_RUNTIMES[backend];
+  const usual = isOwn ? "It is the file's own, and no other has been chosen." : "model.yaml asks for it.";
   return runtime && [h("strong", {}, `${RUNTIMES[runtime] ?? runtime}. `), reasons.join(" ") || usual];
 }
 

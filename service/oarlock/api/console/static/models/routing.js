@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import * as format from "../format.js";
-import { linkTo } from "./versions.js";
+import { versionLink } from "./labels.js";
 
 function agreement({ same, different, failed, skipped, largest_difference: largest }) {
   const compared = same + different + failed;
@@ -20,7 +20,7 @@ function agreement({ same, different, failed, skipped, largest_difference: large
 
 /** Pairs of a heading and what to show under it, which is false where there is nothing. */
 export function routingFacts({ name, aliases, traffic, shadow }) {
-  const link = (version) => h("a", { href: linkTo(name, version) }, `version ${version}`);
+  const link = (version) => versionLink(name, version);
   const listed = (object, write) => {
     const parts = Object.entries(object).map((entry, at) => [at > 0 && ", ", write(...entry)]);
     return parts.length > 0 && parts;

@@ -43,6 +43,10 @@ export function planeView(tensor, picks, draw, pickChannel) {
   const { channelsLast } = layOut();
   const guess = new Planes(tensor);
   const isPlain = guess.rank < 3 || (guess.channels === 1 && guess.width > 4);
-  const layout = !isPlain && menu("Layout", LAYOUTS, Number(channelsLast), (picked) => layOut(picks.set(layoutKey, picked === 1)));
+  function pickLayout(picked) {
+    picks.set(layoutKey, picked === 1);
+    layOut();
+  }
+  const layout = !isPlain && menu("Layout", LAYOUTS, Number(channelsLast), pickLayout);
   return [h("div", { class: "controls" }, steppers, layout), stage];
 }

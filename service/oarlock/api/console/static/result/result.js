@@ -33,7 +33,11 @@ export function resultOf(run, answer) {
   function showOutput(tensor, first) {
     const key = `View of ${run.request.route} ${Boolean(answer)} ${tensor?.name} ${tensor?.shape}`;
     const offered = [answer && "answer", ...(tensor ? viewsFor(tensor) : ["json"])].filter(Boolean);
-    const choices = offered.map((view) => button(views[view][0], () => showView(view, picks.set(key, view)), { value: view }));
+    const choices = offered.map((view) => button(views[view][0], () => pickView(view), { value: view }));
+    function pickView(view) {
+      picks.set(key, view);
+      showView(view);
+    }
     function showView(view) {
       for (const choice of choices) choice.setAttribute("aria-pressed", choice.value === view);
       fill(stage, views[view][1](tensor, run));
