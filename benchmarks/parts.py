@@ -20,11 +20,12 @@ class Part:
 
 
 PARTS = {
-    "real": Part("benchmarks.real", 600, ("triton",)),
+    "real": Part("benchmarks.real", 720, ("triton",)),
     "ocr": Part("benchmarks.ocr", 360, ("paddlex",)),
     "text": Part("benchmarks.text", 240, ("sentence-transformers",)),
     "toy": Part("benchmarks.toy", 240, ("triton", "mosec")),
     "sparse": Part("benchmarks.sparse.measure", 240, ("spconv",)),
+    "features": Part("benchmarks.features", 120),
     "fleet": Part("benchmarks.fleet", 180),
 }
 

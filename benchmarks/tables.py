@@ -15,15 +15,15 @@ def _table(header, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _verdict(values, unit="x", least=None, most=None):
+def _verdict(values, least=None, most=None):
     """It comes from the figures before they are rounded."""
     if least is not None:
-        bound, is_met = f"at least {least:g}{unit}", min(values) >= least
+        bound, is_met = f"≥ {least:g}", min(values) >= least
     elif most is not None:
-        bound, is_met = f"at most {most:g}{unit}", max(values) <= most
+        bound, is_met = f"≤ {most:g}", max(values) <= most
     else:
         return ""
-    return f"{bound}: {'met' if is_met else '**missed**'}"
+    return f"{bound}, {'met' if is_met else '**missed**'}"
 
 
 def _speed(figures):
@@ -54,16 +54,16 @@ def _real(results):
 
         def row(title, ours, rival, rival_name, least, race=race):
             cells = [title, _RUNTIMES.get(race["settings"][ours], race["settings"][ours]), _speed(race[ours])]
-            cells += [f"{rival_name}, {race['settings'][rival]}", _speed(race[rival])]
+            cells += [f"{rival_name} {_speed(race[rival])}"]
             bare = number(race[ours]["rate"] / race["bare"]["rate"])
             return [*cells, *_against(race[ours], race[rival], least), f"{bare}x"]
 
-        title = f"{race['title']}, {race['connections']} connections"
+        title = f"{race['title']}, {race['connections']} clients"
         rows.append(row(title, "oarlock", "triton", "Triton", OVER_TRITON[name]))
         if "paddle" in race:
             title = f"{race['title']}, Paddle files"
-            paddle_rows.append(row(title, "paddle_files", "paddle", "Paddle's loop", OVER_PADDLE))
-    header = ["Workload", "Runtime chosen", "Oarlock", "Against", "Its speed", "Ratio", "Target", "Of bare"]
+            paddle_rows.append(row(title, "paddle_files", "paddle", "Paddle", OVER_PADDLE))
+    header = ["Workload", "Runtime", "Oarlock", "Against", "Ratio", "Target", "Of bare"]
     return _table(header, rows + paddle_rows) if rows else MISSING
 
 
@@ -78,7 +78,7 @@ def _toy(results):
         rows.append([race["title"], str(race["connections"]), *speeds, *against])
     header = [
         "Workload",
-        "Connections",
+        "Clients",
         "`/v2`",
         "`/predict`",
         "Triton",
@@ -96,7 +96,7 @@ def _target_row(target, results):
         return [target.title, MISSING]
     values = found if isinstance(found, list) else [found]
     shown = ", ".join(number(value) + target.unit for value in values)
-    return [target.title, shown, _verdict(values, target.unit, target.least, target.most)]
+    return [target.title, shown, _verdict(values, target.least, target.most)]
 
 
 def _machines(results):

@@ -14,7 +14,7 @@ from benchmarks.rounds import race
 from benchmarks.servers import oarlock
 from benchmarks.wire import binary_request, json_request, predict_request
 
-SECONDS, TRIAL_SECONDS, WARM_SECONDS = 1, 0.8, 0.5
+ROUNDS, SECONDS, TRIAL_SECONDS, WARM_SECONDS = 5, 0.5, 0.5, 0.3
 UNBATCHED, BATCHED, DELAYED = (TritonSetting(delay_us=delay) for delay in (None, 0, 500))
 
 
@@ -26,16 +26,15 @@ class Workload:
     connections: int
     bodies: int
     triton: tuple[TritonSetting, ...]
-    rounds: int = 3
     mosec_batch: int | None = None  # None leaves mosec out: its workers cannot read a binary body's header.
 
 
 WORKLOADS = {
-    "tiny": Workload("MLP 32-64-10, JSON", "tiny", json_request, 64, 4096, (BATCHED, DELAYED), 5, 32),
-    "tiny-binary": Workload("the same, binary", "tiny", binary_request, 64, 4096, (BATCHED, DELAYED), 5),
-    "tiny-1": Workload("the same, JSON", "tiny", json_request, 1, 4096, (UNBATCHED,), 3, 1),
-    "wide": Workload("MLP 256-2048-2048-10, JSON", "wide", json_request, 64, 512, (BATCHED, DELAYED), 3, 32),
-    "image": Workload("small CNN, 3 MB of JSON", "image", json_request, 8, 16, (UNBATCHED, BATCHED), 3, 32),
+    "tiny": Workload("tiny MLP, JSON", "tiny", json_request, 64, 4096, (BATCHED, DELAYED), 32),
+    "tiny-binary": Workload("tiny MLP, binary", "tiny", binary_request, 64, 4096, (BATCHED, DELAYED)),
+    "tiny-1": Workload("tiny MLP, JSON", "tiny", json_request, 1, 4096, (UNBATCHED,), 1),
+    "wide": Workload("wide MLP, JSON", "wide", json_request, 64, 512, (BATCHED, DELAYED), 32),
+    "image": Workload("small CNN, 3 MB of JSON", "image", json_request, 8, 16, (UNBATCHED, BATCHED), 32),
 }
 
 
@@ -63,7 +62,7 @@ def measure_workload(workload):
             load(WARM_SECONDS)
         triton = best_triton(file, workload.triton, load_for, TRIAL_SECONDS)
         setting, contenders["triton"] = stack.enter_context(triton)
-        results = race(contenders, SECONDS, workload.rounds)
+        results = race(contenders, SECONDS, ROUNDS)
     return {
         "title": workload.title,
         "connections": workload.connections,

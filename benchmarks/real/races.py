@@ -1,4 +1,4 @@
-"""One Oarlock serves every model, and takes turns with Triton and the loops on each."""
+"""Oarlock takes turns with Triton and the loops on each model."""
 
 import contextlib
 import json
@@ -13,13 +13,13 @@ from benchmarks.failure import each_or_its_error
 from benchmarks.load import Load
 from benchmarks.real.loops import Loops
 from benchmarks.real.runtimes import onnx_runtime
-from benchmarks.real.workloads import WORKLOADS, lay_out, onnx_file, paddle_file
+from benchmarks.real.workloads import WORKLOADS, lay_out
 from benchmarks.rivals import CORES, TritonSetting, best_triton
 from benchmarks.rounds import race
 from benchmarks.servers import oarlock, tune
 from benchmarks.wire import binary_request
 
-SECONDS, ROUNDS, WARM_SECONDS, TRIAL_SECONDS = 1.5, 3, 2, 0.6
+SECONDS, ROUNDS, WARM_SECONDS, TRIAL_SECONDS = 1, 3, 1, 0.5
 TOLERANCE = 1e-3  # Of the largest output. Runtimes differ from each other by more than batches do.
 TRITON_SETTINGS = tuple(
     dict.fromkeys([TritonSetting(CORES, 1), TritonSetting(CORES, 1, 0), TritonSetting(1, CORES, 0)])
@@ -29,21 +29,22 @@ PAIR = ("rec", "minilm")
 
 def measure():
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch, Loops() as loops:
-        repository = Path(scratch)
-        lay_out(repository)
+        as_onnx, as_paddle = lay_out(Path(scratch))
         started = time.perf_counter()
-        cache = tune(repository)
+        launches = [oarlock(repository, cache=tune(repository)) for repository in (as_onnx, as_paddle)]
         tune_seconds = time.perf_counter() - started
-        with oarlock(repository, cache=cache) as server:
-            ours = {}
-            races = {name: partial(_race, name, repository, server, loops, ours) for name in WORKLOADS}
+        with launches[0] as onnx_server, launches[1] as paddle_server:
+            servers, ours = {"oarlock": onnx_server, "paddle_files": paddle_server}, {}
+            races = {
+                name: partial(_race, name, as_onnx, as_paddle, servers, loops, ours) for name in WORKLOADS
+            }
             figures = each_or_its_error(races | {"pair": partial(_pair, ours)})
     return {"tune_seconds": tune_seconds, **figures}
 
 
-def _race(name, repository, server, loops, ours):
+def _race(name, as_onnx, as_paddle, servers, loops, ours):
     """Every answer is held to that of ONNX Runtime for the request alone, from the warm-up on."""
-    workload, file = WORKLOADS[name], onnx_file(repository, name)
+    workload, file = WORKLOADS[name], next((as_onnx / name).rglob("*.onnx"))
     samples = workload.samples(2 * workload.connections)  # So that no two under way are the same.
     answers = list(map(onnx_runtime(file, CORES), samples))
 
@@ -55,16 +56,16 @@ def _race(name, repository, server, loops, ours):
         rows = max(workload.connections // CORES, 1)
         return loops.best(runtime, file, samples, answers, rows, TOLERANCE, TRIAL_SECONDS)
 
-    models = {"oarlock": name} | ({"paddle_files": f"{name}-paddle"} if workload.has_paddle_files else {})
-    contenders, settings = {key: load_for(server, model) for key, model in models.items()}, {}
-    for key, model in models.items():
+    contenders, settings = {}, {}
+    for key in servers if workload.has_paddle_files else ["oarlock"]:
+        contenders[key] = load_for(servers[key], name)
         contenders[key](WARM_SECONDS)
-        settings[key] = json.loads(server.get(f"/models/{model}"))["runtime"]
+        settings[key] = json.loads(servers[key].get(f"/models/{name}"))["runtime"]
     ours[name] = contenders["oarlock"]
     setting, contenders["bare"] = loop(settings["oarlock"], file)
     settings["bare"] = f"{settings['oarlock']}, {setting}"
     if workload.has_paddle_files:
-        settings["paddle"], contenders["paddle"] = loop("paddle", paddle_file(repository, name))
+        settings["paddle"], contenders["paddle"] = loop("paddle", as_paddle / name / "inference.pdmodel")
     with contextlib.ExitStack() as stack:
         triton = best_triton(file, TRITON_SETTINGS, load_for, TRIAL_SECONDS)
         settings["triton"], contenders["triton"] = stack.enter_context(triton)

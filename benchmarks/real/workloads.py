@@ -1,15 +1,14 @@
 """The real models, and distinct inputs of the kind that each is used on."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from tests.support import downloads
+from tests.support import downloads, ocr_models
 
-from benchmarks.text.embedding import sentences
+from benchmarks.text.embedding import minilm_folder, sentences
 
 _INK, _LINE_HEIGHT = 30, 48
 
@@ -58,28 +57,16 @@ def _tokens(count):
 
 
 WORKLOADS = {
-    "rec": Workload("PP-OCR recogniser, 48 x 320", 16, _lines),
-    "det": Workload("PP-OCR detector, 640 x 640", 4, _pages),
-    "cls": Workload("PP-OCR direction classifier", 16, _lines_either_way_up),
-    "minilm": Workload("MiniLM, tokens of mixed length", 32, _tokens, has_paddle_files=False),
+    "rec": Workload("PP-OCR recogniser", 16, _lines),
+    "det": Workload("PP-OCR detector", 4, _pages),
+    "cls": Workload("PP-OCR classifier", 16, _lines_either_way_up),
+    "minilm": Workload("MiniLM", 32, _tokens, has_paddle_files=False),
 }
 
 
-def onnx_file(repository, name):
-    return repository / name / "model.onnx"
-
-
-def paddle_file(repository, name):
-    return repository / f"{name}-paddle" / "model.pdmodel"
-
-
-def lay_out(repository):
-    """The files as they are published, with no `model.yaml`."""
-    copies = {onnx_file(repository, "minilm"): downloads.minilm()}
-    copies |= {onnx_file(repository, name): file for name, file in downloads.ppocr("onnx").items()}
-    for name, graph in downloads.ppocr("paddle").items():
-        for suffix in (".pdmodel", ".pdiparams"):
-            copies[paddle_file(repository, name).with_suffix(suffix)] = graph.with_suffix(suffix)
-    for copy, original in copies.items():
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(original, copy)
+def lay_out(scratch):
+    """A repository of ONNX files and one of Paddle's, as the OCR and text parts have them."""
+    for backend in ("onnx", "paddle"):
+        ocr_models.lay_out(scratch / backend, backend, ("det", "rec", "cls"))
+    minilm_folder(scratch / "onnx" / "minilm", "")
+    return scratch / "onnx", scratch / "paddle"

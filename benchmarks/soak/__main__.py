@@ -1,4 +1,4 @@
-"""`make soak`: checked load under faults. A full run rewrites its figures in docs/reliability.md."""
+"""`make soak`: checked load under faults. A full run rewrites its figures in docs/performance.md."""
 
 import argparse
 import re
@@ -7,14 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.machine import describe_machine
 from benchmarks.soak.endurance import endure
 from benchmarks.soak.fleet import run_fleet
 from benchmarks.soak.large import measure_large
 from benchmarks.soak.large_cases import CASES
 from benchmarks.soak.running import table
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "reliability.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
 FULL_SECONDS = 170
 PHASES = {"faults": (endure, 0.75), "fleet": (run_fleet, 0.25)}
 """Each with its share of the time."""
@@ -57,15 +56,13 @@ def main():
             results["large"] = measure_large(Path(scratch), options.large or list(CASES))
             complete["large"] = not options.large
 
-    machine = describe_machine()
     for name, (figures, problems) in results.items():
         verdict = "\n".join(f"- **Failed.** {problem}" for problem in problems) or "Every check passed."
-        where = f"Measured on {machine['cores']} cores of {machine['cpu']}, shared with the callers."
-        text = f"{figures}\n\n{verdict}\n\n{where}"
+        text = f"{figures}\n{verdict}"
         print(text, end="\n\n")
         if complete[name]:
             before, _, after = re.split(f"<!-- /?{name} -->", PAGE.read_text())
-            PAGE.write_text(f"{before}<!-- {name} -->\n\n{text}\n\n<!-- /{name} -->{after}")
+            PAGE.write_text(f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}")
     return int(any(problems for _, problems in results.values()))
 
 

@@ -13,7 +13,7 @@ from time import perf_counter
 import psutil
 
 from benchmarks.soak.large_cases import CASES, write_models
-from benchmarks.soak.running import MIB, serving, table
+from benchmarks.soak.running import MIB, serving
 
 LONGEST_HOLD_SECONDS = 0.25
 LARGEST_GROWTH = 20
@@ -24,7 +24,7 @@ _SMALL = json.dumps({"model": "small", "input": [[1, 2, 3]]}).encode()
 def measure_large(scratch, names):
     """The figures as Markdown, and what went wrong."""
     write_models(scratch / "large")
-    rows, problems = [], []
+    holds, peaks, problems = [], [], []
     for name in names:
         size, case = CASES[name]
         # A fresh server each, or memory kept from one case would hide the next one's.
@@ -38,14 +38,19 @@ def measure_large(scratch, names):
             peak = _peak_bytes(server) - idle
         growth = seconds / tenth_seconds, peak / tenth_bytes
         times = [f"{factor:.1f}x" for factor in growth]
-        rows.append((name, f"{hold * 1000:.0f} ms", f"{seconds:.2f} s", f"{peak / MIB:,.0f} MiB", *times))
-        print(*rows[-1], sep="  ", file=sys.stderr)
+        holds.append((hold, name))
+        peaks.append((peak, name))
+        cost = f"{seconds:.2f} s and {peak / MIB:,.0f} MiB, grown by {' and '.join(times)}"
+        print(f"{name}: {cost}; others held for {hold * 1000:.0f} ms", file=sys.stderr)
         if hold > LONGEST_HOLD_SECONDS:
             problems.append(f"{name}: another request was held for {hold * 1000:.0f} ms.")
         if max(growth) > LARGEST_GROWTH:
             problems.append(f"{name}: ten times the size took {times[0]} the time and {times[1]} the memory.")
-    head = ["Request", "Others held", "Time", "Memory", "Time growth", "Memory growth"]
-    return table(head, rows), problems
+    (hold, holder), (peak, hungriest) = max(holds), max(peaks)
+    return (
+        f"Of {len(names)} kinds of 60 MB request or 100 MB reply, `{holder}` held other requests longest, for "
+        f"{hold * 1000:.0f} ms, and `{hungriest}` took the most memory, {peak / MIB:,.0f} MiB."
+    ), problems
 
 
 def _send(server, name, body, is_right):

@@ -32,7 +32,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(96 << 20)}
 SERVERS = ("predict", "kernels", "kernels-2", "released", "voxelise", "spconv", "paddle")
 VOXELS, PADDLE_VOXELS = (10_000, 16_000, 40_000, 100_000), 16_000  # Paddle's cost is quadratic.
-SECONDS, ROUNDS = 0.08, 5  # There are many sizes, and one call is already a long sample.
+SECONDS, ROUNDS = 0.08, 3  # There are many sizes, and one call is already a long sample.
 RELEASED = "d480a06"
 FEWEST_VOXELS = {"kernels-2": 16_000, "released": 16_000, "voxelise": 10_000}
 

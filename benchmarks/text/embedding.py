@@ -21,7 +21,7 @@ from benchmarks.text.connections import connect
 MODEL, EXPORT = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "modules.json")
 FILES += ("sentence_bert_config.json", "1_Pooling/config.json")
-CLIENTS, ROUNDS, SECONDS = 32, 3, 3
+CLIENTS, ROUNDS, SECONDS = 32, 3, 2
 TOLERANCE = 1e-4
 WORDS = (
     "the a of and to in on with for from after before river boat crew harbour morning tide engine market "
@@ -41,8 +41,8 @@ def sentences(seed):
 def measure(scratch):
     python = peer_environment("sentence-transformers") / "bin" / "python"
     fastapi = [python, PEER_SOURCES / "sentence_transformers_server.py", MODEL, HOST]
-    batched = _folder(scratch / "batched", "")
-    unbatched = _folder(scratch / "unbatched", "batching: {enabled: false}\n")
+    batched = minilm_folder(scratch / "batched", "")
+    unbatched = minilm_folder(scratch / "unbatched", "batching: {enabled: false}\n")
     launches = {
         "oarlock": oarlock(batched, cache=tune(batched)),
         "unbatched": oarlock(unbatched, cache=tune(unbatched)),
@@ -66,7 +66,7 @@ def measure(scratch):
     return {"embedding": embedding, "short_request_ms": beside}
 
 
-def _folder(folder, manifest):
+def minilm_folder(folder, manifest):
     for repository, name in [*((MODEL, name) for name in FILES), (EXPORT, "onnx/model.onnx")]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(hf_hub_download(repository, name), folder / name)

@@ -37,8 +37,8 @@ def recogniser(ours):
 @pytest.mark.parametrize(
     ("ours", "cells"),
     [
-        ((1, 129.9, 900), "| **1.30x** (0.01 to 9.00) | at least 1.3x: **missed** | 0.65x |"),
-        ((140, 150, 160), "| **1.50x** (1.40 to 1.60) | at least 1.3x: met | 0.75x |"),
+        ((1, 129.9, 900), "| **1.30x** (0.01 to 9.00) | ≥ 1.3, **missed** | 0.65x |"),
+        ((140, 150, 160), "| **1.50x** (1.40 to 1.60) | ≥ 1.3, met | 0.75x |"),
     ],
 )
 def test_a_verdict_comes_from_the_medians_before_rounding(ours, cells):
@@ -47,20 +47,20 @@ def test_a_verdict_comes_from_the_medians_before_rounding(ours, cells):
 
 def test_a_target_is_missed_if_any_of_its_figures_is():
     table = tables(results_of(text={"csv": {"time_ratio": 9, "memory_ratio": 13}}))["targets"]
-    assert "| 9.00x, 13.0x | at most 12x: **missed** |" in table
+    assert "| 9.00x, 13.0x | ≤ 12, **missed** |" in table
 
 
 def test_a_failed_measurement_costs_no_other_its_figures():
     figures = each_or_its_error({"idle": lambda: 1 / 0, "small": lambda: {"ready_s": 4}})
     table = tables(results_of(fleet=figures, real={"error": "it took too long"}))["targets"]
-    assert "time to the first answer | not measured |" in table
-    assert "time to ready | 4.00 s | at most 10 s: met |" in table
+    assert "first answer | not measured |" in table
+    assert "ready | 4.00 s | ≤ 10, met |" in table
 
 
 def test_the_page_gets_new_figures_and_keeps_its_prose(tmp_path):
     results = results_of(real={"rec": recogniser((1, 2, 3)), "det": {"error": "wrong answer"}})
     page = write_page(results, tmp_path).read_text()
-    assert page.count("Recogniser, 16 connections | OpenVINO | 2.00 (20.0) |") == 1
+    assert page.count("Recogniser, 16 clients | OpenVINO | 2.00 (20.0) |") == 1
     assert "| det | not measured |" in page
     assert page.partition("## Method")[2] == (DOCS / PAGE).read_text().partition("## Method")[2] != ""
     assert (tmp_path / PICTURE).read_bytes().startswith(b"\x89PNG")
