@@ -25,7 +25,7 @@ class Loops(contextlib.ExitStack):
     def best(self, runtime, file, samples, answers, rows, tolerance, seconds):
         """The fastest setting, and a function of the seconds to run it for."""
         candidates = {}
-        for copies, batch in product(dict.fromkeys((1, CORES)), dict.fromkeys((1, rows))):
+        for copies, batch in dict.fromkeys([(1, rows), (CORES, 1), (CORES, rows)]):
             batches = _batches(samples, answers, batch)
             name = f"{copies} x {CORES // copies} threads, batch of {batch}"
             candidates[name] = partial(self._run, runtime, file, copies, batches, tolerance)
@@ -59,7 +59,8 @@ def _batches(samples, answers, rows):
     return batches
 
 
-_given = []  # In a loop's process: the batches that it was last sent.
+# In a loop's process: the batches that it was last sent, and the shapes that each runtime has met.
+_given, _prepared = [], set()
 
 
 @cache
@@ -68,7 +69,12 @@ def _opened(runtime, file, threads):
 
 
 def _load(runtime, file, threads, batches):
-    _opened(runtime, file, threads)(batches[0][0])  # The first run after a change of shape prepares kernels.
+    """The first run at each shape prepares kernels, so it is not timed."""
+    run = _opened(runtime, file, threads)
+    for batch, _ in batches:
+        if (case := (run, *(tensor.shape for tensor in batch.values()))) not in _prepared:
+            _prepared.add(case)
+            run(batch)
     _given[:] = batches
 
 

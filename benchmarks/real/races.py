@@ -19,7 +19,7 @@ from benchmarks.rounds import race
 from benchmarks.servers import oarlock, tune
 from benchmarks.wire import binary_request
 
-SECONDS, ROUNDS, WARM_SECONDS, TRIAL_SECONDS = 1, 3, 1, 0.5
+SECONDS, ROUNDS, WARM_SECONDS, TRIAL_SECONDS = 1, 3, 2.5, 0.5
 TOLERANCE = 1e-3  # Of the largest output. Runtimes differ from each other by more than batches do.
 TRITON_SETTINGS = tuple(
     dict.fromkeys([TritonSetting(CORES, 1), TritonSetting(CORES, 1, 0), TritonSetting(1, CORES, 0)])
@@ -76,14 +76,12 @@ def _race(name, as_onnx, as_paddle, servers, loops, ours):
 def _pair(ours):
     """The time that the work done together would take one model after the other, over the time it took."""
     loads, ratios = [ours[name] for name in PAIR], []
-    for turn in range(ROUNDS + 1):
+    for _ in range(ROUNDS):
         alone = [load(SECONDS)["rate"] for load in loads]
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda load: load.send(2 * SECONDS), loads))
         together = [load.figures() for load in loads]
         took = max(each["replies"] / each["rate"] for each in together)
-        if turn:  # In the first, the server meets the two together for the first time.
-            ratios.append(
-                sum(each["replies"] / rate for each, rate in zip(together, alone, strict=True)) / took
-            )
+        in_turn = sum(each["replies"] / rate for each, rate in zip(together, alone, strict=True))
+        ratios.append(in_turn / took)
     return {"models": PAIR, "ratio": median(ratios), "ratios": ratios}

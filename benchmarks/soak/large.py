@@ -48,7 +48,7 @@ def measure_large(scratch, names):
             problems.append(f"{name}: ten times the size took {times[0]} the time and {times[1]} the memory.")
     (hold, holder), (peak, hungriest) = max(holds), max(peaks)
     return (
-        f"Of {len(names)} kinds of 60 MB request or 100 MB reply, `{holder}` held other requests longest, for "
+        f"Of {len(names)} kinds of 60 MB request or 100 MB reply, `{holder}` held others longest, for "
         f"{hold * 1000:.0f} ms, and `{hungriest}` took the most memory, {peak / MIB:,.0f} MiB."
     ), problems
 
