@@ -10,6 +10,9 @@ export const rough = (number) =>
 export const element = (value) =>
   typeof value === "number" && !Number.isSafeInteger(value) ? String(Number(value.toPrecision(5))) : String(value);
 
+export const duration = (milliseconds) =>
+  milliseconds < 1000 ? `${rough(milliseconds)} ms` : `${rough(milliseconds / 1000)} s`;
+
 export const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
 export function bytes(size) {

@@ -79,7 +79,7 @@ export class Trial {
   async #send(request, signal) {
     const started = performance.now();
     const { body, headers } = await exchange(request.url, { ...fetchOptions(request), signal });
-    const cost = [`${format.rough(performance.now() - started)} ms`, format.bytes(body.size)];
+    const cost = [format.duration(performance.now() - started), format.bytes(body.size)];
     const summary = (who) => [who, ...cost].filter(Boolean).join(" · ");
     const sent = { model: this.#model, request, body, picks: this.#picks, ...(await contentsOf(request)) };
     if (request.accept) return [summary(`version ${headers.get("X-Oarlock-Model-Version")}`), await pictureFileView(sent)];
