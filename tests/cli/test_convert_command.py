@@ -76,12 +76,12 @@ def test_a_conversion_that_changes_answers_leaves_the_old_folder(oarlock, tmp_pa
 @needs_paddle2onnx
 @pytest.mark.parametrize(("name", "reason"), [("sparse-conv", "sparse ops"), ("lenet-qat", "is quantised")])
 def test_the_kinds_that_paddle2onnx_lacks_are_explained(tmp_path, name, reason):
+    from oarlock.backends.converter import child
     from oarlock.backends.files import choose_model
-    from oarlock.cli.tools import paddle2onnx_child
 
     files = choose_model(MODELS / name, None)
     with pytest.raises(LoadError, match=reason):
-        paddle2onnx_child.convert(files.format, files.graph, files.params, tmp_path / "model.onnx", 17)
+        child.convert(files.format, files.graph, files.params, tmp_path / "model.onnx", 17)
 
 
 @needs_paddle2onnx
@@ -89,7 +89,7 @@ def test_scalars_that_paddle2onnx_joins_become_lists(tmp_path):
     import onnx
     import onnxruntime
 
-    from oarlock.cli.tools.paddle2onnx_child import _lift_joined_scalars
+    from oarlock.backends.converter.child import _lift_joined_scalars
 
     graph = """g (float[N, 2, 2] x) => (float[N, 4] y) {
         sizes = Shape(x) first = Constant<value = int64 {0}>() rows = Gather(sizes, first)

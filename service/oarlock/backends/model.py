@@ -1,9 +1,8 @@
 """A back end as callers see it: under model.yaml's names, with errors that are safe to show."""
 
-from importlib import import_module
-
-from oarlock.backends.base import Backend, LoadSpec
+from oarlock.backends.base import LoadSpec
 from oarlock.backends.offsets import with_offsets
+from oarlock.backends.runtimes import open_backend
 from oarlock.errors import InvalidInput, ModelError, TooLarge
 from oarlock.spec.description import Description
 from oarlock.spec.overrides import apply_overrides, public_name
@@ -21,9 +20,7 @@ def summarize(error: BaseException) -> str:
 class Model:
     def __init__(self, spec: LoadSpec) -> None:
         self._manifest = spec.manifest
-        # Imported here, so that an ONNX worker never pays for Paddle.
-        self._backend: Backend = import_module(f"oarlock.backends.{spec.files.backend}").load(spec)
-        self._backend = with_offsets(self._backend, spec.manifest)
+        self._backend = with_offsets(open_backend(spec), spec.manifest)
         own = self._backend.describe()
         self._inputs = {
             public_name(i.name, spec.manifest.inputs): i for i in (*own.inputs, *own.optional_inputs)

@@ -11,13 +11,14 @@ from oarlock.cli.quantize import quantize
 from oarlock.cli.run import run
 from oarlock.cli.running import MISUSE
 from oarlock.cli.serve import serve
+from oarlock.cli.tune import tune
 from oarlock.cli.verify import verify
 from oarlock.errors import SetupError
 from oarlock.host.logs import printable
 from oarlock.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, run, inspect, verify, convert, quantize, bench):
+for command in (serve, run, inspect, verify, tune, convert, quantize, bench):
     app.command()(command)
 
 

@@ -1,9 +1,15 @@
 """How many CPUs this process may really use. The runtimes would count those of the host."""
 
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+
+from oarlock.host.cgroups import cgroup_folders
+
+# What /proc/cpuinfo calls a processor's make and instructions, on x86 and on Arm.
+_MODEL_KEYS = {"model name", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features"}
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
@@ -11,21 +17,19 @@ def usable_cpus(root: Path = Path("/")) -> int:
     return max(1, int(min([allowed, *_quotas(root)])))
 
 
+def cpu_model() -> list[str]:
+    lines: list[str] = []
+    with suppress(OSError):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return sorted(
+        {platform.machine(), *(each for each in lines if each.split(":")[0].strip() in _MODEL_KEYS)}
+    )
+
+
 def _quotas(root: Path) -> Iterator[float]:
-    """The quota of our cgroup and of each one above it, under cgroup v1 and v2."""
-    try:
-        memberships = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for line in memberships:
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        group = PurePosixPath(path.lstrip("/"))
-        for folder in [group, *group.parents]:
-            with suppress(OSError, ValueError):  # No such file, or "max".
-                quota, period = map(int, " ".join((mount / folder / f).read_text() for f in files).split())
-                if quota > 0:
-                    yield quota / period
+    for folder, is_v1 in cgroup_folders("cpu", root):
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if is_v1 else ["cpu.max"]
+        with suppress(OSError, ValueError):  # No such file, or "max".
+            quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+            if quota > 0:
+                yield quota / period

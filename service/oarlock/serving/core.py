@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from time import monotonic
+from typing import Literal
 
 from oarlock.errors import SetupError
 from oarlock.host.cpus import usable_cpus
@@ -14,7 +15,7 @@ from oarlock.repository.scan import Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine
 from oarlock.serving.metrics import Metrics, Stats
-from oarlock.serving.model_opener import ModelOpener
+from oarlock.serving.model_opener import Opening
 from oarlock.serving.ocr.automatic import AutomaticOcr
 from oarlock.serving.ocr.pipeline import OcrPipeline
 from oarlock.serving.offload import Offload
@@ -26,6 +27,9 @@ from oarlock.serving.registry.readiness import Readiness
 from oarlock.serving.registry.residency import Residency
 from oarlock.serving.release import check_against_the_last, check_golden_items
 from oarlock.serving.servable import Servable
+from oarlock.serving.tuning.contestant import Manners
+from oarlock.serving.tuning.tuned_model import TunedModel
+from oarlock.serving.tuning.tuner import Tuner
 from oarlock.settings import Settings
 from oarlock.spec.yaml_files import read_yaml
 from oarlock.workers.hosts import Hosts
@@ -33,10 +37,15 @@ from oarlock.workers.messages import Checked
 from oarlock.workers.task_pool import TaskPool
 
 _HOUSEKEEPING_SECONDS = 1
+_QUIET_SECONDS = 0.25
+
+Contests = Literal["when idle", "at once", "never"]
 
 
 class Core:
-    def __init__(self, settings: Settings, scanner: Scanner | None = None) -> None:
+    def __init__(
+        self, settings: Settings, scanner: Scanner | None = None, contests: Contests = "when idle"
+    ) -> None:
         """Raises `SetupError` where PATH or the cache cannot be used. A `scanner` stands in for PATH."""
         self.settings = settings
         self.metrics = Metrics()
@@ -46,6 +55,9 @@ class Core:
         self.readiness = Readiness(self.registry, settings.ready)
         self.engine = Engine(settings, self.registry, self.metrics, Offload(settings, self.pool))
         self.residency = Residency(self.registry, settings.max_models_mb)
+        polite = Manners(self._is_idle, niceness=10, delay_seconds=2)
+        manners = polite if contests == "when idle" else Manners(self._is_idle)
+        self.tuner = None if contests == "never" else Tuner(settings, manners)
         try:
             PrivateCopies(settings.cache_dir).close()
         except OSError as error:
@@ -58,8 +70,7 @@ class Core:
         """The block begins while the models are still loading."""
         async with AsyncExitStack() as stack:
             self._copies = stack.enter_context(closing(PrivateCopies(self.settings.cache_dir)))
-            hosts = Hosts()
-            self._models = ModelOpener(self.settings, self.engine.offload, hosts)
+            hosts = self._hosts = Hosts()
             for close in (self.pool.close, hosts.close, self.registry.close, self.engine.copies.close):
                 stack.push_async_callback(close)
             self._scanned = asyncio.Event()
@@ -71,6 +82,10 @@ class Core:
         """Wait until each model that was found at start has loaded or failed."""
         await self._scanned.wait()
         await self.registry.until(lambda: not self.registry.is_loading())
+
+    def _is_idle(self) -> bool:
+        is_quiet = monotonic() - self.engine.last_admitted > _QUIET_SECONDS
+        return is_quiet and not any(e.leases or e.phase == "loading" for e in self.registry.entries())
 
     async def _follow_the_folder(self) -> None:
         await self.registry.rescan()
@@ -93,7 +108,7 @@ class Core:
         async with (
             self.residency.room_for(entry),
             self._copies.of(source) as copy,
-            self._servable(source, copy, entry.stats, checked) as servable,
+            self._servable(source, copy, entry.stats, checked, self.tuner) as servable,
         ):
             await self.residency.settle(entry, servable)
             for note in source.notes:
@@ -105,14 +120,20 @@ class Core:
 
     @asynccontextmanager
     async def _open_aside(self, source: Source) -> AsyncIterator[Servable]:
-        async with self._copies.of(source) as copy, self._servable(source, copy, Stats(), None) as servable:
+        async with self._copies.of(source) as copy, self._servable(source, copy, Stats()) as servable:
             yield servable
 
     def _servable(
-        self, source: Source, copy: Path, stats: Stats, checked: Checked | None
+        self,
+        source: Source,
+        copy: Path,
+        stats: Stats,
+        checked: Checked | None = None,
+        tuner: Tuner | None = None,
     ) -> AbstractAsyncContextManager[Servable]:
         if not source.pipeline:
-            return self._models.open(source, copy, stats, checked)
+            opening = Opening(source, copy, stats, self.settings, self.engine.offload, self._hosts)
+            return (TunedModel(opening, tuner) if tuner else opening).open(checked)
         if source.ocr_models:
             file = PipelineFile.model_validate({"ocr": source.ocr_models})
         else:

@@ -46,9 +46,12 @@ class Engine:
         """On what a task worker decodes for one request."""
         self.copies = Copies(settings, registry, offload, self.budget)
         self._unrouted = metrics.unrouted
+        self.last_admitted = 0.0
 
     def admit(self) -> Call:
-        return Call(self.budget, self._unrouted)
+        call = Call(self.budget, self._unrouted)
+        self.last_admitted = call.started
+        return call
 
     def attribute(self, call: Call, name: str | None, version: str | None = None) -> None:
         """Count the call under the model that it seems to be for, should it fail before it is routed."""

@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from oarlock.backends.base import LoadSpec
+from oarlock.backends.runtimes import first_runtime
 from oarlock.errors import LoadError
-from oarlock.host.cpus import usable_cpus
 from oarlock.repository.source import Source
 from oarlock.serving.batching.job import Batch
 from oarlock.serving.metrics import Stats
 from oarlock.serving.model_servable import ModelServable
 from oarlock.serving.offload import Offload
+from oarlock.serving.tuning.results import Plan
+from oarlock.serving.tuning.rules import plain_threads
 from oarlock.settings import Settings
 from oarlock.spec.limits import MIB, Limit
 from oarlock.workers.hosts import Hosts
@@ -25,52 +27,67 @@ _SMALL_BYTES = 4 * MIB
 _GPU_DRIVER = Path("/dev/nvidiactl")
 
 
-class ModelOpener:
-    def __init__(self, settings: Settings, offload: Offload, hosts: Hosts) -> None:
-        self._settings, self._offload, self._hosts = settings, offload, hosts
-        self._reply_limit = Limit.of_mib(settings.max_pending_mb, "--max-pending-mb")
+@dataclass(frozen=True)
+class Opening:
+    """All that it takes to start a version's instances."""
+
+    source: Source
+    copy: Path
+    stats: Stats
+    settings: Settings
+    offload: Offload
+    hosts: Hosts
+
+    @property
+    def label(self) -> str:
+        return f"{self.source.name} version {self.source.version}"
 
     @asynccontextmanager
-    async def open(
-        self, source: Source, copy: Path, stats: Stats, checked: Checked | None = None
-    ) -> AsyncIterator[ModelServable]:
-        """Each instance runs the load checks unless they are `checked` already, or raises `LoadError`."""
-        manifest, label = source.manifest, f"{source.name} version {source.version}"
-        for key in ("hooks", "custom_ops"):
-            if getattr(manifest, key) and not self._settings.allow_code:
-                raise LoadError(f"model.yaml: {key}: a model's own code is loaded only with --allow-code.")
-        supervision = Supervision(
-            label, self._hosts, self._settings.load_timeout_seconds, stats.count_restart
-        )
-        orders = [
-            Order(self._spec(source, copy, at), copy, self._reply_limit, checked)
-            for at in range(manifest.instances)
-        ]
-        instances: list[Instance[Batch]] = [
-            Instance(order, supervision, may_share(source)) for order in orders
-        ]
-        starts = [asyncio.create_task(instance.start()) for instance in instances]
-        servable = None
+    async def open(self, checked: Checked | None) -> AsyncIterator[ModelServable]:
+        """As model.yaml says, with no contest."""
+        servable = await self.start(checked)
         try:
-            await asyncio.gather(*starts)
-            servable = ModelServable(instances, manifest, stats, self._offload)
             yield servable
         finally:
-            if servable is not None:
-                servable.batcher.close()
+            await asyncio.shield(servable.close())
+
+    async def start(self, checked: Checked | None, plan: Plan | None = None) -> ModelServable:
+        """Each instance runs the load checks unless they are `checked` already, or raises `LoadError`."""
+        manifest, settings = self.source.manifest, self.settings
+        for key in ("hooks", "custom_ops"):
+            if getattr(manifest, key) and not settings.allow_code:
+                raise LoadError(f"model.yaml: {key}: a model's own code is loaded only with --allow-code.")
+        supervision = Supervision(
+            self.label, self.hosts, settings.load_timeout_seconds, self.stats.count_restart
+        )
+        reply_limit = Limit.of_mib(settings.max_pending_mb, "--max-pending-mb")
+        specs = self._specs(plan)
+        shares = may_share(self.source) and len(specs) == 1
+        instances: list[Instance[Batch]] = [
+            Instance(Order(spec, self.copy, reply_limit, checked), supervision, shares) for spec in specs
+        ]
+        starts = [asyncio.create_task(instance.start()) for instance in instances]
+        try:
+            await asyncio.gather(*starts)
+            return ModelServable(instances, manifest, self.stats, self.offload)
+        except BaseException:
             # A version can be retired just as its load fails, which must not leave its other workers running.
             await asyncio.shield(_stop(instances, starts))
+            raise
 
-    def _spec(self, source: Source, copy: Path, instance: int) -> LoadSpec:
-        files, manifest = source.files, source.manifest
+    def _specs(self, plan: Plan | None) -> list[LoadSpec]:
+        files, manifest = self.source.files, self.source.manifest
         assert files is not None
-        graph = copy / files.graph.relative_to(source.folder)
+        graph = self.copy / files.graph.relative_to(self.source.folder)
         copied = replace(files, graph=graph, params=files.params and graph.with_name(files.params.name))
-        threads = (
-            max(1, usable_cpus() // manifest.instances) if manifest.threads == "auto" else manifest.threads
-        )
-        libraries = tuple(copy / name for name in manifest.custom_ops)
-        return LoadSpec(copied, manifest, self._settings.cache_dir.absolute(), threads, instance, libraries)
+        instances, threads = manifest.instances, plain_threads(manifest)
+        if plan is not None:
+            instances, threads = plan.timing.instances, plan.timing.threads
+            if plan.entrant.runtime != first_runtime(files, manifest):
+                manifest = manifest.model_copy(update={"runtime": plan.entrant.runtime})
+        cache_dir = self.settings.cache_dir.absolute()
+        libraries = tuple(self.copy / name for name in manifest.custom_ops)
+        return [LoadSpec(copied, manifest, cache_dir, threads, at, libraries) for at in range(instances)]
 
 
 def model_bytes(source: Source) -> int:

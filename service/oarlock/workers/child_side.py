@@ -1,9 +1,7 @@
 """The first step of every child process."""
 
-import ctypes
 import os
 import resource
-import signal
 import socket
 import sys
 from collections.abc import Iterator
@@ -11,19 +9,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oarlock.host.allocator import reuse_freed_memory
+from oarlock.host.parent import end_with_parent
 from oarlock.workers.frames import Front
 from oarlock.workers.inbox import Inbox
-
-_PR_SET_PDEATHSIG = 1
 
 
 @contextmanager
 def connect() -> Iterator[Front]:
     """The socket to the front. The block ends quietly when the front closes it."""
     front, descriptor, *shared = map(int, sys.argv[1:])
+    end_with_parent()
     if sys.platform == "linux":
-        # A child in the middle of a run would not see its socket close.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         # Short of memory, the kernel should take a child, which restarts, and not the front.
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")

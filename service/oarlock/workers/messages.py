@@ -1,5 +1,6 @@
 """What the front and a model worker say to each other about a load."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,5 +37,12 @@ class Loaded:
     device: str
     run_seconds: float
     """Of the sample."""
+    run_cpu_seconds: float
     memory_bytes: int
     """How much the load made its process grow."""
+
+
+def without_paths(message: str, order: Order) -> str:
+    for folder in (order.folder, order.spec.cache_dir, sys.prefix):
+        message = message.replace(f"{folder}/", "")
+    return message.encode(errors="replace").decode()

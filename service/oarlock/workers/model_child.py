@@ -16,7 +16,7 @@ from oarlock.tasks.base import Export
 from oarlock.tasks.discovery import discover
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Header
-from oarlock.workers.messages import Checked, Loaded, Order
+from oarlock.workers.messages import Checked, Loaded, Order, without_paths
 from oarlock.workers.values import as_tensors, from_front
 
 Reply = tuple[Header, Tensors]
@@ -29,21 +29,25 @@ class Hosted:
         before, spec = own_bytes(), order.spec
         self._order, self._model = order, Model(spec)
         export = Export(order.folder, spec.files.graph, spec.manifest, self._model.describe())
-        task, examples = discover(export, with_examples=order.checked is None)
-        if order.checked is None:
+        checked = order.checked
+        if checked and checked.report.description.details["runtime"] != export.description.details["runtime"]:
+            checked = None  # They were passed on another runtime.
+        task, examples = discover(export, with_examples=checked is None)
+        if checked is None:
             checked = Checked(
                 *check_model(self._model, spec.manifest, order.folder / "golden", examples), task
             )
         else:
-            checked = replace(order.checked, task=task)  # A task knows where its private copy lies.
+            checked = replace(checked, task=task)  # A task knows where its private copy lies.
         self._sample = checked.sample if checked.report.warmed_up else None
-        started = perf_counter()
+        started, cpu_before = perf_counter(), process_time()
         if self._sample is not None:
             self._model.run(self._sample)
-        seconds = perf_counter() - started
+        seconds, cpu_seconds = perf_counter() - started, process_time() - cpu_before
         gc.collect(1)
         give_back_freed_memory()
-        self.loaded = Loaded(checked, self._model.describe().device, seconds, max(own_bytes() - before, 0))
+        grown = max(own_bytes() - before, 0)
+        self.loaded = Loaded(checked, self._model.describe().device, seconds, cpu_seconds, grown)
 
     def run(self, tensors: Tensors, is_lone: bool) -> Reply:
         started, cpu_before = perf_counter(), process_time()
@@ -52,7 +56,7 @@ class Hosted:
             outputs = self._model.run(tensors)
             self._order.reply_limit.check(total_bytes(outputs), "The reply")
         except OarlockError as error:
-            header, outputs = {"code": error.code, "error": _without_paths(str(error), self._order)}, {}
+            header, outputs = {"code": error.code, "error": without_paths(str(error), self._order)}, {}
         header["seconds"], header["cpu"] = perf_counter() - started, process_time() - cpu_before
         if is_lone and header.get("code") == ModelError.code:
             self._exit_if_broken()
@@ -82,16 +86,8 @@ def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Repl
         hosted = models[header["load"]] = Hosted(order)
     except Exception as error:
         unforeseen = f"The model could not be loaded: {type(error).__name__}: {summarize(error)}"
-        return {
-            "error": _without_paths(str(error) if isinstance(error, LoadError) else unforeseen, order)
-        }, {}
+        return {"error": without_paths(str(error) if isinstance(error, LoadError) else unforeseen, order)}, {}
     return {}, as_tensors(hosted.loaded)
-
-
-def _without_paths(message: str, order: Order) -> str:
-    for folder in (order.folder, order.spec.cache_dir, sys.prefix):
-        message = message.replace(f"{folder}/", "")
-    return message.encode(errors="replace").decode()
 
 
 if __name__ == "__main__":

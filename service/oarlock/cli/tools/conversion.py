@@ -2,14 +2,14 @@
 
 import asyncio
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oarlock.backends import converter
+from oarlock.backends.children import require_extra
 from oarlock.cli.tools import new_folder
-from oarlock.cli.tools.children import ChildFailed, require_extra, run_child
 from oarlock.cli.tools.comparison import Comparison, Speed, compare, race
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
@@ -57,7 +57,7 @@ async def convert(selection: Selection, order: ConvertOrder, progress: Progress)
             async with load_one(selection, source, progress) as original:
                 samples = gather_samples(order.inputs, source, original)
                 progress.begin("Converting")
-                converter = await export
+                made_by = await export
                 new_folder.write_settings(draft, _settings(original, order.rules))
                 new_folder.copy_files(golden_files(source) + companion_files(source), draft)
                 async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
@@ -70,42 +70,15 @@ async def convert(selection: Selection, order: ConvertOrder, progress: Progress)
             export.cancel()
             await asyncio.gather(export, return_exceptions=True)
     cases = len({match.case for match in new.report.golden})
-    return Converted(order.output, converter, comparison, speed, cases, _notes(original, new))
+    return Converted(order.output, made_by, comparison, speed, cases, _notes(original, new))
 
 
 async def _export(source: Source, target: Path, opset: int) -> str:
-    files = source.files
-    assert files is not None
-    order = {
-        "kind": files.format,
-        "graph": files.graph,
-        "params": files.params,
-        "target": target,
-        "opset": opset,
-    }
-    with tempfile.TemporaryDirectory(prefix="oarlock-") as scratch:
-        try:
-            return str(
-                (await run_child("oarlock.cli.tools.paddle2onnx_child", order, Path(scratch)))["converter"]
-            )
-        except ChildFailed as failure:
-            complaint, lacking = _complaint(failure.printed), failure.said.get("lacking")
-            reason = f"paddle2onnx {failure}: {complaint}"
-            if lacking and "unsupported operators" in complaint:
-                reason = f"paddle2onnx does not support these ops: {', '.join(lacking)}."
-        except LoadError as error:
-            reason = str(error)
-    raise LoadError(f"{source.name} cannot be converted. {reason}")
-
-
-def _complaint(printed: list[str]) -> str:
-    """Its own lines about the model, without those that it prints for every one."""
-    routine = ("Start parsing", "Use opset_version", "will be deleted", "is deprecated")
-    start = next((at for at, line in enumerate(printed) if "Paddle2ONNX]" in line), max(len(printed) - 1, 0))
-    lines = [line for line in printed[start:] if not any(words in line for words in routine)]
-    if "Traceback (most recent call last):" in lines:
-        lines = lines[: lines.index("Traceback (most recent call last):")] or lines[-1:]
-    return " ".join(" ".join(lines).replace("[Paddle2ONNX]", "").replace("[ERROR]", "").split())[:800]
+    assert source.files is not None
+    try:
+        return await converter.export(source.files, target, opset)
+    except LoadError as error:
+        raise LoadError(f"{source.name} cannot be converted. {error}") from None
 
 
 def _settings(original: Loaded, rules: Golden) -> dict[str, Any]:

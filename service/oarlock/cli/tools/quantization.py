@@ -7,9 +7,9 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
+from oarlock.backends.children import ChildFailed, require_extra, run_child
 from oarlock.checks.golden_files import as_plain_arrays
 from oarlock.cli.tools import new_folder
-from oarlock.cli.tools.children import ChildFailed, require_extra, run_child
 from oarlock.cli.tools.comparison import Comparison, Speed, compare, race
 from oarlock.cli.tools.inspection import size_of
 from oarlock.cli.tools.loading import Loaded, load_one

@@ -10,8 +10,8 @@ import onnx
 import onnxruntime
 from onnxruntime import quantization
 
+from oarlock.backends.children import say, serve_order
 from oarlock.backends.model import summarize
-from oarlock.cli.tools.children import say, serve_order
 from oarlock.errors import LoadError, OarlockError, SetupError, quote, suggest
 
 _WITH_WEIGHTS = ["Conv", "Gemm", "MatMul"]

@@ -47,7 +47,12 @@ class Batcher:
         self._deadlines = Alarm(self._expire)
         self._end_of_wait = Alarm(self._dispatch)
         self._triage = Triage()
-        self._auditor = Auditor(self.run, manifest.precision, stats, on_dependence)
+        self.on_dependence = on_dependence
+        self._auditor = Auditor(self.run, manifest.precision, stats, self._found_dependence)
+
+    def _found_dependence(self, difference: str) -> None:
+        self.queue.limits = BatchLimits(rows=1)
+        self.on_dependence(difference)
 
     def check_room(self) -> None:
         if self.queue.depth >= self._max_queue:
@@ -138,6 +143,9 @@ class Batcher:
         _fail_overdue(jobs, monotonic())
         for job in _unanswered(jobs):
             self._deadlines.no_later_than(job.call.deadline)
+
+    def is_empty(self) -> bool:
+        return not (self.queue.depth or self._sent)
 
     def has_waiting(self) -> bool:
         return self.queue.depth > 0

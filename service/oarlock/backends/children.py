@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.errors import LoadError, OarlockError, SetupError, error_for
+from oarlock.host.parent import end_with_parent
 
 _MESSAGE = "oarlock says: "
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -34,7 +35,11 @@ def require_extra(extra: str, *packages: str) -> None:
 
 
 async def run_child(
-    module: str, order: dict[str, Any], scratch: Path, on_step: Callable[[int], None] = lambda step: None
+    module: str,
+    order: dict[str, Any],
+    scratch: Path,
+    on_step: Callable[[int], None] = lambda step: None,
+    in_worker: bool = False,
 ) -> dict[str, Any]:
     """The module's result. It calls `serve_order`, and whatever it leaves behind lies in `scratch`."""
     environment = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "TMPDIR": str(scratch)}
@@ -45,7 +50,8 @@ async def run_child(
         stderr=asyncio.subprocess.STDOUT,
         env=os.environ | environment | {"ORT_DISABLE_TELEMETRY": "1"},
         limit=1 << 28,
-        start_new_session=True,  # Ctrl-C is for the parent, which then ends it.
+        # Ctrl-C is for a command, which then ends its child. A worker is paused together with its own.
+        start_new_session=not in_worker,
     )
     printed, said = [], {}
     try:
@@ -74,6 +80,7 @@ def say(**message: Any) -> None:
 
 
 def serve_order(work: Callable[..., dict[str, Any]]) -> None:
+    end_with_parent()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         say(result=work(**json.loads(sys.argv[1])))

@@ -1,0 +1,82 @@
+"""Which runtimes there are, and which of them runs a model. It imports none until it is asked to load."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+
+from oarlock.backends import converter
+from oarlock.backends.base import Backend, LoadSpec, ModelFiles
+from oarlock.backends.stand_in import StandIn
+from oarlock.errors import LoadError
+from oarlock.spec.manifest import Manifest
+
+
+@dataclass(frozen=True, slots=True)
+class Runtime:
+    folder: str
+    """Its back end, in this package."""
+    formats: tuple[str, ...]
+    """What it reads without the converter."""
+
+
+# Each is named after the module that it imports. One that is optional has an extra of that name.
+RUNTIMES = {
+    "paddle": Runtime("paddle", ("paddle-json", "paddle-legacy")),
+    "onnxruntime": Runtime("onnx", ("onnx",)),
+    "openvino": Runtime("openvino", ("onnx", "paddle-legacy")),
+}
+
+
+def own_runtime(files: ModelFiles) -> str:
+    return next(name for name, runtime in RUNTIMES.items() if runtime.folder == files.backend)
+
+
+def first_runtime(files: ModelFiles, manifest: Manifest) -> str:
+    """The one that model.yaml names, or else the file's own."""
+    return manifest.runtime if manifest.runtime in RUNTIMES else own_runtime(files)
+
+
+def other_runtimes(files: ModelFiles) -> list[str]:
+    """Those that are installed, and may be able to run the file in place of its own."""
+    return [
+        name
+        for name, runtime in RUNTIMES.items()
+        if name != own_runtime(files)
+        and (files.format in runtime.formats or ("onnx" in runtime.formats and converter.is_installed()))
+        and find_spec(name)
+    ]
+
+
+def particular_setting(manifest: Manifest) -> str | None:
+    """A key of model.yaml that only the file's own runtime can honour."""
+    default = Manifest()
+    keys = ("paddle", "gpu", "custom_ops")
+    return next((key for key in keys if getattr(manifest, key) != getattr(default, key)), None)
+
+
+def open_backend(spec: LoadSpec) -> Backend:
+    own, name = own_runtime(spec.files), first_runtime(spec.files, spec.manifest)
+    if name == own:
+        return _load(own, spec)
+    plain = spec.manifest.model_copy(update={"device": "cpu", "precision": "fp32"})
+    return StandIn(name, partial(_load, own, replace(spec, manifest=plain)), partial(_load_other, name, spec))
+
+
+def _load(name: str, spec: LoadSpec) -> Backend:
+    backend: Backend = import_module(f"oarlock.backends.{RUNTIMES[name].folder}").load(spec)
+    return backend
+
+
+def _load_other(name: str, spec: LoadSpec) -> Backend:
+    if not find_spec(name):
+        raise LoadError(f"It is not installed. In Oarlock's source folder, run: pip install '.[{name}]'")
+    if (key := particular_setting(spec.manifest)) and not (key == "gpu" and name == "onnxruntime"):
+        raise LoadError(f"`{key}` is a setting of another runtime; remove one of the two.")
+    if spec.files.format in RUNTIMES[name].formats:
+        if spec.files.format == "onnx" or not converter.is_installed():
+            return _load(name, spec)
+        with suppress(LoadError):  # The converter knows ops and layouts of files that the runtime does not.
+            return _load(name, spec)
+    return _load(name, replace(spec, files=converter.as_onnx(spec.files, spec.cache_dir)))

@@ -1,0 +1,90 @@
+"""`oarlock tune`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from oarlock.cli import options
+from oarlock.cli.running import Result, run
+from oarlock.cli.text import table
+
+if TYPE_CHECKING:
+    from oarlock.cli.tools.progress import Progress
+    from oarlock.serving.tuning.results import Plan, Results
+    from oarlock.serving.tuning.tuner import Outcome
+
+
+def tune(
+    path: options.Models,
+    version: options.Version = None,
+    cache_dir: options.CacheDir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Choose each model's runtime, instances and batch size ahead of time, for `serve` with this cache.
+
+    oarlock tune models --cache-dir /var/cache/oarlock
+    """
+
+    async def work(progress: "Progress") -> Result:
+        from oarlock.backends.runtimes import first_runtime
+        from oarlock.cli.tools.loading import load_all
+        from oarlock.serving.tuning.tuner import Outcome
+
+        facts: list[dict[str, Any]] = []
+        lines: list[str] = []
+        async with load_all(options.select(path, version, cache_dir), progress, "at once") as loaded:
+            for source, model in progress.through("Measuring", loaded):
+                if isinstance(model, str):
+                    outcome = Outcome(problem=f"It cannot be loaded. {model}")
+                else:
+                    outcome = await model.tuning if model.tuning else Outcome(skipped="it is a pipeline")
+                runtime = source.files and first_runtime(source.files, source.manifest)
+                runtime = outcome.plan.entrant.runtime if outcome.plan else runtime
+                facts.append(
+                    {"name": source.name, "version": source.version, "runtime": runtime} | _facts(outcome)
+                )
+                lines += _lines(f"{source.name} version {source.version}: {runtime or '-'}", outcome)
+        return Result(not any(each["error"] for each in facts), {"models": facts}, lines)
+
+    run(work, as_json)
+
+
+def _facts(outcome: "Outcome") -> dict[str, Any]:
+    plan = outcome.plan
+    return {
+        "instances": plan and plan.timing.instances,
+        "threads": plan and plan.timing.threads,
+        "note": plan and plan.note,
+        "measured": outcome.results,
+        "skipped": outcome.skipped,
+        "error": outcome.problem,
+    }
+
+
+def _lines(title: str, outcome: "Outcome") -> Iterator[str]:
+    yield f"{title} (no contest: {outcome.skipped})" if outcome.skipped else title
+    if outcome.results and outcome.plan:
+        yield from table(_rows(outcome.results, outcome.plan), "  ")
+        yield f"  {outcome.plan.note}"
+    if outcome.problem:
+        yield f"  Error: {outcome.problem}"
+
+
+def _rows(results: "Results", plan: "Plan") -> Iterator[tuple[str, ...]]:
+    yield "Runtime", "Instances", "Threads", "Alone, ms", "Batch", "Requests/s", "Speed", "Difference", ""
+    plain = results.entrants[0].timings[0]
+    for entrant in results.entrants:
+        if entrant.loss:
+            yield entrant.runtime, *"-" * 7, "out"
+            continue
+        for timing in entrant.timings:
+            yield (
+                entrant.runtime,
+                str(timing.instances),
+                str(timing.threads),
+                f"{timing.seconds[1] * 1000:.2f}",
+                str(timing.paying_batch()),
+                f"{timing.rate():.1f}",
+                f"{timing.rate() / plain.rate():.2f}x",
+                "-" if entrant.difference is None else f"{entrant.difference:.1e}",
+                "chosen" if timing is plan.timing else "",
+            )

@@ -1,0 +1,113 @@
+"""What a contest has measured, and what follows from it."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+
+MARGIN = 1.1
+"""How much faster another runtime, or more instances, must be."""
+_NOISE = 1.02
+_HANDING_OVER_SECONDS = 0.0003  # What a run costs the front, which a larger batch saves too.
+_MOST_SLOWING_OF_A_LONE_REQUEST = 2.5
+
+
+class Timing(BaseModel):
+    instances: PositiveInt
+    threads: PositiveInt
+    seconds: dict[PositiveInt, PositiveFloat] = Field(min_length=1)
+    """Of one run while every instance is busy, by the requests in its batch."""
+
+    def rate(self, requests: int | None = None) -> float:
+        """Requests a second, in batches of this size, or of the best."""
+        sizes = [requests] if requests else self.seconds
+        return max(self.instances * size / (self.seconds[size] + _HANDING_OVER_SECONDS) for size in sizes)
+
+    def paying_batch(self) -> int:
+        """The most requests in a batch that is no slower for each of them than a smaller one."""
+        return max(size for size in self.seconds if self.rate(size) * _NOISE >= self.rate())
+
+    def layout(self) -> str:
+        return f"{_counted(self.instances, 'instance')} with {_counted(self.threads, 'thread')}"
+
+
+class Entrant(BaseModel):
+    runtime: str
+    timings: list[Timing] = []
+    """The first is with the instances and threads that the model has without a contest."""
+    memory_bytes: int = 0
+    """Of a worker with one instance."""
+    difference: float | None = None
+    """The largest from the answers of the first entrant."""
+    loss: str | None = None
+    """Why it is out, whatever its speed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    entrant: Entrant
+    timing: Timing
+    batch_bytes: int | None
+    """Past which a batch does not pay. In bytes, so that it carries over to other shapes."""
+    note: str
+
+
+class Results(BaseModel):
+    entrants: list[Entrant] = Field(min_length=1)
+    """The first is the runtime that the model has without a contest."""
+    timed_on: str
+    request_bytes: int
+    largest_batch: int
+    """The most such requests that the model's settings allow in a batch."""
+
+    def plan(self, spare_bytes: float) -> Plan:
+        """`spare_bytes` is the memory that further instances may take."""
+        first, *others = self.entrants
+        plain = first.timings[0]
+
+        def best_layout(entrant: Entrant) -> Timing:
+            best, *narrower = entrant.timings
+            for timing in narrower:
+                if (
+                    timing.rate() >= best.rate() * MARGIN
+                    and timing.seconds[1] <= plain.seconds[1] * _MOST_SLOWING_OF_A_LONE_REQUEST
+                    and (timing.instances - 1) * entrant.memory_bytes <= spare_bytes
+                ):
+                    best = timing
+            return best
+
+        to_beat = best_layout(first)
+        winners = [
+            (entrant, timing)
+            for entrant in others
+            if not entrant.loss and (timing := best_layout(entrant)).rate() >= to_beat.rate() * MARGIN
+            if timing.rate(1) * MARGIN >= to_beat.rate(1)  # Nor may it lose where requests come singly.
+        ]
+        entrant, timing = max(winners, key=lambda pair: pair[1].rate(), default=(first, to_beat))
+
+        losses = [f"{other.runtime} is out. {other.loss}" for other in others if other.loss]
+        if entrant is first:
+            verdicts = [
+                f"{other.runtime} had {best_layout(other).rate() / timing.rate():.2f}x its speed, and "
+                f"answers within {other.difference:.1e} of its own."
+                for other in others
+                if not other.loss
+            ]
+            sentences = [f"Measured on {self.timed_on}, it stays on {first.runtime}.", *verdicts]
+        else:
+            sentences = [
+                f"runtime: auto chose {entrant.runtime}, which is {timing.rate() / to_beat.rate():.2f}x as "
+                f"fast as {first.runtime} on {self.timed_on}, and agreed with it within "
+                f"{entrant.difference:.1e}."
+            ]
+        if timing is not entrant.timings[0]:
+            gain = timing.rate() / entrant.timings[0].rate()
+            sentences.append(f"{timing.layout()} each are {gain:.2f}x as fast as {plain.layout()}.")
+        batch, batch_bytes = timing.paying_batch(), None
+        if batch < self.largest_batch:
+            batch_bytes = batch * self.request_bytes
+            sentences.append(f"Batches of more than {_counted(batch, 'such request')} do not pay.")
+        return Plan(entrant, timing, batch_bytes, " ".join([*sentences, *losses]))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

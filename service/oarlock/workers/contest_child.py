@@ -1,0 +1,99 @@
+"""The process in which one runtime is checked and timed on a model. It serves no request."""
+
+import gc
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter, process_time
+
+from oarlock.backends.base import LoadSpec
+from oarlock.backends.model import Model, summarize
+from oarlock.checks import golden
+from oarlock.checks.contest import Course, largest_difference, set_course
+from oarlock.checks.golden_files import read_cases
+from oarlock.checks.loading import Report, check_model
+from oarlock.checks.samples import Shapes
+from oarlock.errors import LoadError
+from oarlock.host.memory import own_bytes
+from oarlock.spec.merging import merge
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import Tensors
+from oarlock.tasks.base import Export
+from oarlock.tasks.discovery import discover
+from oarlock.workers.child_side import connect
+from oarlock.workers.values import as_tensors, from_front
+
+_LEAST_ROUNDS, _LEAST_SECONDS = 2, 0.15
+
+
+class Steps:
+    """What the front may ask for."""
+
+    def __init__(self) -> None:
+        self._models: list[Model] = []
+        self._pool = ThreadPoolExecutor(256)
+
+    def load(self, spec: LoadSpec, folder: Path) -> None:
+        self._spec, self._folder, self._models = spec, folder, [Model(spec)]
+        export = Export(folder, spec.files.graph, spec.manifest, self._models[0].describe())
+        self._examples = discover(export, with_examples=True)[1]
+
+    def set_course(self, sample: Tensors, seen: Sequence[Shapes]) -> Course:
+        model = self._models[0]
+        description = model.describe()
+        signature = Signature(description.inputs, description.outputs, description.optional_inputs)
+        cases = [golden.inputs_of(case, signature) for case in read_cases(self._folder / "golden", signature)]
+        return set_course(model.run, description, [*self._examples, *cases] or [sample], seen)
+
+    def check(self, course: Course) -> tuple[Report, float]:
+        """The checks of any load, and the largest difference from the course's answers."""
+        model = self._models[0]
+        difference = largest_difference(model.run, course)
+        return check_model(model, self._spec.manifest, self._folder / "golden", self._examples)[0], difference
+
+    def lay_out(self, instances: int, threads: int) -> None:
+        if (instances, threads) != (len(self._models), self._spec.threads):
+            self._spec, self._models = replace(self._spec, threads=threads), []
+            gc.collect()
+            self._models = [Model(self._spec) for _ in range(instances)]
+
+    def memory_bytes(self) -> int:
+        return own_bytes()
+
+    def time(self, samples: list[Tensors], requests: int) -> float:
+        """The seconds of one run on a batch of so many requests, while every instance runs one."""
+        batches = [merge([sample] * requests) for sample in samples]
+        for batch in batches:
+            self._round(batch)  # The first run on a shape sets it up.
+        rounds: list[list[float]] = []
+        started = perf_counter()
+        while len(rounds) < _LEAST_ROUNDS or perf_counter() - started < _LEAST_SECONDS:
+            rounds.append([self._round(batch) for batch in batches])
+        return sum(map(min, zip(*rounds, strict=True))) / len(batches)
+
+    def _round(self, batch: Tensors) -> float:
+        first, *others = self._models
+        started, cpu_before = perf_counter(), process_time()
+        running = [self._pool.submit(model.run, batch) for model in others]
+        first.run(batch)
+        for run in running:
+            run.result()
+        seconds, cpu_seconds = perf_counter() - started, process_time() - cpu_before
+        # Other programs stretch the time that passes, but not the CPU time of a single thread.
+        return min(seconds, cpu_seconds / len(self._models)) if self._spec.threads == 1 else seconds
+
+
+if __name__ == "__main__":
+    with connect() as front:
+        steps = Steps()
+        while True:
+            header, tensors = front.read()
+            # Copied, because the frame's memory is used again.
+            arguments = from_front({name: array.copy() for name, array in tensors.items()})
+            try:
+                result = getattr(steps, header["step"])(*arguments)
+            except Exception as error:
+                front.write({"error": str(error) if isinstance(error, LoadError) else summarize(error)}, {})
+            else:
+                front.write({}, as_tensors(result))
