@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -50,16 +51,16 @@ def test_a_curl_example_gets_a_200(examples, tmp_path, block):
     run(["bash", "-c"], strict + block, examples, tmp_path)
 
 
-@pytest.mark.parametrize("block", blocks("python", r"^(import|from) (oarlock|tritonclient\.http)"))
+@pytest.mark.parametrize("block", blocks("python", r"^(import|from) oarlock"))
 def test_a_python_example_runs(examples, tmp_path, block):
     run([sys.executable, "-c"], block, examples, tmp_path)
 
 
-@pytest.mark.parametrize("block", blocks("yaml", r"^(steps|inputs|batching|paddle|golden):"))
+@pytest.mark.parametrize("block", blocks("yaml", r"^(steps|ocr|inputs|batching|paddle|golden|aliases|scan):"))
 def test_a_yaml_example_is_valid(block):
     for document in re.split(r"^# \S+\.yaml\n", block, flags=re.MULTILINE):
         content = yaml.safe_load(document) or {}
-        (PipelineFile if "steps" in content else Manifest).model_validate(content)
+        (PipelineFile if content.keys() & {"steps", "ocr"} else Manifest).model_validate(content)
 
 
 def keys_of(section, prefix=""):
@@ -111,4 +112,4 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
-    assert page == "README.md" or f"({page}" in PAGES["README.md"]
+    assert page.endswith("README.md") or f"{Path(page).name})" in PAGES["docs/README.md"]
