@@ -41,19 +41,19 @@ class Server:
     """`with Server(path, "--flag", value) as server:` enters once each model has loaded or failed.
 
     With `wait=False` it enters as soon as the port answers. `env` adds variables, and `http` goes to httpx.
+    Another `python` runs the Oarlock that is installed in its environment.
     """
 
-    def __init__(self, path, *flags, env=None, wait=True, http=None, **popen):
+    def __init__(self, path, *flags, env=None, wait=True, http=None, python=sys.executable, **popen):
         self._scratch = tempfile.TemporaryDirectory(prefix="oarlock-test-")
         self.cache = Path(self._scratch.name) / "cache"
         self._log = Path(self._scratch.name) / "log"
         self._wait, self._http_options = wait, http or {}
         variables = {name: value for name, value in os.environ.items() if not name.startswith("OARLOCK_")}
         variables |= {"OARLOCK_PORT": "0", "OARLOCK_CACHE_DIR": str(self.cache), **(env or {})}
-        variables["PYTHONPATH"] = os.pathsep.join(
-            filter(None, [str(ROOT / "service"), variables.get("PYTHONPATH")])
-        )
-        command = [sys.executable, "-m", "oarlock", "serve", *map(str, [path, *flags])]
+        source = [str(ROOT / "service"), variables.get("PYTHONPATH")] if python == sys.executable else []
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, source))
+        command = [python, "-m", "oarlock", "serve", *map(str, [path, *flags])]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=variables, **popen)
 

@@ -1,8 +1,8 @@
 """A JSON request body as a document whose tensors are arrays. It needs no knowledge of the model.
 
 simdjson reads plain numbers straight into arrays. Any other body is read as Python lists, by the standard
-library where simdjson refuses it. A tensor then stands in the document as an array, or as the `InvalidInput`
-that reading it gave, to be raised once the input's name is known. `json_tensors.array_of` takes both.
+library where simdjson refuses it. A tensor then stands in the document as an array, a short list, or the
+`InvalidInput` that reading it gave, to be raised once the input's name is known. `array_of` takes all three.
 """
 
 import json
@@ -21,6 +21,7 @@ from oarlock.spec.tensors import MAX_RANK, Array, stored_bytes
 
 Path = tuple[str | int, ...]
 
+_SMALL_BYTES = 2000
 _ANY_WAY_BYTES = 128 << 10
 _QUICK_BYTES = 1 << 20
 _QUICK_LISTS = 30_000
@@ -69,6 +70,12 @@ def read_json(body: bytes, rules: JsonRules, quick: bool = False) -> Any:
     lists = _count_lists(body)
     if quick and lists > _QUICK_LISTS:
         raise NotQuick
+    # With nothing that must stay raw, a small body needs no walk, which would cost its request a tenth more.
+    if len(body) < _SMALL_BYTES and lists + body.count(b"{") <= rules.max_depth:
+        document = _parse(body, rules)
+        return (
+            _Walk(rules).lists(document, ()) if type(document) is dict and "input" in document else document
+        )
     try:
         return _read_numbers(body, rules, lists)
     except _Irregular:

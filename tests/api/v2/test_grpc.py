@@ -245,3 +245,15 @@ def test_no_other_process_can_share_the_port(server):
 def test_grpc_is_not_loaded_without_its_port(server, examples):
     loaded = ["cygrpc" in Path(f"/proc/{each.process.pid}/maps").read_text() for each in (server, examples)]
     assert loaded == [True, False]
+
+
+def test_calls_that_end_just_as_they_are_refused_leave_no_traceback(server, rpc):
+    """The server's deadline and the client's are the same moment, so either may end the call first."""
+    calls = [
+        rpc.start("ModelInfer", fields_for("held", np.ones((1, 3 + at % 2))), timeout=0.05 + at / 5000)
+        for at in range(400)
+    ]
+    for call in calls[::3]:
+        call.cancel()
+    wait_for(lambda: all(call.done() for call in calls) and server.metric("oarlock_pending_bytes") == 0)
+    assert "Traceback" not in server.log
