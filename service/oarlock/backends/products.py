@@ -98,7 +98,7 @@ def _matrix(rows: Tensor, dtype: np.dtype[np.generic]) -> Array:
     from scipy.sparse import csr_array
 
     starts = np.searchsorted(rows.indices[0], np.arange(rows.shape[0] + 1))
-    matrix: Array = csr_array((rows.values.astype(dtype), rows.indices[1], starts), rows.shape)
+    matrix: Array = csr_array((rows.values.astype(dtype, copy=False), rows.indices[1], starts), rows.shape)
     return matrix
 
 

@@ -81,7 +81,8 @@ class Ragged(Coo):
 
 def rows_between(ends: Array, count: int) -> Array:
     """The row of each of `count` values, given where each row ends. `np.repeat` would hold the GIL."""
-    return np.searchsorted(ends, np.arange(count), "right")
+    steps = np.bincount(ends, minlength=count)[:count]
+    return np.cumsum(steps, out=steps)
 
 
 Tensor = Array | Coo
