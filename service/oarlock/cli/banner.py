@@ -7,7 +7,7 @@ from oarlock.api.native.models import ModelInfo, TensorInfo, describe
 from oarlock.cli.text import table
 from oarlock.serving.core import Core
 
-_HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Task", "Inputs -> outputs")
+_HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Inputs -> outputs")
 _MOST_ROWS = 100
 
 
@@ -26,16 +26,26 @@ def print_banner(core: Core, url: str) -> None:
             if core.settings.api_key or core.settings.keys_file
             else ""
         )
-        example = quote(f"{url}/models/{url_quote(ready[0].name, safe='')}/example")
-        lines += ["", "Try it:", f"  {curl} {example} | {curl} {quote(f'{url}/predict')} -d @-"]
+
+        def trial(model: ModelInfo, route: str, query: str = "") -> str:
+            example = quote(f"{url}/models/{url_quote(model.name, safe='')}/example{query}")
+            return f"  {curl} {example} | {curl} {quote(f'{url}/{route}')} -d @-"
+
+        lines += ["", "Try it:"]
+        lines += [trial(model, "predict") for model in ready if model.inputs or model.state == "idle"][:1]
+        tasked = sorted(
+            (m for m in ready if m.task not in (None, "rerank", "invoke")), key=lambda m: m.task != "ocr"
+        )
+        lines += [trial(model, str(model.task), "?task=true") for model in tasked[:1]]
     print("\n".join([*lines, "", f"Console: {url}/    API: {url}/docs", ""]), flush=True)
 
 
 def _row(model: ModelInfo) -> tuple[str, ...]:
     batch = str(model.batching.max_size) if model.batching.enabled else "no"
     signature = f"{_tensors(model.inputs)} -> {_tensors(model.outputs)}"
+    signature += f"; task: {model.task}" if model.task else ""
     facts = (model.name, model.version, model.state, model.backend or "-", model.device or "-")
-    return (*facts, "-", "-", model.error) if model.error else (*facts, batch, model.task or "-", signature)
+    return (*facts, "-", model.error) if model.error else (*facts, batch, signature)
 
 
 def _tensors(tensors: list[TensorInfo]) -> str:

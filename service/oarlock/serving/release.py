@@ -60,7 +60,10 @@ async def check_against_the_last(
     if live and live.servable and live.servable.report.golden and not new.report.golden:
         log.warning("%s went live with no golden cases, though another of its versions has some.", label)
     suspects = [] if new.report.golden else await _not_finite(new)
-    is_strict, is_untried = source.manifest.release.same_signature, not new.report.warmed_up
+    is_strict, is_untried = (
+        source.manifest.release.same_signature,
+        not (new.report.warmed_up or source.pipeline),
+    )
     async with AsyncExitStack() as stack:
         old, number = (live.servable, live.number) if live else (None, 0)
         if live:

@@ -32,6 +32,8 @@ def server(tmp_path_factory):
     write_export(models / "unknown-op", "classifier", {"inference.yml": classifier({"RandAugment": None})})
     for name in ("lenet-qat", "face-embedding-onnx"):
         shutil.copytree(MODELS / name, models / name)
+    (models / "chain").mkdir()
+    (models / "chain/pipeline.yaml").write_text("steps: [{model: short-side}]")
     with Server(models) as server:
         yield server
 
@@ -63,9 +65,10 @@ def test_boxes_stay_with_their_caller(server):
         assert assert_alike(own, other)["box"] < 1e-3
 
 
-def test_the_exporters_steps_drive_predict(server):
+@pytest.mark.parametrize("model", ["short-side", "chain"])
+def test_the_exporters_steps_drive_predict(server, model):
     expected = PADDLEX["short-side"]["results"]["wide.png"]["labels"]
-    (scores,) = arrays(send(server, "predict", "short-side", PICTURES["wide"]))["y"]
+    (scores,) = arrays(send(server, "predict", model, PICTURES["wide"]))["y"]
     assert [scores[each["index"]] for each in expected] == pytest.approx(
         [each["score"] for each in expected], abs=1e-4
     )

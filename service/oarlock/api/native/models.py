@@ -18,7 +18,7 @@ from oarlock.serving.engine import Engine
 from oarlock.serving.metrics import SHADOW_RESULTS
 from oarlock.serving.registry.entry import Entry, Phase
 from oarlock.serving.registry.lineup import Lineup
-from oarlock.serving.registry.manager import Registry, task_of
+from oarlock.serving.registry.manager import Registry
 from oarlock.spec.description import InputSpec, OutputSpec, Route
 from oarlock.tasks.forms import write_items
 from oarlock.tasks.items import Kind
@@ -83,7 +83,7 @@ class ModelList(BaseModel):
 
 def describe(entry: Entry, registry: Registry) -> ModelInfo:
     """An idle version is described as it was when it was last loaded, if it ever was."""
-    known = entry.servable or (entry.remembered and entry.remembered.checked)
+    known = entry.known
     report, task, status = known and known.report, known and known.task, entry.status()
     description, lineup = report and report.description, registry.lineup(entry.name)
     runtime = description.details.get("runtime") if description else None
@@ -96,7 +96,7 @@ def describe(entry: Entry, registry: Registry) -> ModelInfo:
         backend=entry.source.backend,
         runtime=runtime and runtime.split()[0].lower(),
         device=description.device if description else None,
-        task=task_of(entry),
+        task=entry.route,
         takes=task.takes if task else None,
         steps=list(task.steps) if task else [],
         inputs=[_tensor(spec) for spec in description.inputs] if description else [],

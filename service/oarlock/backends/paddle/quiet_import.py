@@ -1,6 +1,7 @@
 """Imports Paddle for serving, and without its remarks, which a worker would log as warnings."""
 
 import os
+import sys
 import warnings
 
 from oarlock.errors import LoadError
@@ -13,6 +14,8 @@ os.environ.setdefault("KMP_BLOCKTIME", "1")
 for _variable in ("NVIDIA_TF32_OVERRIDE", "FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32"):
     os.environ.setdefault(_variable, "0")
 
+# Paddle's data sets import OpenCV where it is installed, which inference has no use for.
+_hides_opencv = sys.modules.setdefault("cv2", None) is None  # type: ignore[arg-type]
 try:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No ccache found")
@@ -24,5 +27,8 @@ except ImportError as error:
         "Paddle's GPU build cannot be imported without the NVIDIA driver (libcuda.so.1), not even to run on "
         "the CPU. Give the container a GPU (docker run --gpus all), or use the CPU image or `paddlepaddle`."
     ) from None
+finally:
+    if _hides_opencv:
+        del sys.modules["cv2"]
 
 __all__ = ["paddle"]

@@ -35,7 +35,7 @@ class AutomaticOcr:
 
     def _role_of(self, entry: Entry) -> str | None:
         """A guess stands until the model has loaded, so that the pipeline is there from the start."""
-        if known := entry.servable or (entry.remembered and entry.remembered.checked):
+        if known := entry.known:
             return known.task.role if known.task else None
         if entry not in self._guesses:
             self._guesses[entry] = _guess(entry.source)

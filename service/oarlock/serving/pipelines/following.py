@@ -12,7 +12,7 @@ from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
 from oarlock.serving.pipelines.plan import Outdated
 from oarlock.serving.registry.entry import Entry
-from oarlock.serving.registry.manager import Need
+from oarlock.serving.registry.needs import Need
 from oarlock.serving.servable import Servable
 from oarlock.spec.manifest import ROUTING_KEYS
 

@@ -63,7 +63,7 @@ class Pipeline(Follower):
         # Nothing has been checked before the first plan.
         if self._checked and not plan.serves_requests_for(self._plan):
             self._signature_changed_at = monotonic()
-        self._plan, self.signature = plan, plan.signature
+        self._plan, self.signature, self.task = plan, plan.signature, plan.task()
         self.report = Report(plan.description, BATCHING, tuple(matches), warmed_up=bool(examples))
         self.example = examples[0] if examples else _made_up(plan)
 

@@ -21,6 +21,7 @@ from oarlock.spec.manifest import Manifest
 from oarlock.spec.overrides import apply_overrides, public_name
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Array, Coo, Outputs, Tensor, Tensors, dense_bytes
+from oarlock.tasks.packed import PackedTask
 
 
 class Outdated(Exception):
@@ -44,6 +45,22 @@ class Plan:
         self.description = replace(apply_overrides(own, manifest), notes=notes)
         self.signature = Signature(self.description.inputs, self.description.outputs)
         self._steps, self._ops, self._entries, self._manifest = file.steps, ops, entries, manifest
+
+    def task(self) -> PackedTask | None:
+        """Items for /predict are prepared as for the first model that reads the request itself."""
+        for at, reads in self.wiring.reads.items():
+            task = self.models[at].task if at in self.models else None
+            from_request = {port: name for port, (step, name) in reads.items() if step == REQUEST}
+            if task is None or not from_request or task.takes == "anything":
+                continue
+            public = {port: public_name(name, self._manifest.inputs) for port, name in from_request.items()}
+            if public == {name: name for name in self.signature.inputs} and len(public) == len(reads):
+                return replace(task, route=None, role=None, steps=())
+            if task.takes in ("pictures", None):
+                # Default preprocessing in place of the export's would give wrong answers.
+                why = f"Its inputs differ from those of {self._steps[at].title}, so it needs its own `image:`."
+                return PackedTask(None, refusal=why)
+        return None
 
     def serves_requests_for(self, earlier: "Plan") -> bool:
         """Whether it reads a request to the same tensors, and still has every output."""

@@ -12,6 +12,7 @@ from oarlock.errors import LoadError
 from oarlock.repository.source import Source
 from oarlock.serving.metrics import Metrics, Stats
 from oarlock.serving.servable import Servable, Status
+from oarlock.spec.description import Route
 from oarlock.workers.messages import Checked
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,21 @@ class Entry:
     @property
     def can_answer(self) -> bool:
         return self.is_awaited or self.state == "ready"
+
+    @property
+    def known(self) -> Servable | Checked | None:
+        """Its report and task: those of its load, or of its last one if it has gone back to idle."""
+        return self.servable or (self.remembered.checked if self.remembered else None)
+
+    @property
+    def route(self) -> Route | None:
+        """The task route that it answers on, as far as that is known without loading it."""
+        if self.known is not None:
+            return self.known.task.route if self.known.task else None
+        if self.source.ocr_models:
+            return "ocr"
+        wish = self.source.manifest.task
+        return None if wish in ("auto", "none") or self.phase == "failed" else wish
 
     def why_unavailable(self) -> str:
         model = f"Model {self.name!r} version {self.version}"

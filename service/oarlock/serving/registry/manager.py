@@ -1,10 +1,7 @@
 """Applies the policy to what each scan finds, and says which version a request reaches."""
 
 import asyncio
-import errno
 import logging
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from oarlock.errors import InvalidInput, LoadError, NotFound, Unavailable, quote, suggest
@@ -14,27 +11,17 @@ from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.serving.metrics import Metrics
 from oarlock.serving.registry.entry import Entry, Opener, Remembered
 from oarlock.serving.registry.lineup import Lineup
+from oarlock.serving.registry.needs import Need, Needs
 from oarlock.serving.registry.policy import plan
+from oarlock.serving.registry.retries import Retries
 from oarlock.serving.registry.routing import NO_ROUTING, Routing
 from oarlock.spec.description import Route
 
 log = logging.getLogger(__name__)
 
-Need = tuple[str, str | None]
-"""A model that a pipeline runs, and the version if it names one."""
-
 _CURRENT = ("idle", "loading", "ready", "failed")
 _NOT_STARTED = "The server has not looked for its models yet; it does so when the app's lifespan starts."
 _SECOND_LOOK_SECONDS = 0.25
-_LONGEST_RETRY_SECONDS = 60
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EAGAIN, errno.EFBIG)
-# By their words, since they come from several runtimes and processes.
-_PASSING_CAUSE = re.compile(
-    "|".join(
-        [*map(os.strerror, _SHORTAGES), "MemoryError|bad_alloc|failed to allocate|(out|lack) of memory"]
-    ),
-    re.IGNORECASE,
-)
 
 
 class Registry:
@@ -50,8 +37,8 @@ class Registry:
     def _forget_everything(self) -> None:
         self._has_scanned = False
         self._lineups: dict[str, Lineup] = {}
-        self._needs: dict[tuple[str, int], Sequence[Need]] = {}
-        self._retries: dict[tuple[str, int], int] = {}
+        self._needs = Needs()
+        self._retries = Retries(self._load_again)
         self._scanning = asyncio.Lock()
         self._complaint: str | None = None
 
@@ -88,7 +75,7 @@ class Registry:
 
     def only_model_for(self, task: Route, grant: Grant) -> str | None:
         """For a request that names none. None leaves it to a server of one model to say why it cannot."""
-        names = list(dict.fromkeys(entry.name for entry in self.entries(grant) if task_of(entry) == task))
+        names = list(dict.fromkeys(entry.name for entry in self.entries(grant) if entry.route == task))
         if len(names) == 1 or self.scanner.names_one_model or not self._has_scanned:
             return next(iter(names), None)
         if names:
@@ -189,25 +176,13 @@ class Registry:
 
     def keep_for(self, pipeline: Source, needs: Sequence[Need]) -> None:
         """The versions that a pipeline names stay loaded for as long as it is listed."""
-        self._needs[pipeline.name, pipeline.version] = needs
+        self._needs.declare(pipeline, needs)
         for name, _ in needs:
             if name in self._lineups:
                 self._reconcile(self._lineups[name])
 
     def needed_entries(self) -> set[Entry]:
-        """Those that a pipeline runs which is itself loaded, or loading."""
-        needed = set()
-        for (pipeline, number), needs in self._needs.items():
-            if any(
-                e.number == number and e.phase in ("loading", "ready")
-                for e in self._lineups[pipeline].entries
-            ):
-                for name, version in needs:
-                    try:
-                        needed.add(self._lineups[name].find(version))
-                    except (KeyError, NotFound, ValueError):
-                        continue
-        return needed
+        return set(self._needs.entries(self._lineups))
 
     def older_versions(self, source: Source) -> list[Source]:
         """The newest first."""
@@ -258,8 +233,7 @@ class Registry:
         drop = current
         if found is not None and not lineup.is_unloaded:
             lineup.update_routing()
-            steps = [v for needs in self._needs.values() for model, v in needs if model == name and v]
-            step = plan(lineup.wanted(steps), current)
+            step = plan(lineup.wanted(self._needs.versions_of(name)), current)
             load, drop = step.load, step.drop
         is_on_demand = self._on_demand if lineup.load is None else lineup.load == "on_demand"
         is_in_use = any(entry.phase == "ready" for entry in current)
@@ -280,15 +254,14 @@ class Registry:
             self._reconcile(lineup)  # It can answer already, so what it replaces may go.
             return
         self._tidy(lineup)
-        for entry in self.needed_entries() if self._needs else ():
+        for entry in self.needed_entries():
             self.wake(entry)
         self._tell_watchers()
 
     def _tidy(self, lineup: Lineup) -> None:
         name, listed = lineup.name, {entry.number for entry in lineup.entries if entry.phase != "stopped"}
         self._metrics.keep_only(name, [entry.version for entry in lineup.entries])
-        released = [key for key in self._needs if key[0] == name and key[1] not in listed]
-        freed = {model for key in released for model, _ in self._needs.pop(key)}
+        freed = self._needs.release(name, listed)
         if not lineup.entries and lineup.found is None:
             self._lineups.pop(name, None)
         for model in freed & self._lineups.keys():
@@ -302,37 +275,14 @@ class Registry:
         lineup = self._lineups.get(entry.name)
         if lineup is None:
             return
-        if entry.phase == "ready":
-            self._retries.pop((entry.name, entry.number), None)
-        elif entry.phase == "failed" and _PASSING_CAUSE.search(entry.error or ""):
-            self._retry_later(entry, lineup)
+        self._retries.note(entry)
         if entry.phase == "ready" and not entry.source.pipeline:
             # A pipeline that has failed may have lacked this model.
             for other in [e for each in self._lineups.values() for e in each.entries if e.source.pipeline]:
                 if other.phase == "failed" or (other.phase == "loading" and not other.was_asked_for):
-                    other.fingerprint = object()
-                    self._reconcile(self._lineups[other.name])
+                    self._load_again(other)
         self._reconcile(lineup)
 
-    def _retry_later(self, entry: Entry, lineup: Lineup) -> None:
-        def retry() -> None:
-            if entry.phase == "failed":
-                entry.fingerprint = object()
-                self._reconcile(lineup)
-
-        tries = self._retries[entry.name, entry.number] = self._retries.get((entry.name, entry.number), 0) + 1
-        seconds = min(2 ** min(tries - 1, 10), _LONGEST_RETRY_SECONDS)
-        log.info(
-            "The cause may pass, so %s version %s is tried again in %d s.", entry.name, entry.version, seconds
-        )
-        asyncio.get_running_loop().call_later(seconds, retry)
-
-
-def task_of(entry: Entry) -> Route | None:
-    """As far as it is known without loading the version."""
-    if known := entry.servable or (entry.remembered.checked if entry.remembered else None):
-        return known.task.route if known.task else None
-    if entry.source.ocr_models:
-        return "ocr"
-    wish = entry.source.manifest.task
-    return None if wish in ("auto", "none") or entry.phase == "failed" else wish
+    def _load_again(self, entry: Entry) -> None:
+        entry.fingerprint = object()  # The policy then takes it for a version whose files have changed.
+        self._reconcile(self._lineups[entry.name])

@@ -1,0 +1,39 @@
+"""The models that pipelines run, which stay loaded for as long as those pipelines are listed."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from oarlock.errors import NotFound
+from oarlock.repository.source import Source
+from oarlock.serving.registry.entry import Entry
+from oarlock.serving.registry.lineup import Lineup
+
+Need = tuple[str, str | None]
+"""A model that a pipeline runs, and the version if it names one."""
+
+
+class Needs:
+    def __init__(self) -> None:
+        self._by_pipeline: dict[tuple[str, int], Sequence[Need]] = {}
+
+    def declare(self, pipeline: Source, needs: Sequence[Need]) -> None:
+        self._by_pipeline[pipeline.name, pipeline.version] = needs
+
+    def release(self, pipeline: str, listed: Collection[int]) -> set[str]:
+        """Forget the pipeline's versions that are not `listed`. Returns the models that they needed."""
+        gone = [key for key in self._by_pipeline if key[0] == pipeline and key[1] not in listed]
+        return {model for key in gone for model, _ in self._by_pipeline.pop(key)}
+
+    def versions_of(self, model: str) -> list[str]:
+        return [
+            each for needs in self._by_pipeline.values() for name, each in needs if name == model and each
+        ]
+
+    def entries(self, lineups: Mapping[str, Lineup]) -> Iterator[Entry]:
+        """Those that a pipeline runs which is itself loaded, or loading."""
+        for (pipeline, number), needs in self._by_pipeline.items():
+            if any(e.number == number and e.phase in ("loading", "ready") for e in lineups[pipeline].entries):
+                for name, version in needs:
+                    if name in lineups and lineups[name].entries:
+                        with suppress(NotFound):
+                            yield lineups[name].find(version)
