@@ -3,11 +3,13 @@
 import base64
 import contextlib
 import json
+import multiprocessing
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -136,7 +138,9 @@ def _runs(scratch):
     if not _unpack_released(scratch):
         servers.remove("released")
     folder = scratch / "four-convs"
-    export(folder)
+    # Importing Paddle would take over SIGTERM, and the servers would then outlive this process.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as exporter:
+        exporter.submit(export, folder).result()
     (folder / "model.yaml").write_text(OARLOCK_MANIFEST + "paddle: {sparse_engine: oarlock}\n")
     judge, runs = Judge(), {}
 
@@ -151,6 +155,7 @@ def _runs(scratch):
                 start = _through_http if server == "predict" else partial(_in_process, engine=server)
                 runs[server] = start(stack, folder)
                 runs[server](100 if server == "paddle" else max(VOXELS), 0)  # Waits for it, and warms it.
+            print(f"  {server} is ready", flush=True)
         yield from take_turns([contender("paddle", PADDLE_VOXELS, 0)], 1)
         quick = [server for server in servers if server != "paddle"]
         turns = [
