@@ -204,6 +204,7 @@ def test_bad_offsets_are_refused_by_name(server, model, offsets):
     [
         ({"ragged": [[1], [2, 3]]}, "same lengths"),
         ({"ragged": [1, 2]}, "a list for each row"),
+        ({"ragged": {"values": [1], "lengths": [9]}}, "a list for each row"),
         ({"ragged": None}, "a list for each row"),
         ({"ragged": []}, "at least one row"),
         ({"ragged": [[1, 2.5], [3]]}, "2.5"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.codecs.json_lists import as_floats, list_to_array
+from oarlock.codecs.json_lists import as_floats, list_to_array, ragged_to_arrays
 from oarlock.codecs.json_writer import Base64
 from oarlock.codecs.raw import array_from_bytes, from_base64, read_shape, reshaped
 from oarlock.codecs.sparse_files import from_csr
@@ -100,6 +100,8 @@ def _ragged(node: dict[str, Any], dtype: Dtype, shape: tuple[int, ...] | None) -
         raise InvalidInput("`ragged` takes no `shape`.")
     if isinstance(rows := node["ragged"], InvalidInput):
         raise rows
+    if not (type(rows) is dict and type(rows.get("lengths")) is np.ndarray):  # A small body stays as lists.
+        rows = ragged_to_arrays(rows)
     return Ragged.of(cast(array_of(rows["values"], dtype), dtype), rows["lengths"])
 
 
