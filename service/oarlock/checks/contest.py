@@ -16,6 +16,7 @@ from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 
 # Of each element, and of an output's largest on any sample. bf16 is about a hundred times further off.
 _RELATIVE, _OF_THE_LARGEST = 1e-3, 1e-4
+_LEAST_SCALE = 0.01  # A sigmoid's output can be all but 0 on every sample, and is then mostly rounding.
 # What a picture's model is likely to be sent, by the rank of its output: a page, a line of text, an object.
 _PICTURE_SIZES = {4: ((640, 640), (256, 256)), 3: ((48, 320), (32, 320), (640, 640))}
 _OBJECT_SIZE, _TOKENS = (224, 224), 64
@@ -61,7 +62,11 @@ def set_course(run: Run, description: Description, real: Sequence[Tensors], seen
     course.timed.append(usual)
     is_light = max(prod(tensor.shape) for tensor in usual.values()) <= _MOST_ELEMENTS_TO_VARY
     shapes = _shapes_of(usual if is_light else min(real, key=total_bytes))
-    for sample in (*_samples(description, shapes), *_odd_samples(description, shapes)):
+    for sample in (
+        *_samples(description, shapes),
+        *_printed(description, usual),
+        *_odd_samples(description, shapes),
+    ):
         runs(sample)
     shorter = {spec.name: _shorter(spec, shapes[spec.name]) for spec in description.inputs}
     if shorter != shapes and runs(sample := _samples(description, shorter)[0]) and is_light:
@@ -73,7 +78,7 @@ def largest_difference(run: Run, course: Course) -> float:
     """Between a runtime's answers and those of the course. Raises `LoadError` where they do not match."""
     scales: dict[str, float] = {}
     for name, array in (item for answer in course.answers for item in (answer or {}).items()):
-        scales[name] = max(scales.get(name, 0), magnitudes(array).max(initial=0))
+        scales[name] = max(scales.get(name, _LEAST_SCALE), magnitudes(array).max(initial=0))
     largest = 0.0
     for sample, expected in zip(course.samples, course.answers, strict=True):
         shapes = shown(_shapes_of(sample))
@@ -137,6 +142,17 @@ def _resized(spec: InputSpec, shape: Shape, picture: tuple[int, int], length: in
 def _shorter(spec: InputSpec, shape: Shape) -> Shape:
     is_free = len(shape) > 1 and (spec.shape is None or spec.shape[-1] == -1)
     return (*shape[:-1], max(shape[-1] // 2, 1)) if is_free else shape
+
+
+def _printed(description: Description, like: Tensors) -> Iterator[Tensors]:
+    """A picture with lines of dark strokes. A detector finds nothing in noise, on whatever runtime."""
+    for spec in description.inputs:
+        shape = like[spec.name].shape
+        if len(shape) == 4 and shape[1] in (1, 3) and spec.dtype == "float32" and not spec.range:
+            rows, columns = np.indices(shape[2:])
+            strokes = np.random.default_rng(0).random(shape[2:])[rows // 6, columns // 3] < 0.45
+            is_dark = strokes & (rows % 48 >= 12) & (rows % 48 < 30)
+            yield {**like, spec.name: np.broadcast_to(np.where(is_dark, -1, 1), shape).astype(np.float32)}
 
 
 def _odd_samples(description: Description, shapes: Shapes) -> Iterator[Tensors]:
