@@ -13,8 +13,12 @@ _MODEL_KEYS = {"model name", "cpu family", "model", "flags", "CPU implementer", 
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, int(min([allowed, *_quotas(root)])))
+    return max(1, int(min([allowed_cpus(), *_quotas(root)])))
+
+
+def allowed_cpus() -> int:
+    """Those that it may run on, though a quota may let it use only some at a time."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def cpu_model() -> list[str]:

@@ -2,9 +2,10 @@
 
 import asyncio
 
-from oarlock.host.cpus import usable_cpus
+from oarlock.host.cpus import allowed_cpus, usable_cpus
 from oarlock.workers.model_worker import ModelWorker
 from oarlock.workers.process import Child
+from oarlock.workers.turns import Turns
 
 _MODULE = "oarlock.workers.model_child"
 _FEWEST_SHARED, _MOST_SHARED = 2, 4
@@ -14,6 +15,7 @@ class Hosts:
     def __init__(self) -> None:
         self._shared: dict[str, list[ModelWorker]] = {}
         self._all: set[ModelWorker] = set()
+        self.turns = Turns(usable_cpus(), has_quota=usable_cpus() < allowed_cpus())
         self._choosing = asyncio.Lock()
         self._shared_per_runtime = min(max(usable_cpus(), _FEWEST_SHARED), _MOST_SHARED)
 

@@ -76,6 +76,7 @@ class Instance(Generic[Batch]):
         overrun = f"was killed after a run of {max_run_ms:g} ms (max_run_ms in model.yaml)"
         self.run_allowance = Allowance(max_run_ms / 1000, overrun)
         self._supervision = supervision
+        self._turns = supervision.hosts.turns
         self._may_share = may_share
         self._listener: Listener[Batch] | None = None
         self._changing: asyncio.Task[None] | None = None
@@ -105,6 +106,7 @@ class Instance(Generic[Batch]):
 
     async def stop(self) -> None:
         self.state, self._listener = "stopped", None
+        self._turns.forget(self)
         if self._changing is not None:
             self._changing.cancel()
             await asyncio.wait([self._changing])
@@ -126,7 +128,13 @@ class Instance(Generic[Batch]):
         if worker.sent and (worker.awaiting_a_turn or len(own) < len(worker.sent)):
             worker.awaiting_a_turn[self] = None
             return None
+        if self.pace.is_heavy() and self.loaded.device == "cpu" and not self._turns.allows(self):
+            return None
         return own
+
+    @property
+    def threads(self) -> int:
+        return self.order.spec.threads
 
     def seconds_running(self) -> float:
         return self.worker.seconds_running() if self.worker else 0.0
@@ -146,8 +154,11 @@ class Instance(Generic[Batch]):
         if worker.is_shared and self.pace.is_demanding:
             self._leave_the_others(worker)
         result = error_for(header["code"], header["error"]) if "error" in header else outputs
+        self._turns.charge(self, header["seconds"])
         if self._listener is not None:
             self._listener.batch_done(batch, result, header["seconds"])
+        if self.pace.is_heavy():
+            self._turns.wake()
 
     def _leave_the_others(self, worker: ModelWorker) -> None:
         self._may_share = False

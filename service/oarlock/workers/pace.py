@@ -1,4 +1,4 @@
-"""How long an instance's runs take: whether one has hung, and whether the model needs a worker of its own."""
+"""How long an instance's runs take: whether one has hung, and how much of the machine the model needs."""
 
 from time import monotonic
 
@@ -6,6 +6,7 @@ _LEAST_HUNG_SECONDS = 2
 _TIMES_THE_SLOWEST = 10
 _SLOW_CPU_SECONDS = 0.05
 _BUSY_SHARE, _BUSY_WINDOW_SECONDS = 0.3, 2
+_HEAVY_CPU_SECONDS, _HEAVY_SHARE = 0.005, 0.1
 
 
 class Pace:
@@ -16,6 +17,7 @@ class Pace:
         self._slowest_per_request = 0.0
         self._window_began = monotonic()
         self._cpu_in_window = 0.0
+        self._heavy_until = 0.0
 
     def observe(self, requests: int, seconds: float, cpu_seconds: float) -> None:
         self.last_seconds = seconds
@@ -25,6 +27,12 @@ class Pace:
         self._cpu_in_window += cpu_seconds
         if cpu_seconds > _SLOW_CPU_SECONDS or self._cpu_in_window > _BUSY_SHARE * _BUSY_WINDOW_SECONDS:
             self.is_demanding = True
+        if cpu_seconds > _HEAVY_CPU_SECONDS and self._cpu_in_window > _HEAVY_SHARE * _BUSY_WINDOW_SECONDS:
+            self._heavy_until = now + _BUSY_WINDOW_SECONDS
+
+    def is_heavy(self) -> bool:
+        """Whether it has been busy just now, with runs so long that a wait for its turn is in proportion."""
+        return monotonic() < self._heavy_until
 
     def is_hung(self, requests: int, seconds: float) -> bool:
         """Whether a run has lasted far longer than any before it."""

@@ -1,0 +1,76 @@
+"""Busy models take turns at the CPUs.
+
+Together, each one's threads would wait for those that the other has displaced. Under a cgroup's quota they
+would also use it up early, and the kernel would then freeze every process, the front included.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Protocol
+
+_PATIENCE_SECONDS = 0.5  # A run that lasts longer holds nobody up any more.
+_LOOK_SECONDS = 0.05
+
+
+class Runner(Protocol):
+    label: str
+    """The same for all instances of a version."""
+
+    @property
+    def threads(self) -> int: ...
+
+    def seconds_running(self) -> float: ...
+
+    def take_turn(self) -> None: ...
+
+
+@dataclass(slots=True)
+class _Account:
+    used: float
+    """CPU seconds, from a start that is level with the others."""
+    is_waiting: bool = False
+
+
+class Turns:
+    def __init__(self, cpus: int, has_quota: bool) -> None:
+        self._cpus, self._has_quota = cpus, has_quota
+        self._accounts: dict[Runner, _Account] = {}
+        self._floor = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def allows(self, runner: Runner) -> bool:
+        """Whether a busy one may start a run. If not, it is told when to ask again."""
+        account = self._accounts.setdefault(runner, _Account(self._floor))
+        account.used = max(account.used, self._floor - _PATIENCE_SECONDS)  # A rest earns little credit.
+        running = [each for each in self._accounts if 0 < each.seconds_running() < _PATIENCE_SECONDS]
+        ahead = [each for each, its in self._accounts.items() if its.is_waiting and its.used < account.used]
+        rivals = [each for each in (*running, *ahead) if each.label != runner.label]
+        wanted = [each.threads for each in {runner, *running, *ahead}]
+        # Single threads wait for no others, so the kernel shares the CPUs among them well enough.
+        if rivals and sum(wanted) > self._cpus and (self._has_quota or max(wanted) > 1):
+            account.is_waiting = True
+            self._timer = self._timer or asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look)
+            return False
+        account.is_waiting, self._floor = False, max(self._floor, account.used)
+        return True
+
+    def charge(self, runner: Runner, seconds: float) -> None:
+        """For a run that has ended. Whoever has had the least goes next."""
+        if account := self._accounts.get(runner):
+            account.used += min(seconds, _PATIENCE_SECONDS) * runner.threads
+
+    def wake(self) -> None:
+        """After a run has ended, and its own model has asked for the next."""
+        waiting = [each for each, account in self._accounts.items() if account.is_waiting]
+        for runner in sorted(waiting, key=lambda each: self._accounts[each].used):
+            if account := self._accounts.get(runner):
+                account.is_waiting = False  # Unless it asks again: its queue may be empty by now.
+                runner.take_turn()
+
+    def forget(self, runner: Runner) -> None:
+        self._accounts.pop(runner, None)
+
+    def _look(self) -> None:
+        """For when the run that they wait for is long, or its worker has died."""
+        self._timer = None
+        self.wake()
