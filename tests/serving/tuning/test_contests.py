@@ -99,7 +99,16 @@ def test_tune_prints_the_table_and_only_an_honest_winner_is_served(tmp_path, oar
             assert server.model(name)["runtime"] == runtime
 
 
-def test_the_examples_are_too_small_for_a_contest(oarlock):  # noqa: F811
+def test_a_runtime_that_hangs_only_loses(tmp_path, oarlock, monkeypatch):  # noqa: F811
+    embedding(tmp_path / "words", "hangs", "threads: 1")
+    monkeypatch.syspath_prepend(FAULTS["PYTHONPATH"])
+    monkeypatch.setenv("OARLOCK_LOAD_TIMEOUT_SECONDS", "8")
+    (found,) = oarlock("tune", tmp_path / "words", "--json").json["models"]
+    assert found["runtime"] == "onnxruntime"
+    assert "openvino is out. It gave no answer within 8 s" in found["note"]
+
+
+def test_a_small_model_has_no_contest(oarlock):  # noqa: F811
     done = oarlock("tune", MODELS / "super-resolution")
     assert done.out.strip() == "super-resolution version 1: onnxruntime (no contest: it is small)"
 
