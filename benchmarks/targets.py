@@ -111,14 +111,14 @@ TARGETS = (
     Target("sparse", "Ten times the points: time or memory, at worst", _sparse_growth, most=12),
     Target(
         "features",
-        "Wide linear model, sparse against dense: HTTP, in process",
-        lambda figures: [figures[way]["speedup"] for way in ("over_http", "in_process")],
+        "Wide linear model, sparse against dense: JSON, `.npz`, in process",
+        lambda figures: [way["speedup"] for way in (*figures["over_http"].values(), figures["in_process"])],
         least=50,
     ),
     Target(
         "features",
-        "Ten times its rows: time, memory",
-        lambda figures: [figures["time_ratio"], figures["memory_ratio"]],
+        "Ten times its rows: time, memory, at worst",
+        lambda figures: [max(figures["time_ratios"]), max(figures["memory_ratios"])],
         most=12,
     ),
     Target("fleet", "One small model: first answer", _at("idle", "ready_s"), " s", most=3),
