@@ -2,15 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 export ORT_DISABLE_TELEMETRY := 1
+# The request's path from end to end, with no download and no other program.
+QUICK_TESTS := tests/codecs tests/serving/batching tests/serving/registry/test_policy.py \
+	tests/serving/registry/test_scans.py tests/api/native/test_payloads.py tests/api/v2/test_rest.py \
+	tests/workers/test_task_pool.py tests/tasks/tables/test_table_reading.py tests/tasks/pictures/test_picture_tasks.py
 
-.PHONY: serve test test-gpu test-oldest-paddle lint bench soak
+.PHONY: serve check test test-gpu test-oldest-paddle lint bench soak
 
 serve: $(VENV)/.serve
 	$(BIN)/oarlock serve models $(ARGS)
 
+check: lint
+	$(PYTEST) $(QUICK_TESTS)
+
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-gpu: $(VENV)/.dev
 	OARLOCK_TEST_GPU=1 $(BIN)/python -m pytest -m gpu $(ARGS)
@@ -18,7 +26,7 @@ test-gpu: $(VENV)/.dev
 # The older release goes in front of the installed one, for this run only.
 test-oldest-paddle: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/oldest paddlepaddle==3.2.2
-	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/python -m pytest -m "paddle and not system" $(ARGS)
+	PYTHONPATH=$(abspath $(VENV))/oldest $(PYTEST) -m "paddle and not system" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
