@@ -37,7 +37,7 @@ def test_a_sparse_model_shows_its_inputs_and_buffer_lists(oarlock):
     ran = oarlock("inspect", MODELS / "voxel-backbone")
     assert ran.status == 0
     assert "voxels: float32[-1, 41, 1600, 1408, 4], sparse (raw indices: coors int32[nnz, 4]" in ran.out
-    assert f"kernels {[[3, 3, 3]] * 4}, strides {[[2, 2, 2]] * 4}" in ran.out
+    assert f"kernels {[[3, 3, 3]] * 11}, strides [[1, 1, 1], [1, 1, 1], [1, 1, 1], [2, 2, 2], " in ran.out
 
 
 def test_the_starting_yaml_loads_as_written_and_with_every_suggestion(oarlock, tmp_path):

@@ -54,6 +54,8 @@ def test_every_operation_answers_as_documented(server, mode):
 
         if mode is GenerationMode.POSITIVE or operation.body or operation.query:
             exchange()
+        if operation.path.endswith("unload"):  # Its example names the real model.
+            server.http.post("/v2/repository/models/m/load", headers=KEY).raise_for_status()
     assert {400, 404} <= statuses
     assert y_of(server.post("m", {"x": ROW})) == [[2, 4, 6]]
     assert_at_rest(server)

@@ -58,7 +58,8 @@ class Plan:
                 return replace(task, route=None, role=None, steps=())
             if task.takes in ("pictures", None):
                 # Default preprocessing in place of the export's would give wrong answers.
-                why = f"Its inputs differ from those of {self._steps[at].title}, so it needs its own `image:`."
+                step = self._steps[at].title
+                why = f"Its inputs differ from those of {step}, so it needs its own `image:`."
                 return PackedTask(None, refusal=why)
         return None
 
