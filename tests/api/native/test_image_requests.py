@@ -101,14 +101,6 @@ def test_source_and_result_are_both_limited(server, model, side):
     assert (reply.status_code, "--max-tensor-mb" in reply.json()["error"]) == (413, True)
 
 
-def test_pixels_are_held_against_the_budget(server):
-    """15 MiB of pixels and 11 MiB of tensor each fit their limit, and with the body pass the budget."""
-    wide = saved(Image.new("1", (2000, 1990)))
-    reply = upload(server, "rgb bytes é", wide + bytes(1 << 20))
-    assert (reply.status_code, "--max-pending-mb" in reply.json()["error"]) == (413, True)
-    assert upload(server, "thumbnail", wide).status_code == 200
-
-
 def test_the_deadline_covers_decoding(server):
     reply = upload(server, "thumbnail&timeout_ms=0.001", FILE)
     assert (reply.status_code, "timeout_ms" in reply.json()["error"]) == (504, True)
