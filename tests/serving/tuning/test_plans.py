@@ -34,6 +34,16 @@ def test_a_runtime_must_win_by_a_tenth_and_keep_up_on_single_requests(seconds, w
     assert plan(entrant("own", {1: 1, 2: 2}), entrant("other", seconds)).entrant.runtime == winner
 
 
+def test_one_instance_that_answers_sooner_may_beat_several():
+    own, other = entrant("own", {1: 1}, {1: 2}), entrant("other", {1: 0.5, 8: 1})
+    assert plan(own, other).entrant.runtime == "other"
+
+
+@pytest.mark.parametrize(("seconds", "goes_on"), [({1: 1, 2: 3}, True), ({1: 1, 2: 3, 4: 6}, False)])
+def test_one_slow_timing_does_not_end_the_search_for_a_batch_size(seconds, goes_on):
+    assert Timing(instances=1, threads=1, seconds=seconds).may_gain_from_more() == goes_on
+
+
 @pytest.mark.parametrize(("narrow", "spare_bytes", "instances"), [(2, 700, 8), (2, 699, 1), (3, inf, 1)])
 def test_more_instances_need_memory_and_must_not_slow_a_lone_request_much(narrow, spare_bytes, instances):
     assert plan(entrant("own", {1: 1}, {1: narrow}), spare_bytes=spare_bytes).timing.instances == instances

@@ -93,7 +93,7 @@ class Contest:
         while (
             requests < largest
             and (requests == 1 or timing.seconds[requests] < _LONG_RUN_SECONDS)
-            and timing.rate(requests) * MARGIN > timing.rate()
+            and timing.may_gain_from_more()
         ):
             requests = min(requests * 2, largest)
             timing.seconds[requests] = await self._run(child, course, requests)

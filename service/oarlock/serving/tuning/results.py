@@ -22,6 +22,14 @@ class Timing(BaseModel):
         sizes = [requests] if requests else self.seconds
         return max(self.instances * size / (self.seconds[size] + _HANDING_OVER_SECONDS) for size in sizes)
 
+    def keeps_up_singly(self, other: "Timing") -> bool:
+        """Where requests come one by one. Fewer instances may make up for it by answering each sooner."""
+        return self.rate(1) * MARGIN >= other.rate(1) or self.seconds[1] <= other.seconds[1]
+
+    def may_gain_from_more(self) -> bool:
+        """Whether a larger batch is worth timing. One slow timing may be chance, so it takes two."""
+        return any(self.rate(size) * MARGIN > self.rate() for size in sorted(self.seconds)[-2:])
+
     def paying_batch(self) -> int:
         """The most requests in a batch that is no slower for each of them than a smaller one."""
         return max(size for size in self.seconds if self.rate(size) * _NOISE >= self.rate())
@@ -80,7 +88,7 @@ class Results(BaseModel):
             (entrant, timing)
             for entrant in others
             if not entrant.loss and (timing := best_layout(entrant)).rate() >= to_beat.rate() * MARGIN
-            if timing.rate(1) * MARGIN >= to_beat.rate(1)  # Nor may it lose where requests come singly.
+            if timing.keeps_up_singly(to_beat)
         ]
         entrant, timing = max(winners, key=lambda pair: pair[1].rate(), default=(first, to_beat))
 
