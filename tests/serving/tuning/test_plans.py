@@ -49,6 +49,13 @@ def test_more_instances_need_memory_and_must_not_slow_a_lone_request_much(narrow
     assert plan(entrant("own", {1: 1}, {1: narrow}), spare_bytes=spare_bytes).timing.instances == instances
 
 
+@pytest.mark.parametrize(("seconds", "instances"), [(15.9, 8), (16.1, 1)])
+def test_more_instances_need_only_keep_up(seconds, instances):
+    assert (
+        plan(entrant("own", {1: 8, 8: 16}, {1: seconds * 1.2, 2: seconds * 2})).timing.instances == instances
+    )
+
+
 @pytest.mark.parametrize(("last", "batch_bytes"), [(7, 40), (5, None)])
 def test_a_batch_that_is_slower_for_each_row_is_not_formed(last, batch_bytes):
     assert plan(entrant("own", {1: 1, 2: 1.6, 4: 3, 8: last})).batch_bytes == batch_bytes

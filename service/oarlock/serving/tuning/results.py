@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 MARGIN = 1.1
-"""How much faster another runtime, or more instances, must be."""
+"""How much faster another runtime must be."""
 _NOISE = 1.02
 _HANDING_OVER_SECONDS = 0.0003  # What a run costs the front, which a larger batch saves too.
 _MOST_SLOWING_OF_A_LONE_REQUEST = 2.5
@@ -75,8 +75,9 @@ class Results(BaseModel):
         def best_layout(entrant: Entrant) -> Timing:
             best, *narrower = entrant.timings
             for timing in narrower:
+                # A tie goes to fewer threads: under load the front displaces one, and the rest wait for it.
                 if (
-                    timing.rate() >= best.rate() * MARGIN
+                    timing.rate() >= best.rate()
                     and timing.seconds[1] <= plain.seconds[1] * _MOST_SLOWING_OF_A_LONE_REQUEST
                     and (timing.instances - 1) * entrant.memory_bytes <= spare_bytes
                 ):
