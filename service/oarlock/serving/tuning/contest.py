@@ -13,7 +13,7 @@ from oarlock.checks.samples import Shapes
 from oarlock.errors import LoadError
 from oarlock.host.memory import available_bytes
 from oarlock.serving.tuning.contestant import Contestant, Manners, contestant
-from oarlock.serving.tuning.results import MARGIN, Entrant, Results, Timing
+from oarlock.serving.tuning.results import Entrant, Results, Timing
 from oarlock.serving.tuning.rules import layouts
 from oarlock.spec.limits import MIB
 from oarlock.spec.merging import merge_key
