@@ -8,6 +8,7 @@ from typing import Any, Literal
 from starlette.types import Receive, Scope, Send
 
 from oarlock.api.http.tracing import server_timing
+from oarlock.api.http.uvicorn_internals import send_at_once
 from oarlock.codecs.compression import GZIP_MAGIC, decompress
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.serving.call import Call
@@ -108,9 +109,10 @@ class Exchange:
             await self.stream([body], content_type, len(body))
             return
         self.phase, headers = "done", self._headers(content_type)
-        headers.append((b"content-length", b"%d" % len(body)))
-        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
-        await self.send({"type": "http.response.body", "body": body})
+        if not send_at_once(self.send, headers, body):
+            headers.append((b"content-length", b"%d" % len(body)))
+            await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+            await self.send({"type": "http.response.body", "body": body})
 
     async def reply_pieces(self, pieces: Sequence[bytes | memoryview], content_type: bytes = JSON) -> None:
         if (length := sum(map(len, pieces))) > _STEP_BYTES:

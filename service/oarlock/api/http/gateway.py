@@ -15,6 +15,7 @@ from oarlock.api.http.keys import Keys
 from oarlock.api.http.request_log import RequestLog
 from oarlock.api.http.routes import GRANT, Handler, Routes
 from oarlock.api.http.tracing import tracer_from_environment
+from oarlock.api.http.uvicorn_internals import CLOSE
 from oarlock.api.http.watchdog import Watchdog
 from oarlock.errors import OarlockError
 from oarlock.serving.call import Call
@@ -82,8 +83,7 @@ class Gateway(FastAPI):
         request_id = self.request_log.request_id(headers.get(b"x-request-id"))
         reply_headers = [(b"x-request-id", request_id)]
         if self.core.readiness.stopping:
-            # So that the client's next request goes to another replica.
-            reply_headers.append((b"connection", b"close"))
+            reply_headers.append(CLOSE)  # So that the client's next request goes to another replica.
         path = scope["path"].removeprefix(scope.get("root_path", ""))
 
         if (found := self._handler_for(path) if len(path) < 1000 else None) is None:

@@ -9,13 +9,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import httptools
-from starlette.types import Receive
+from starlette.types import Receive, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from oarlock.spec.limits import MIB
 
+CLOSE = (b"connection", b"close")
+
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _MAX_HEAD_BYTES = MIB  # Generous, since a read that ends in one request's head may begin in another's body.
+_REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n%b\r\n%b"
 
 
 class Connection(HttpToolsProtocol):
@@ -119,6 +122,30 @@ def has_gone(receive: Receive) -> bool | None:
         cycle.disconnected = True
         cycle.transport.abort()
     return bool(cycle.disconnected)
+
+
+def send_at_once(send: Send, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+    """A whole reply in one write. Returns whether it could. `headers` hold nothing unchecked.
+
+    Through ASGI the head and the body are two system calls and two TCP segments. That costs a tiny model
+    8% of its speed, and takes it below half of Triton's.
+    """
+    cycle = getattr(send, "__self__", None)
+    if (
+        type(cycle) is not RequestResponseCycle
+        or not cycle.keep_alive
+        or cycle.disconnected
+        or cycle.flow.write_paused
+        or cycle.access_log
+        or cycle.default_headers
+        or CLOSE in headers
+    ):
+        return False
+    cycle.transport.write(_REPLY % (len(body), b"".join([b"%b: %b\r\n" % each for each in headers]), body))
+    cycle.response_started = cycle.response_complete = True
+    cycle.message_event.set()
+    cycle.on_response()
+    return True
 
 
 class StalledConnections:
