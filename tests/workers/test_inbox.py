@@ -123,10 +123,9 @@ def test_a_crowd_gets_its_own_answers_from_a_worker_and_from_the_next(tmp_path):
 
 def test_a_server_that_is_refused_shared_memory_sends_frames(tmp_path):
     onnx_models.scale(tmp_path / "double", shape="N, M")
-
-    def forbid_large_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (SLOT_BYTES, SLOT_BYTES))
-
-    with Server(tmp_path, preexec_fn=forbid_large_files) as server:
+    server = Server(tmp_path)
+    # Not in `preexec_fn`: that needs a full fork, which the threads of an earlier gRPC test can abort.
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (SLOT_BYTES, SLOT_BYTES))
+    with server:
         check_a_crowd(server)
         assert shared_bytes(worker_pid(server, "double")) == 0
