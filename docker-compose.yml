@@ -11,7 +11,11 @@ services:
     ports:
       - ${BIND_ADDRESS:-127.0.0.1}:${HTTP_PORT:-8000}:8000
       - ${BIND_ADDRESS:-127.0.0.1}:${GRPC_PORT:-8001}:8001
-    environment:  # Passed on only when set.
+    environment:
+      - OARLOCK_METRICS_PORT=8002  # It needs no key, so it is not published: only Prometheus reaches it.
+      # Without a key, the server answers only to localhost and these names, and to no other site's pages.
+      - OARLOCK_ALLOWED_HOSTS=${OARLOCK_ALLOWED_HOSTS:-oarlock}
+      # Passed on only when set.
       - OARLOCK_API_KEY
       - OARLOCK_ADMIN_KEY
     volumes:
@@ -39,10 +43,17 @@ services:
     image: grafana/grafana:12.3.1
     ports:
       - ${MONITORING_BIND_ADDRESS:-127.0.0.1}:${GRAFANA_PORT:-3000}:3000
+    # Grafana's own default password is "admin". Unless one is given, its admin gets one that nobody knows.
+    entrypoint:
+      - sh
+      - -c
+      - |
+        export GF_SECURITY_ADMIN_PASSWORD="$${GF_SECURITY_ADMIN_PASSWORD:-$$(head -c 24 /dev/urandom | base64)}"
+        exec /run.sh
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-admin}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/oarlock.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"

@@ -4,7 +4,7 @@ metadata:
   name: oarlock
 spec:
   annotations:
-    prometheus.kserve.io/port: "8080"
+    prometheus.kserve.io/port: "8002"
     prometheus.kserve.io/path: /metrics
   # Not selected automatically: KServe ships runtimes for both formats. Ask with `runtime: oarlock`.
   supportedModelFormats:
@@ -41,6 +41,8 @@ spec:
           value: "8080"
         - name: OARLOCK_GRPC_PORT
           value: "9000"
+        - name: OARLOCK_METRICS_PORT  # It needs no key. KServe routes nothing to it.
+          value: "8002"
         - name: OARLOCK_SHUTDOWN_DELAY_SECONDS
           value: "10"
         - name: OARLOCK_LOG_FORMAT

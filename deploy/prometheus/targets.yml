@@ -1,2 +1,2 @@
-# One address per server. Prometheus rereads this file when it changes.
-- targets: ["oarlock:8000"]
+# Each server's --metrics-port. Prometheus rereads this file when it changes.
+- targets: ["oarlock:8002"]

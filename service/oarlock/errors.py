@@ -63,10 +63,25 @@ class LoadError(OarlockError):
     code = "load_failed"
 
 
+class CheckFailed(LoadError):
+    """The model loads, and does not give the answer that a golden case expects."""
+
+
 class SetupError(OarlockError):
     """The server or a command cannot start as it was asked to. The message is for the operator."""
 
     code = "setup"
+
+
+def for_the_log(error: OarlockError) -> str:
+    """The message, unless it is of a kind that may quote the request's data."""
+    if isinstance(error, InvalidInput):
+        return "The input was refused; only the reply says why."
+    return (
+        "The model failed on this input; only the reply says how."
+        if isinstance(error, ModelError)
+        else str(error)
+    )
 
 
 def error_for(code: str, message: str) -> OarlockError:

@@ -24,6 +24,9 @@ class Settings(BaseSettings):
     host: str = Field("127.0.0.1", description="The address to listen on; 0.0.0.0 is every interface.")
     port: int = Field(8000, ge=0, le=65535, description="The HTTP port; 0 picks a free one.")
     grpc_port: int | None = Field(None, ge=0, le=65535, description="Also serve gRPC, on this port.")
+    metrics_port: int | None = Field(
+        None, ge=0, le=65535, description="Also serve /metrics on this port, with no key, and nothing else."
+    )
     cache_dir: Path = Field(
         default_factory=default_cache_dir,
         description="Where private copies of models and optimised programs go. Default: ~/.cache/oarlock.",
@@ -69,6 +72,9 @@ class Settings(BaseSettings):
     cors_origins: Annotated[tuple[str, ...], NoDecode] = Field(
         (), description="Origins that browsers may call from, separated by commas, or *."
     )
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode] = Field(
+        (), description="Names besides localhost that a server with no key answers to, with commas, or *."
+    )
     log_format: Literal["text", "json"] = Field("text", description="Readable lines, or one object a line.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least logged.")
     access_log: bool = Field(False, description="Log every inference request, not only those that fail.")
@@ -98,9 +104,9 @@ class Settings(BaseSettings):
             raise ValueError("a key cannot be blank")
         return key and SecretStr(key.get_secret_value().strip())
 
-    @field_validator("cors_origins", mode="before")
+    @field_validator("cors_origins", "allowed_hosts", mode="before")
     @classmethod
-    def _split_origins(cls, value: Any) -> Any:
+    def _split_at_commas(cls, value: Any) -> Any:
         return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @model_validator(mode="after")

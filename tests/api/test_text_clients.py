@@ -9,6 +9,7 @@ import numpy as np
 import openai
 import pytest
 
+import oarlock
 from support import text_cases as cases
 from support import text_models
 from support.server import Server, arrays, wait_for
@@ -97,6 +98,29 @@ def test_openai_gets_the_same_embeddings_in_base64_and_as_floats(server, open_ai
     assert (reply.model, reply.usage.prompt_tokens, reply.usage.total_tokens) == ("minilm", tokens, tokens)
 
 
+def test_openai_gets_unit_vectors_where_the_export_gives_others(server, open_ai):
+    own = np.array(embed(server, "good boat", "tiny").json()["results"][0]["embedding"])
+    unit = open_ai().embeddings.create(model="tiny", input="good boat").data[0].embedding
+    assert np.linalg.norm(own) > 2
+    np.testing.assert_allclose(unit, own / np.linalg.norm(own), atol=1e-6)
+
+
+def test_a_file_as_the_reply_says_that_text_was_cut(server):
+    with oarlock.Client(server.url, api_key=KEY) as client:
+        assert [client.predict("mood", text=["good " * words]).truncated for words in (1, 600)] == [
+            False,
+            True,
+        ]
+
+
+def test_a_text_that_is_refused_can_be_marked_among_the_others(server):
+    results = embed(server, ["good", "good " * 600, "bad"], "tiny", truncate=False, on_error="mark").json()[
+        "results"
+    ]
+    assert [result.get("code") for result in results] == [None, "invalid_input", None]
+    assert results[2] == embed(server, "bad", "tiny").json()["results"][0]
+
+
 def test_dimensions_cuts_and_then_normalises(open_ai):
     whole, short = (
         np.array(open_ai().embeddings.create(model="minilm", input="A boat", **options).data[0].embedding)
@@ -143,12 +167,10 @@ def test_openai_raises_its_own_errors(open_ai, key, request_, status, kind, mess
 
 
 def assert_ranked(results, count):
-    scores = np.array(EXPECTED["scores"][: len(cases.DOCUMENTS)])
+    scores = 1 / (1 + np.exp(-np.array(EXPECTED["scores"][: len(cases.DOCUMENTS)])))
     best = np.argsort(-scores)[:count]
     assert [result.index for result in results] == best.tolist()
-    np.testing.assert_allclose(
-        [result.relevance_score for result in results], scores[best], rtol=0, atol=1e-3
-    )
+    np.testing.assert_allclose([result.relevance_score for result in results], scores[best], rtol=1e-3)
 
 
 def test_cohere_v1_ranks_as_the_cross_encoder_does(server, http):
@@ -162,6 +184,11 @@ def test_cohere_v1_ranks_as_the_cross_encoder_does(server, http):
     assert_ranked(
         client.rerank(query=cases.QUERY, documents=titled, rank_fields=["title"], top_n=1).results, 1
     )
+
+
+def test_v2_takes_the_keys_that_litellm_sends(server):
+    body = {"model": "marco", "query": "a", "documents": ["b"], "return_documents": True, "rank_fields": None}
+    assert server.http.post("/v2/rerank", json=body).json()["results"][0]["document"] == {"text": "b"}
 
 
 def test_cohere_v2_ranks_and_cuts_documents(server, http):

@@ -113,6 +113,21 @@ def test_the_trial_takes_ids_from_the_whole_table(tmp_path):
     assert "Output 'y' depends on a request's batch mates" in report.batching.reason
 
 
+@pytest.mark.parametrize(
+    ("output", "ending", "batches"),
+    [
+        ("int64[N]", "y = ArgMax<axis = 1, keepdims = 0>(h)", False),
+        ("float[N]", "a = ArgMax<axis = 1, keepdims = 0>(h) y = Cast<to = 1>(a)", False),
+        ("float[N, 4]", "y = Softmax(h)", True),
+    ],
+)
+def test_only_labels_behind_an_unknown_op_do_not_batch(tmp_path, output, ending, batches):
+    body = "c = Reshape(x, cube) d = Det(c) u = Unsqueeze(d, one) h = Add(x, u)"
+    onnx_models.save(tmp_path, f"g (float[N, 4] x) => ({output} y) {CONSTANTS} {{ {body} {ending} }}")
+    verdict = checked(tmp_path).batching
+    assert verdict.batches == batches and "Det" in verdict.reason
+
+
 @pytest.mark.parametrize("rows", ["N", "1"])
 def test_random_outputs_get_a_note(tmp_path, rows):
     report = checked(hidden(tmp_path, "r = RandomUniformLike(x) h = Add(x, r)", f"float[{rows}, 4] x"))

@@ -18,7 +18,7 @@ def server(tmp_path_factory):
     (folder / "two times/model.yaml").write_text("batching: {max_size: 4, max_wait_ms: 200}")
     onnx_models.spin(folder / "narrow")
     (folder / "narrow/model.yaml").write_text("batching: {enabled: false, max_queue: 1}")
-    with Server(folder, env={"OARLOCK_API_KEY": KEY}) as running:
+    with Server(folder, "--metrics-port", 0, env={"OARLOCK_API_KEY": KEY}) as running:
         yield running
 
 

@@ -191,10 +191,9 @@ def test_exif_orientation(kind):
     assert decode(file(6), size=(28, -1)).shape == (1, 28, 20, 3)
 
 
-@pytest.mark.parametrize("kind", ["PNG", "WEBP", "MPO"])
-def test_the_first_frame_is_taken(kind):
+def test_a_cameras_preview_behind_its_photo_is_left_out():
     red, blue = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
-    data = saved(red, kind, save_all=True, append_images=[blue])
+    data = saved(red, "MPO", save_all=True, append_images=[blue])
     np.testing.assert_allclose(decode(data)[0, 4, 4], (255, 0, 0), atol=3)
 
 
@@ -226,7 +225,10 @@ def test_a_tiff_with_no_known_white_is_refused(dtype):
         decode(saved(Image.fromarray(np.ones((2, 2), dtype)), "TIFF"))
 
 
-@pytest.mark.parametrize(("kind", "words"), [("TIFF", "TIFF of several pages"), ("GIF", "animated GIF")])
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [("TIFF", "TIFF of several pages"), *((kind, f"animated {kind}") for kind in ("GIF", "PNG", "WebP"))],
+)
 def test_no_page_is_dropped(kind, words):
     data = saved(PICTURE, kind, save_all=True, append_images=[PICTURE.rotate(180)])
     for read in (decode, lambda data: read_rgb(data, LIMIT)):
@@ -342,6 +344,13 @@ def test_a_damaged_file_gives_a_tensor_or_a_refusal(file, shape, data):
 def test_a_file_cut_short_is_never_half_an_image(file):
     with pytest.raises(InvalidInput, match="cut short"):
         decode(file[:-40])
+
+
+def test_a_tiff_that_is_cut_in_a_later_page_never_gives_its_first():
+    data = saved(PICTURE, "TIFF", save_all=True, append_images=[PICTURE.rotate(180)])
+    for length in range(8, len(data), 3):
+        with pytest.raises(InvalidInput):
+            decode(data[:length])
 
 
 def as_png(array, source=None, declared=None):

@@ -137,7 +137,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, model: typo}
-            exp_annotations: {summary: "The routing in the model.yaml of typo is not in force on a."}
+            exp_annotations: {summary: "Settings of typo are not in force on a; GET /models says why."}
 
   - name: a shadow that differs, not one that is often skipped
     interval: 1m
@@ -177,3 +177,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "a cannot reach its object store, and serves what it has cached."}
+
+  - name: a keys file that stays broken, not one that is being written
+    interval: 1m
+    input_series:
+      - {series: 'oarlock_keys_file_ok{instance="a"}', values: 0x4}
+      - {series: 'oarlock_keys_file_ok{instance="b"}', values: 1x3 0}
+    alert_rule_test:
+      - alertname: OarlockKeysFileBroken
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "a cannot use its --keys-file, so no key can be added or narrowed; its log says why."

@@ -37,13 +37,15 @@ def serving(command, ready_url, **popen):
 
 
 @contextmanager
-def traffic(url, clients):
+def traffic(url, clients, **headers):
     """Sends distinct rows to the model `double` until the block ends, then fails if any went wrong."""
     stop, numbers = threading.Event(), count()
 
     def send():
         # A connection for each request, since nginx closes idle ones when it reloads.
-        with httpx.Client(base_url=url, headers={"Connection": "close"}, timeout=60, trust_env=False) as http:
+        with httpx.Client(
+            base_url=url, headers={"Connection": "close", **headers}, timeout=60, trust_env=False
+        ) as http:
             while not stop.wait(0.002):
                 number = next(numbers)
                 reply = http.post("/predict", json={"model": "double", "input": [[number, 1, 2]]})

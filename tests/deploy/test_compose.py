@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -50,9 +51,25 @@ def test_opening_the_server_leaves_monitoring_closed():
     stack = services(BIND_ADDRESS="0.0.0.0", HTTP_PORT="80", OARLOCK_API_KEY="secret")
 
     assert published(stack["oarlock"]) == {8000: ("0.0.0.0", 80), 8001: ("0.0.0.0", 8001)}
-    assert stack["oarlock"]["environment"] == {"OARLOCK_API_KEY": "secret", "OARLOCK_ADMIN_KEY": None}
+    assert stack["oarlock"]["environment"] == {
+        "OARLOCK_API_KEY": "secret",
+        "OARLOCK_ADMIN_KEY": None,
+        "OARLOCK_METRICS_PORT": "8002",
+        "OARLOCK_ALLOWED_HOSTS": "oarlock",
+    }
     assert published(stack["prometheus"]) == {9090: ("127.0.0.1", 9090)}
     assert published(stack["grafana"]) == {3000: ("127.0.0.1", 3000)}
+
+
+def test_grafana_has_no_default_admin_password():
+    def password(**variables):
+        grafana = services(**variables)["grafana"]
+        *shell, script = grafana["entrypoint"]
+        script = script.replace("$$", "$").replace("/run.sh", "printenv GF_SECURITY_ADMIN_PASSWORD")
+        return output_of(*shell, script, env=grafana["environment"] | {"PATH": os.environ["PATH"]}).strip()
+
+    assert password(GRAFANA_ADMIN_PASSWORD="chosen") == "chosen"
+    assert len(one := password()) >= 32 and password() != one
 
 
 def test_gpu_file_switches_the_image_and_reserves_a_device():
@@ -77,7 +94,7 @@ def test_services_find_each_other_and_their_files():
 
     assert mounted_file(stack["prometheus"], "/etc/prometheus/prometheus.yml").is_file()
     assert yaml.safe_load((DEPLOY / "prometheus/targets.yml").read_text()) == [
-        {"targets": [address("oarlock")]}
+        {"targets": [f"oarlock:{stack['oarlock']['environment']['OARLOCK_METRICS_PORT']}"]}
     ]
     assert provisioned("datasources", "datasources")["url"] == f"http://{address('prometheus')}"
     home = mounted_file(grafana, grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])

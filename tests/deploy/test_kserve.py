@@ -9,7 +9,8 @@ import yaml
 from deploy.running import serving, unused_port
 from deploy.shipped import DEPLOY, ROOT
 
-[CONTAINER] = yaml.safe_load((DEPLOY / "kserve/serving-runtime.yaml").read_text())["spec"]["containers"]
+RUNTIME = yaml.safe_load((DEPLOY / "kserve/serving-runtime.yaml").read_text())["spec"]
+[CONTAINER] = RUNTIME["containers"]
 
 
 def test_container_passes_strict_validation():
@@ -31,7 +32,9 @@ def test_command_serves_the_model_under_the_services_name(
     variables = {
         entry["name"]: entry["value"].replace("{{.Name}}", service_name) for entry in CONTAINER["env"]
     }
+    assert variables["OARLOCK_METRICS_PORT"] == RUNTIME["annotations"]["prometheus.kserve.io/port"]
     variables |= {
+        "OARLOCK_METRICS_PORT": "0",
         "PATH": f"{tmp_path}:{os.environ['PATH']}",
         "OARLOCK_PATH": str(doubling_repository / stored),
         "OARLOCK_CACHE_DIR": str(tmp_path / "cache"),

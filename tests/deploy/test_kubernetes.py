@@ -21,7 +21,9 @@ def rendered(kustomization):
     documents = list(
         yaml.safe_load_all(output_of("kustomize", "build", DEPLOY / "kubernetes" / kustomization))
     )
-    by_kind = {document["kind"]: document for document in documents}
+    by_kind = {
+        each["kind"] + "/metrics" * each["metadata"]["name"].endswith("metrics"): each for each in documents
+    }
     assert len(by_kind) == len(documents)
     return by_kind
 
@@ -64,15 +66,38 @@ def test_resources_refer_to_each_other():
     assert (
         resources["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == template["metadata"]["labels"]
     )
-    assert {port["targetPort"] for port in service["spec"]["ports"]} == ports == {"http", "grpc"}
-    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
-    assert service["metadata"]["labels"][monitor["jobLabel"]] == "oarlock"
+    assert (
+        {port["targetPort"] for port in service["spec"]["ports"]} == ports - {"metrics"} == {"http", "grpc"}
+    )
+    scraped = resources["Service/metrics"]
+    assert scraped["spec"]["selector"] == template["metadata"]["labels"]
+    assert monitor["selector"]["matchLabels"] == scraped["metadata"]["labels"]
+    assert scraped["metadata"]["labels"][monitor["jobLabel"]] == "oarlock"
+    [port], [endpoint] = scraped["spec"]["ports"], monitor["endpoints"]
+    assert endpoint["port"] == port["name"] and port["targetPort"] == "metrics"
     claims = [
         volume["persistentVolumeClaim"] for volume in template["spec"]["volumes"] if "emptyDir" not in volume
     ]
     assert [claim["claimName"] for claim in claims] == [
         resources["PersistentVolumeClaim"]["metadata"]["name"]
     ]
+
+
+def test_only_prometheus_reaches_the_metrics_port():
+    resources = rendered("base")
+    template, policy = resources["Deployment"]["spec"]["template"], resources["NetworkPolicy"]["spec"]
+    [container] = template["spec"]["containers"]
+    variables = {variable["name"]: variable["value"] for variable in container["env"]}
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    sources = {port["port"]: rule.get("from") for rule in policy["ingress"] for port in rule["ports"]}
+
+    assert ports["metrics"] == int(variables["OARLOCK_METRICS_PORT"])
+    assert policy["podSelector"]["matchLabels"] == template["metadata"]["labels"]
+    assert sources["http"] is sources["grpc"] is None
+    [scraper] = sources["metrics"]
+    assert scraper["podSelector"] == {
+        "matchExpressions": [{"key": "app.kubernetes.io/name", "operator": "In", "values": ["prometheus"]}]
+    }
 
 
 def test_grace_period_outlasts_the_shutdown_delay_and_a_request():

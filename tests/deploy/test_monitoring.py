@@ -19,6 +19,7 @@ RULES = {rule["alert"]: rule["expr"] for group in ALERTS["groups"] for rule in g
 PANELS = {panel["title"]: [target["expr"] for target in panel["targets"]] for panel in DASHBOARD["panels"]}
 ZERO_WHEN_HEALTHY = {
     "Errors",
+    "Errors by key",
     "Queue depth",
     "Worker restarts",
     "Loads",
@@ -59,15 +60,17 @@ def prometheus(tmp_path_factory):
     for version in "12":
         scale(models / "double" / version, shape="N, M")
     (models / "double/model.yaml").write_text("shadow: 2")
-    with Server(models) as server:
+    (keys := folder / "keys.yaml").write_text("shop: {key: secret}")
+    key = {"authorization": "Bearer secret"}
+    with Server(models, "--keys-file", keys, "--metrics-port", 0, http={"headers": key}) as server:
         server.http.post("/predict?model=double", content=b"1,2", headers={"content-type": "text/csv"})
-        (folder / "targets.yml").write_text(f'- targets: ["127.0.0.1:{server.port}"]')
+        (folder / "targets.yml").write_text(f'- targets: ["127.0.0.1:{server.metrics_port}"]')
         with (
             serving(command, f"http://{address}/-/ready", cwd=folder),
             httpx.Client(base_url=f"http://{address}", trust_env=False) as http,
         ):
             found = Prometheus(http)
-            with traffic(server.url, clients=1):
+            with traffic(server.url, clients=1, **key):
                 wait_for(
                     lambda: found.query('rate(oarlock_requests_total{outcome="ok"}[1m]) > 0'), "two scrapes"
                 )

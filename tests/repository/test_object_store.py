@@ -1,7 +1,6 @@
 """s3:// against moto's S3 server on loopback."""
 
 import itertools
-import os
 import sys
 import threading
 from datetime import timedelta
@@ -15,6 +14,7 @@ from oarlock.errors import SetupError
 from oarlock.repository import bucket
 from oarlock.repository.locations import scanner_for
 from oarlock.settings import Settings
+from repository.stores import check_late_files, contents, use_store
 from support import onnx_models
 from support.server import Server, wait_for
 
@@ -28,17 +28,6 @@ class Store:
         self.is_down, self.downloads, self.before_download = False, [], lambda key: None
         self._moto = create_backend_app("s3")
         self.server = make_server("127.0.0.1", 0, self._answer, threaded=True)
-        self.env = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server.server_port}",
-            "AWS_ACCESS_KEY_ID": "testing",
-            "AWS_SECRET_ACCESS_KEY": "testing",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "NO_PROXY": "127.0.0.1",
-            "no_proxy": "127.0.0.1",
-        }
 
     def _answer(self, environ, start_response):
         if self.is_down:
@@ -60,10 +49,8 @@ class Store:
 @pytest.fixture
 def store(monkeypatch):
     store = Store()
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name, value in (store.env | {"MOTO_S3_DEFAULT_MAX_KEYS": "3"}).items():
-        monkeypatch.setenv(name, value)
+    use_store(monkeypatch, f"http://127.0.0.1:{store.server.server_port}")
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "3")
     threading.Thread(target=store.server.serve_forever, args=[0.01], daemon=True).start()
     store.client, store.bucket = boto3.Session().client("s3"), next(BUCKETS)
     store.client.create_bucket(Bucket=store.bucket)
@@ -75,15 +62,6 @@ def store(monkeypatch):
 
 def scanner_of(store, tmp_path, suffix=""):
     return scanner_for(Settings(path=store.path + suffix, cache_dir=tmp_path / "cache"))
-
-
-def contents(scanner):
-    return {
-        f"{name}/{number}/{member.name}": member.path.read_bytes()
-        for name, found in scanner.scan().items()
-        for number, source in found.sources.items()
-        for member in source.members
-    }
 
 
 def test_it_reads_every_page_and_fetches_only_what_changed(store, tmp_path):
@@ -144,6 +122,10 @@ def test_a_version_changes_whole_or_not_at_all(store, tmp_path, monkeypatch):
     assert contents(scanner) == {graph: b"z", weights: b"y"}
 
 
+def test_late_files(store, tmp_path):
+    check_late_files(store.put, store.path, tmp_path)
+
+
 def test_a_first_start_says_why_it_has_nothing(store, tmp_path, monkeypatch):
     with pytest.raises(SetupError, match=r"cache has no copy.*NoSuchBucket"):
         scanner_for(Settings(path="s3://absent/x", cache_dir=tmp_path))
@@ -170,9 +152,7 @@ def test_a_server_follows_the_store_and_starts_from_its_cache_in_an_outage(store
     store.is_down = True
     assert list(scanner.scan()) == ["m"] and scanner.store_is_up is False
 
-    with Server(
-        store.path, "--poll-seconds", 0.05, "--cache-dir", tmp_path / "cache", env=store.env
-    ) as server:
+    with Server(store.path, "--poll-seconds", 0.05, "--cache-dir", tmp_path / "cache") as server:
         assert factor(server) == 1 and "the cached copy is served" in server.log
         store.is_down = False
         publish(2)

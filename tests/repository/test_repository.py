@@ -6,6 +6,7 @@ import pytest
 from oarlock.repository.scan import Scanner
 from repository.folders import scanned, touch
 from support import onnx_models
+from support.rig import publishing
 from support.server import MODELS, Server
 
 
@@ -61,7 +62,7 @@ def test_a_versions_yaml_replaces_the_models_except_for_versions(tmp_path):
     (tmp_path / "m/model.yaml").write_text("versions: all\ninstances: 3\n")
     (tmp_path / "m/2/model.yaml").write_text("threads: 2\n")
     found = Scanner(tmp_path).scan()["m"]
-    assert found.versions == "all"
+    assert found.manifest.versions == "all"
     assert [(s.manifest.instances, s.manifest.threads) for s in found.sources.values()] == [
         (3, "auto"),
         (1, 2),
@@ -150,5 +151,6 @@ def test_a_version_that_drops_its_golden_cases_is_logged(tmp_path):
     np.savez(tmp_path / "m/golden/known.npz", x=[[1, 2, 3]], y=[[2, 4, 6]])
     with Server(tmp_path, "--poll-seconds", 0.05) as server:
         assert "no golden cases" not in server.log
-        onnx_models.scale(tmp_path / "m/2", factor=3)
+        with publishing(tmp_path / "m/2") as staging:
+            onnx_models.scale(staging, factor=3)
         server.wait_for_log("m version 2 went live with no golden cases")

@@ -207,7 +207,7 @@ def bare_request(server, body=b"", length=None, path="/predict"):
     """A socket that has sent a POST with this much of its body."""
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
-        head = f"POST {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {length or len(body)}\r\n\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
         connection.sendall(head.encode() + body)
         yield connection
 

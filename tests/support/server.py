@@ -86,6 +86,10 @@ class Server:
         return self.process.wait(60)
 
     @property
+    def metrics_port(self):
+        return int(self.wait_for_log(r"Serving /metrics on \S+:(\d+)")[1])
+
+    @property
     def log(self):
         return self._log.read_text(errors="replace")
 
@@ -115,8 +119,12 @@ class Server:
     def predict(self, model, inputs, **envelope):
         return arrays(self.post(model, inputs, **envelope))
 
+    def metrics_text(self):
+        port = self.metrics_port if "--metrics-port" in self.process.args else self.port
+        return self.http.get(self.http.base_url.copy_with(port=port, path="/metrics")).raise_for_status().text
+
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
-        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        families = text_string_to_metric_families(self.metrics_text())
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())

@@ -113,7 +113,7 @@ def test_hooks_reload_with_their_version_behind_its_golden_cases(server, reposit
     wait_for_states(server, "gated", ("1", "ready"), ("1", "failed"))
     assert "results[0].y[0] is 6.0, not 4" in server.models("gated")[1]["error"]
     assert y_of(server, "gated") == [4, 6, 8]
-    (repository / "gated/golden/three.json").unlink()
+    (repository / "gated/golden/three.json").write_text(json.dumps(case | {"results": [{"y": [6, 8, 10]}]}))
     wait_for(lambda: y_of(server, "gated") == [6, 8, 10])
 
 

@@ -84,9 +84,10 @@ def test_every_form_of_a_file_gives_the_same_points():
 
 @pytest.mark.parametrize("points", [[[1e38, 0, 0, 1], [0, -3e38, 0, 1]], [[np.nan] * 4]], ids=str)
 @pytest.mark.filterwarnings("error")
-def test_a_scan_with_nothing_in_range_has_no_voxels(points):
-    assert prepare(task_for(SPARSE), np.float32(points))["x"].indices.shape == (4, 0)
-    assert prepare(task_for(VOXELS, CELLS, COUNTS), np.float32(points))["voxels"].shape == (0, 3, 4)
+def test_a_scan_with_nothing_in_range_is_refused(points):
+    for task in (task_for(SPARSE), task_for(VOXELS, CELLS, COUNTS)):
+        with pytest.raises(InvalidInput, match=r"None of the scan's 2 points|no point"):
+            prepare(task, np.float32(points))
 
 
 @pytest.mark.parametrize(("true", "claimed"), [(5, 4), (4, 5), (3, 4), (6, 4), (4, 3)])

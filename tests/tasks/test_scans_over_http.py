@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from paddle import nn, sparse
 
+import oarlock
 from backends.paddle.exports import export
 from support.scans import hard_voxelize, lidar
 from support.server import ROOT, Server, arrays
@@ -48,6 +49,28 @@ def test_five_fields_are_refused_until_the_request_says_so(examples):
     np.testing.assert_array_equal(together, np.concatenate(alone))
     told = upload(examples, "voxel-backbone", scans[0].tobytes(), fields=5)
     np.testing.assert_array_equal(arrays(told)["heatmap"], alone[0])
+
+
+def test_the_reply_says_how_many_points_were_used_and_none_is_an_error(examples):
+    points = lidar(2000, 4)
+    reply, used = (
+        upload(examples, "voxel-backbone", points.tobytes()).json(),
+        hard_voxelize(points, **KITTI)[2].sum(),
+    )
+    assert (reply["points_sent"], reply["points_used"]) == ([2000], [used])
+    with oarlock.Client(examples.url) as client:
+        assert client.predict("voxel-backbone", scan=points.tobytes()).points_used == [used]
+    refusal = upload(examples, "voxel-backbone", (points * np.float32([1000, 1000, 1000, 1])).tobytes())
+    assert refusal.status_code == 400 and "check their units" in refusal.json()["error"]
+
+
+@pytest.mark.parametrize("start", [b"\x1f\x8b\x08", b"\xff\xd8\xff"])
+def test_a_raw_scan_may_begin_like_another_kind_of_file(examples, start):
+    data = start + lidar(500, 4).tobytes()[3:]
+    reply = examples.http.post(
+        "/predict?model=voxel-backbone", content=data, headers={"content-type": "application/octet-stream"}
+    )
+    np.testing.assert_equal(arrays(reply), arrays(upload(examples, "voxel-backbone", data)))
 
 
 @pytest.fixture(scope="module")

@@ -37,6 +37,8 @@ spec:
               value: "10"
             - name: OARLOCK_LOG_FORMAT
               value: json
+            - name: OARLOCK_METRICS_PORT
+              value: "8002"
           envFrom:
             - secretRef:
                 name: oarlock-keys  # OARLOCK_API_KEY, OARLOCK_ADMIN_KEY
@@ -46,6 +48,8 @@ spec:
               containerPort: 8000
             - name: grpc
               containerPort: 8001
+            - name: metrics
+              containerPort: 8002
           # /healthz answers while models load, so a slow load is never killed; it only stays unready.
           startupProbe:
             httpGet:

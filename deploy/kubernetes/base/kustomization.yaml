@@ -7,6 +7,7 @@ labels:
 resources:
   - deployment.yaml
   - service.yaml
+  - network-policy.yaml
   - autoscaler.yaml
   - disruption-budget.yaml
   - models-volume.yaml

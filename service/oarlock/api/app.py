@@ -13,6 +13,7 @@ from oarlock.api.http.errors import answer_errors_as_json
 from oarlock.api.http.gateway import Gateway
 from oarlock.api.http.openapi import openapi_document
 from oarlock.api.http.routes import Routes
+from oarlock.api.metrics_port import metrics_service
 from oarlock.api.native import health, models, predict_schema
 from oarlock.api.native.predict import Predict
 from oarlock.api.native.tasks import Tasks
@@ -41,12 +42,13 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
 
 
 def app_for(core: Core) -> ASGIApp:
-    serving_grpc = grpc_service(core.settings)
+    serving_grpc, serving_metrics = grpc_service(core.settings), metrics_service(core.settings)
 
     @asynccontextmanager
     async def lifespan(app: Gateway) -> AsyncIterator[None]:
-        async with app.tracing(), core.running(), serving_grpc(app):
-            yield
+        async with app.tracing(), core.running(), serving_metrics(app), serving_grpc(app):
+            with app.keys.following_the_file():
+                yield
 
     app = Gateway(
         core,
@@ -62,7 +64,7 @@ def app_for(core: Core) -> ASGIApp:
     )
     answer_errors_as_json(app)
     app.include_router(models.router(core.engine))
-    app.include_router(health.router(core))
+    app.include_router(health.router(app))
     app.include_router(console_routes.router(app))
     app.include_router(rest_routes.router(core, app.keys))
     for router in filter(None, (protocol.router() for protocol in app.protocols)):

@@ -10,7 +10,7 @@ import numpy as np
 from oarlock.checks.differences import differences, magnitudes
 from oarlock.checks.golden_files import Case
 from oarlock.checks.result_differences import Difference
-from oarlock.errors import LoadError, OarlockError
+from oarlock.errors import CheckFailed, LoadError, ModelError, OarlockError
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.manifest import Golden
 from oarlock.spec.signature import Signature
@@ -27,11 +27,12 @@ class Match:
 
 
 @contextmanager
-def running(case: Case) -> Iterator[None]:
+def running(case: str) -> Iterator[None]:
     try:
         yield
     except OarlockError as error:
-        raise LoadError(f"Golden case {case.name!r} does not run. {error}") from None
+        kind = CheckFailed if isinstance(error, ModelError) else LoadError
+        raise kind(f"Golden case {case!r} does not run. {error}") from None
 
 
 def inputs_of(case: Case, signature: Signature) -> dict[str, Tensor]:
@@ -61,7 +62,7 @@ def compare(case: Case, outputs: Outputs, rules: Golden) -> list[Match]:
         expected = _in_the_models_layout(stored, outputs[name], rules)
         difference = output_difference(outputs, {name: expected}, rules)
         if difference.problem:
-            raise LoadError(f"Golden case {case.name!r} fails: {difference.problem}.")
+            raise CheckFailed(f"Golden case {case.name!r} fails: {difference.problem}.")
         matches.append(Match(case.name, name, difference.largest))
     return matches
 

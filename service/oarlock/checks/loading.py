@@ -40,7 +40,7 @@ def check_model(
     real: list[Tensors] = []
     matches: list[golden.Match] = []
     for case in read_cases(golden_folder, signature):
-        with golden.running(case):
+        with golden.running(case.name):
             real.append(golden.inputs_of(case, signature))
             outputs = model.run(real[-1])
         matches += golden.compare(case, outputs, manifest.golden)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from oarlock.checks.independence import Failed, Trial, why_never
 from oarlock.checks.padded import try_padding
 from oarlock.checks.samples import guess_shapes, make_sample
+from oarlock.checks.varied import groups_of_samples
 from oarlock.errors import LoadError
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Batching
@@ -45,6 +46,13 @@ def decide_batching(
         objection = f"{graph.mixes_rows}, so an answer depends on a request's batch mates."
         if wish.enabled is not True:
             description = _noted(description, f"Each request runs alone. {objection}")
+    if not objection and graph.unknown_op and _gives_only_labels(trial, real):
+        objection = (
+            f"{graph.unknown_op} may work across the batch, and the outputs are only labels, "
+            "in which a trial cannot see a small difference."
+        )
+        if wish.enabled is not True:
+            description = _noted(description, f"Each request runs alone. {objection}")
     if not objection:
         try:
             return _on_trial(replace(trial, description=description), wish, real)
@@ -54,6 +62,18 @@ def decide_batching(
         note = f"Batching is forced, against the load-time check. {objection}"
         return FORCED, _noted(description, note)
     return Verdict(False, objection), description
+
+
+def _gives_only_labels(trial: Trial, real: Sequence[Tensors]) -> bool:
+    """Some exports give their labels as floats."""
+    floats = [spec.name for spec in trial.description.outputs if spec.dtype.startswith("float")]
+    if not floats:
+        return True
+    groups = groups_of_samples(trial.description, real, few=True)
+    with suppress(Failed):
+        _, answers = trial.alone(next(iter(groups), []))
+        return all((outputs[name] == outputs[name].round()).all() for outputs in answers for name in floats)
+    return False
 
 
 def _on_trial(trial: Trial, wish: Batching, real: Sequence[Tensors]) -> tuple[Verdict, Description]:
@@ -68,6 +88,8 @@ def _on_trial(trial: Trial, wish: Batching, real: Sequence[Tensors]) -> tuple[Ve
             reason += ", also when padded to one length"
         except Failed as failure:
             description = _noted(description, f"Only requests of equal length share a run. {failure}")
+    if unknown := description.graph.unknown_op:
+        reason += f"; the graph guard does not know {unknown}, so the trial and the audit decide"
     return Verdict(True, f"{reason}."), description
 
 

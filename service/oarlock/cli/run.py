@@ -1,7 +1,7 @@
 """`oarlock run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -29,6 +29,15 @@ def run(
     prompt: Annotated[
         str | None, typer.Option(metavar="NAME", help="A prompt that the export defines.")
     ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Columns to copy into each row's result.")
+    ] = None,
+    match: Annotated[
+        Literal["name", "position"], typer.Option(help="How a header meets a matrix that has no names.")
+    ] = "name",
+    on_error: Annotated[
+        Literal["fail", "mark"], typer.Option(help="With mark, a bad row or item fails no other.")
+    ] = "fail",
     draw: Annotated[
         Path | None, typer.Option(metavar="PNG", help="Also draw the result into this file.")
     ] = None,
@@ -48,7 +57,8 @@ def run(
         from oarlock.cli.tools.answering import Question, answer
         from oarlock.tasks.items import Options
 
-        question = Question(files or [], text or [], text_pair, Options(top_k, threshold, prompt), draw)
+        asked = Options(top_k, threshold, prompt, on_error=on_error, keep=keep or (), match=match)
+        question = Question(files or [], text or [], text_pair, asked, draw)
         reply = await answer(options.select(path, version, cache_dir, allow_code), model, question, progress)
         return running.Result(True, {}, [reply])
 

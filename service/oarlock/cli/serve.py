@@ -5,7 +5,6 @@ import logging
 import signal
 import sys
 from importlib.metadata import PackageNotFoundError, distribution
-from ipaddress import ip_address
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
@@ -32,15 +31,16 @@ def serve(**flags: Any) -> None:
     configure_logs(settings.log_format, settings.log_level, may_drop=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the server has taken it over.
     _warn_of_clashing_builds()
-    if settings.api_key is None and settings.keys_file is None and not _is_loopback(settings.host):
+
+    from oarlock.api.http.origins import is_loopback
+    from oarlock.api.server import Server
+    from oarlock.cli.banner import print_banner
+
+    if settings.api_key is None and settings.keys_file is None and not is_loopback(settings.host):
         log.warning(
             "Listening on %s with no key: anyone who reaches it can use it. Set OARLOCK_API_KEY.",
             settings.host,
         )
-
-    from oarlock.api.server import Server
-    from oarlock.cli.banner import print_banner
-
     Server(settings, on_loaded=print_banner).serve_until_stopped()
 
 
@@ -74,13 +74,6 @@ def read_settings(flags: dict[str, Any]) -> Settings:
         name = str((error.errors()[0]["loc"] or [""])[0])
         origin = _flag(name) if name in flags else f"OARLOCK_{name.upper()}"
         raise SetupError(explain(error).replace(name, origin, 1) if name else explain(error)) from None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _warn_of_clashing_builds() -> None:

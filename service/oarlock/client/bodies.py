@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
+from urllib.parse import unquote
 from zipfile import ZipFile
 
 import numpy as np
@@ -17,11 +18,18 @@ from oarlock.spec.tensors import Array, Coo
 
 
 class Prediction(dict[str, Array]):
-    """The outputs by name, with the `model` and the `version` that gave them."""
+    """The outputs by name, with the `model` and the `version` that gave them, and what the task remarked."""
 
-    def __init__(self, npz: bytes, model: str, version: str) -> None:
+    def __init__(self, npz: bytes, headers: Mapping[str, str]) -> None:
         super().__init__()
-        self.model, self.version = model, version
+
+        def told(key: str) -> list[str]:
+            return [unquote(each) for each in headers.get(f"x-oarlock-{key}", "").split(",") if each]
+
+        self.model, self.version = "".join(told("model")), "".join(told("model-version"))
+        self.truncated = bool(told("truncated"))
+        self.unknown = told("unknown")
+        self.points_used = list(map(int, told("points-used")))
         with ZipFile(BytesIO(npz)) as archive:
             for member in archive.namelist():
                 with archive.open(member) as file:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from ssl import SSLContext
 from typing import Any, Self
-from urllib.parse import unquote
 from zipfile import BadZipFile
 
 import httpx
@@ -77,8 +76,12 @@ class Client:
 
         Inputs are keywords, or a mapping for any name at all, or the one value of a model with one input.
         Each is an array or a list, ragged too, a SciPy matrix, a `Coo`, or a file as `bytes` or a `Path`.
-        A list of image files is a batch. `text=`, `rows=` and `scan=` go through the model's task.
+        A list of image files is a batch. `text=`, `rows=` and `scan=` go through the model's task;
+        `match` and `on_error` may stand beside `rows`.
         """
+        options: dict[str, Any] = {
+            key: named.pop(key) for key in ("match", "on_error") if "rows" in named and key in named
+        }
         if inputs is None and is_by_name(named.get("inputs")):
             inputs = named.pop("inputs")
         given = {} if inputs is None else inputs if is_by_name(inputs) else {"input": inputs}
@@ -87,7 +90,7 @@ class Client:
         if not given and not named:
             raise InvalidInput("No input is given; write predict(MODEL, NAME=array).")
         wanted = [outputs] if isinstance(outputs, str) else list(outputs or ())
-        query = {"model": model, "version": version, "outputs": wanted, "timeout_ms": timeout_ms}
+        query = {"model": model, "version": version, "outputs": wanted, "timeout_ms": timeout_ms, **options}
         response = self._request(
             "POST",
             "/predict",
@@ -95,9 +98,8 @@ class Client:
             files=form_files({**given, **named}),
             headers={"accept": "application/x-npz"},
         )
-        told = [unquote(response.headers.get(f"x-oarlock-{key}", "")) for key in ("model", "model-version")]
         try:
-            return Prediction(response.content, *told)
+            return Prediction(response.content, response.headers)
         except (BadZipFile, ValueError):
             raise self._stranger() from None
 

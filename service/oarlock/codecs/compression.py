@@ -5,7 +5,6 @@ import zlib
 from oarlock.errors import InvalidInput, quote
 from oarlock.spec.limits import Limit
 
-GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _MAX_MEMBERS = 64
 

@@ -16,7 +16,7 @@ _OTHERS = {
     rb"\x89PNG": "is a PNG file whose line ends were changed (with curl, use --data-binary, not -d)",
     rb".{4}ftyp": "is a HEIF, AVIF or MP4 file",
     rb"%PDF": "is a PDF file",
-    rb"\x1f\x8b": "is a gzip file",
+    rb"\x1f\x8b": "is a gzip file (unpack it, or send it with `Content-Encoding: gzip`)",
     rb"\x80[\x02-\x05]": "is a pickle, which is never read",
     rb"\x93NUMPY|PK\x03\x04": "is a NumPy or zip file",
     rb"\s*[{\[]": "looks like JSON",

@@ -1,5 +1,6 @@
 """Open a picture file with Pillow: its pages, which way is up, and what is wrong with it."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
@@ -53,8 +54,9 @@ def opened(data: bytes, which: str, page: int | None = None) -> Iterator[Image.I
         if isinstance(image, TiffImageFile):
             _turn_to(image, page, which)
             _check_samples(image, which)
-        elif isinstance(image, GifImageFile) and image.is_animated:
-            raise InvalidInput(f"{which} is an animated GIF; send each frame as a picture of its own.")
+        elif getattr(image, "is_animated", False):
+            kind = file_type(data)
+            raise InvalidInput(f"{which} is an animated {kind}; send each frame as a picture of its own.")
         yield image
 
 
@@ -111,7 +113,9 @@ def _decoder(data: bytes, which: str) -> Iterator[Image.Image]:
     if kind == "JPEG" and _count(data, b"\xff\xda") > _MAX_JPEG_SCANS + len(data) // (32 << 10):
         raise InvalidInput(f"{which} is a JPEG of more than {_MAX_JPEG_SCANS} scans.")
     try:
-        with _DECODERS[kind](BytesIO(data)) as image:
+        with _whole_directories(kind == "TIFF"):
+            image = _DECODERS[kind](BytesIO(data))
+        with image:
             yield image
     except OarlockError:
         raise
@@ -124,10 +128,20 @@ def _decoder(data: bytes, which: str) -> Iterator[Image.Image]:
         raise InvalidInput(f"{which} is a {kind} file that is damaged or cut short.") from None
 
 
+@contextmanager
+def _whole_directories(is_tiff: bool = True) -> Iterator[None]:
+    """Where a TIFF's directory is cut, Pillow only warns, and takes the page before it for the last."""
+    with warnings.catch_warnings():
+        if is_tiff:
+            warnings.filterwarnings("error", "(Possibly c|C)orrupt EXIF data|Truncated File Read")
+        yield
+
+
 def _page_frames(image: TiffImageFile, which: str) -> Iterator[int]:
     for frame in count():
         try:
-            image.seek(frame)
+            with _whole_directories():
+                image.seek(frame)
         except EOFError:
             return
         if frame == _MAX_TIFF_FRAMES:

@@ -298,6 +298,8 @@ def _why_not_json(body: bytes, error: ValueError) -> str:
     for magic, content_type in _FILE_TYPES.items():
         if body.startswith(magic):
             return f"The body is a file, not JSON; send it with `Content-Type: {content_type}`."
+    if body.startswith(b"\x1f\x8b"):
+        return "The body is gzip, not JSON; send it with `Content-Encoding: gzip`."
     if isinstance(error, json.JSONDecodeError):
         return f"The body is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
     return "The body is not valid JSON: it is not UTF-8 or UTF-16 text."

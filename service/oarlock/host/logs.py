@@ -19,6 +19,11 @@ def printable(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
+def without_message(error: BaseException) -> BaseException:
+    """A stand-in for the log, with the same traceback. An exception's message may quote a request's data."""
+    return Exception(f"{type(error).__name__}, whose message is left out").with_traceback(error.__traceback__)
+
+
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
         fields = "".join(f" {key}={value}" for key, value in getattr(record, "fields", {}).items())

@@ -45,10 +45,13 @@ class Bucket:
         """The keys of multipart uploads that are under way, where the credentials may list them."""
         paginator = self._client.get_paginator("list_multipart_uploads")
         oldest = datetime.now(UTC) - _ABANDONED_AFTER
-        with _as_store_error(), suppress(ClientError):
-            pages = paginator.paginate(Bucket=self._name, Prefix=self._prefix)
-            uploads = (upload for page in pages for upload in page.get("Uploads", ()))
-            return [u["Key"].removeprefix(self._prefix) for u in uploads if u["Initiated"] > oldest]
+        # MinIO lists nothing for a prefix that is not a whole key, but a policy may allow only a prefix.
+        for narrowed in ({}, {"Prefix": self._prefix}):
+            with _as_store_error(), suppress(ClientError):
+                pages = paginator.paginate(Bucket=self._name, **narrowed)
+                uploads = (upload for page in pages for upload in page.get("Uploads", ()))
+                keys = (upload["Key"] for upload in uploads if upload["Initiated"] > oldest)
+                return [key.removeprefix(self._prefix) for key in keys if key.startswith(self._prefix)]
         return []
 
     def download(self, key: str, etag: str, target: Path) -> None:

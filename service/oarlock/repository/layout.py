@@ -73,5 +73,10 @@ def is_repository(path: Path) -> bool:
     return bool(models) and (golden in models or not golden.is_dir())
 
 
+def is_zero_padded(name: str) -> bool:
+    """Triton takes no such folder for a version, so its users park old ones as `02/`."""
+    return _is_number(name) and name != str(int(name))
+
+
 def _is_number(name: str) -> bool:
     return name.isascii() and name.isdigit()

@@ -22,7 +22,7 @@ from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError
 from oarlock.repository import companions, layout
 from oarlock.repository.source import Found, Member, Source, Stamp, stamp_of
-from oarlock.spec.manifest import Manifest
+from oarlock.spec.manifest import ROUTING_KEYS, Manifest
 from oarlock.spec.yaml_files import read_yaml
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SEARCHED_BYTES = 2 << 20
+_TRITON_CONFIG = "config.pbtxt"
 
 
 class ModelReader:
@@ -38,6 +39,8 @@ class ModelReader:
         self._name, self._path = name, path
         self._external_data: dict[Path, tuple[Stamp, set[str]]] = {}
         self._misnamed: set[Path] = set()
+        self._numbered = [(1, path)]
+        """As last listed, so that a folder that cannot be read does not seem to have lost its versions."""
 
     def read_file(self) -> Found:
         folder = self._path.parent
@@ -54,19 +57,16 @@ class ModelReader:
         self._external_data = {
             graph: known for graph, known in self._external_data.items() if os.path.lexists(graph)
         }
-        numbered: list[tuple[int, Path]] = []
         try:
-            numbered = layout.version_folders(folder)
-            if not numbered or layout.holds_a_version(folder):
-                numbered.append((1, folder))
-            own = _read_manifest(folder, folder)
-            triton = None if own else _read_triton_config(folder)
-            manifest = own or (triton.manifest if triton else Manifest())
+            has_config = os.path.lexists(folder / _TRITON_CONFIG) and not layout.yaml_in(folder, "model")
+            self._numbered = numbered = self._version_folders(has_config)
+            triton = _read_triton_config(folder) if has_config else None
+            manifest = triton.manifest if triton else _read_manifest(folder, folder) or Manifest()
             if manifest.file is None:  # `file:` may lead into such a folder.
                 self._warn_of_misnamed_versions(numbered)
         except (LoadError, OSError) as error:
-            version = max((number for number, _ in numbered), default=1)
-            return Found({version: Source(name, version, folder, error=_reason(error))}, None, None)
+            listed = {number: Source(name, number, folder) for number, _ in self._numbered}
+            return Found(listed).refused(_reason(error))
 
         sources: dict[int, Source] = {}
         for number, version_folder in numbered:
@@ -81,12 +81,22 @@ class ModelReader:
                 sources[number] = replace(source, renamed_into_place=renamed)
             except (LoadError, OSError) as error:
                 sources[number] = replace(source, error=_reason(error))
-        if triton:
-            return triton.found(sources)
-        for number in manifest.versions if isinstance(manifest.versions, tuple) else ():
-            missing = f"model.yaml: versions: there is no folder {number}/."
-            sources.setdefault(number, Source(name, number, folder, error=missing))
-        return Found(sources, manifest.versions, manifest)
+        found = triton.found(sources) if triton else Found(sources, manifest)
+        key = f"{_TRITON_CONFIG}: version_policy" if triton else "model.yaml: versions"
+        for number in found.manifest.versions if isinstance(found.manifest.versions, tuple) else ():
+            if number not in sources:
+                missing = f"{key}: there is no folder {number}/."
+                sources[number] = Source(name, number, folder, error=missing)
+                found = replace(found, missing=missing)
+        return found
+
+    def _version_folders(self, as_triton: bool) -> list[tuple[int, Path]]:
+        numbered = layout.version_folders(self._path)
+        if as_triton:
+            numbered = [(number, path) for number, path in numbered if not layout.is_zero_padded(path.name)]
+        if not numbered or layout.holds_a_version(self._path):
+            numbered.append((1, self._path))
+        return numbered
 
     def _warn_of_misnamed_versions(self, numbered: list[tuple[int, Path]]) -> None:
         """Otherwise a release that is put in `v2/` never goes live, and nothing says why."""
@@ -102,18 +112,24 @@ class ModelReader:
             )
 
     def _version(self, source: Source) -> Source:
-        folder, manifest = source.folder, source.manifest
+        folder, manifest, own = source.folder, source.manifest, None
         folders = [folder]  # From the one with the graph outwards, to the model's.
         if folder != self._path:
             folders.append(self._path)
-            manifest = _read_manifest(folder, self._path) or manifest
+            manifest = (own := _read_manifest(folder, self._path)) or manifest
         pipeline = layout.yaml_in(folder, "pipeline")
         if not pipeline and (inner := inner_folder(folder, manifest.file)):
             folders.insert(0, folder := inner)
             if manifest.file == inner.name:
                 manifest = manifest.model_copy(update={"file": None})
-            manifest = _read_manifest(folder, self._path) or manifest
-        source = replace(source, folder=folder, manifest=manifest)
+            manifest = (nearest := _read_manifest(folder, self._path)) or manifest
+            own = nearest or own
+        source = replace(source, folder=folder, manifest=manifest, has_own_manifest=own is not None)
+        if own and (misplaced := sorted(own.model_fields_set & ROUTING_KEYS)):
+            note = (
+                f"In a version's own model.yaml, {', '.join(misplaced)} has no effect; set it in the model's."
+            )
+            source = replace(source, notes=(*source.notes, note))
         cases = self._golden_cases(folders)
 
         if pipeline:
@@ -156,9 +172,14 @@ class ModelReader:
 
 
 def _was_renamed(folder: Path, source: Source) -> bool:
-    """A rename sets a folder's ctime and leaves its mtime, so it shows as the last change of all."""
+    """A rename sets a folder's ctime and its parent's mtime, after the last change within it.
+
+    A chmod sets only the first.
+    """
     status = folder.stat()
-    return status.st_ctime_ns > max([status.st_mtime_ns, *(member.stamp[2] for member in source.members)])
+    changes = [status.st_mtime_ns, source.folder.stat().st_mtime_ns]
+    last_change = max(changes + [member.stamp[2] for member in source.members])
+    return min(status.st_ctime_ns, folder.parent.stat().st_mtime_ns) > last_change
 
 
 def _members(folder: Path, paths: Iterable[Path]) -> tuple[Member, ...]:
@@ -170,12 +191,10 @@ def _read_manifest(folder: Path, model_folder: Path) -> Manifest | None:
     return read_yaml(path, Manifest, str(path.relative_to(model_folder))) if path else None
 
 
-def _read_triton_config(folder: Path) -> "TritonConfig | None":
-    if not (folder / "config.pbtxt").is_file():
-        return None
+def _read_triton_config(folder: Path) -> "TritonConfig":
     from oarlock.repository.triton import TritonConfig  # Most servers have no other use for protobuf.
 
-    return TritonConfig(folder / "config.pbtxt")
+    return TritonConfig(folder / _TRITON_CONFIG)
 
 
 def _reason(error: LoadError | OSError) -> str:

@@ -29,6 +29,10 @@ class Member:
     is_companion: bool = False
     """The exporter wrote it beside the graph, or model.yaml names it. The runtime needs only the others."""
 
+    @property
+    def is_golden(self) -> bool:
+        return self.name.startswith("golden/")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -41,6 +45,8 @@ class Source:
     """The name of its pipeline file, where it has that in place of model files."""
     members: tuple[Member, ...] = ()
     """Every file that it needs. Others in its folder are neither watched nor copied."""
+    has_own_manifest: bool = False
+    """Its folder has a model.yaml that replaces the model's."""
     renamed_into_place: bool = False
     """Then its files are whole, and a second scan need not confirm them."""
     error: str | None = None
@@ -54,11 +60,25 @@ class Source:
     def backend(self) -> str | None:
         return self.files.backend if self.files else "pipeline" if self.pipeline else None
 
+    @property
+    def model_files(self) -> list[Member]:
+        """The graph and its weights, or a pipeline's files."""
+        return [member for member in self.members if not (member.is_golden or member.is_companion)]
+
+    @property
+    def golden_files(self) -> list[Member]:
+        return [member for member in self.members if member.is_golden]
+
+    def rechecks(self, other: "Source") -> bool:
+        """Whether it is the same model as `other`, with other golden cases or tolerances."""
+        checks = [(source.golden_files, source.manifest.golden) for source in (self, other)]
+        return self.model_files == other.model_files and checks[0] != checks[1]
+
     @cached_property
     def fingerprint(self) -> Hashable:
         """It changes whenever the version must be loaded again, and reads no file."""
         stamps = tuple((member.name, member.stamp) for member in self.members)
-        return stamps, self._settings(), self.error, self.notes, repr(self.ocr_models)
+        return stamps, self.settings, self.error, self.notes, repr(self.ocr_models)
 
     def content_key(self) -> str:
         """The same for the same bytes and settings, wherever they lie. It blocks while it reads new files.
@@ -66,9 +86,11 @@ class Source:
         Raises `LoadError` where a file is no longer as the scan saw it.
         """
         digests = sorted((member.name, _digest(member)) for member in self.members)
-        return hashlib.sha256(repr((digests, self._settings())).encode()).hexdigest()
+        return hashlib.sha256(repr((digests, self.settings)).encode()).hexdigest()
 
-    def _settings(self) -> str:
+    @cached_property
+    def settings(self) -> str:
+        """Those that its load depends on."""
         return self.manifest.model_dump_json(exclude=ROUTING_KEYS, warnings=False)
 
 
@@ -89,10 +111,17 @@ class Found:
     """A model's versions."""
 
     sources: dict[int, Source]
-    versions: str | tuple[int, ...] | None = "latest"
-    """The key of that name in model.yaml, or None where that cannot be read."""
-    manifest: Manifest | None = field(default_factory=Manifest)
-    """The model.yaml above the versions, or None where it cannot be read."""
+    manifest: Manifest = field(default_factory=Manifest)
+    """The model.yaml or config.pbtxt above the versions."""
+    error: str | None = None
+    """Why that file cannot be used at all. Each source then has the same error."""
+    missing: str | None = None
+    """A version or a file that it names and that is not there."""
+
+    def refused(self, error: str) -> "Found":
+        """The same versions, of which none may load. The highest is listed, with the error."""
+        sources = {n: Source(each.name, n, each.folder, error=error) for n, each in self.sources.items()}
+        return Found(sources, Manifest(versions=(max(sources),)), error=error)
 
     @cached_property
     def fingerprints(self) -> dict[int, Hashable]:

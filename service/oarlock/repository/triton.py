@@ -1,4 +1,4 @@
-"""A Triton model's `config.pbtxt` as settings. Whatever it says, it stops no model from serving."""
+"""A Triton model's `config.pbtxt` as settings. What Triton would take and Oarlock cannot honour is a note."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,9 +8,9 @@ from typing import Any
 from google.protobuf.text_format import ParseError
 
 from oarlock.backends.files import model_at, models_in
-from oarlock.errors import quote
+from oarlock.errors import LoadError, quote
 from oarlock.host.cpus import usable_cpus
-from oarlock.repository import triton_text
+from oarlock.repository import layout, triton_text
 from oarlock.repository.source import Found, Member, Source, stamp_of
 from oarlock.spec.manifest import Manifest, TritonLabels
 
@@ -23,10 +23,17 @@ _DEFAULT_FILES = ("model.onnx", "model.pdmodel")
 
 class TritonConfig:
     def __init__(self, path: Path) -> None:
+        """Raises `LoadError` for a file that Triton would refuse too."""
         self._folder = path.parent
+        self._missing: str | None = None
         self._notes: list[str] = []
         self._label_file: tuple[Member, ...] = ()
-        self._config, skipped = self._parse(path)
+        try:
+            self._config, skipped = triton_text.parse(_text_of(path))
+        except (OSError, ParseError, RecursionError, ValueError) as error:
+            raise LoadError(f"config.pbtxt cannot be read: {_reason(error)}.".replace("?.", "?")) from None
+        for name in filter(layout.is_zero_padded, layout.folder_names(self._folder)):
+            self._note(f"as in Triton, the folder {name}/ is no version, since it starts with 0")
         if skipped:
             self._note(f"not honoured: {', '.join(skipped)[:500]}")
         if self._config.name not in ("", self._folder.name):
@@ -42,10 +49,12 @@ class TritonConfig:
         named = self._config.default_model_filename
         if named and Path(named).name == named != ".." and _is_model(source.folder / named):
             return replace(source, manifest=self.manifest.model_copy(update={"file": named}))
+        found = [model.graph.name for model in models_in(source.folder)]
         if named:
             note = f"config.pbtxt: default_model_filename: there is no model file {quote(named)}."
+            if len(found) > 1:
+                raise LoadError(note)
             source = replace(source, notes=(note,))
-        found = [model.graph.name for model in models_in(source.folder)]
         if len(found) > 1 and (default := next((name for name in _DEFAULT_FILES if name in found), None)):
             return replace(source, manifest=self.manifest.model_copy(update={"file": default}))
         return source
@@ -61,30 +70,17 @@ class TritonConfig:
                 members=source.members + self._label_file,
                 error=source.error and " ".join((source.error, *notes)),
             )
-        return Found(sources, versions, self.manifest.model_copy(update={"versions": versions}))
+        return Found(sources, self.manifest.model_copy(update={"versions": versions}), missing=self._missing)
 
     def _note(self, text: str) -> None:
         self._notes.append(f"config.pbtxt: {text}.")
-
-    def _parse(self, path: Path) -> tuple[Any, list[str]]:
-        try:
-            return triton_text.parse(_text_of(path))
-        except (OSError, ParseError, RecursionError, ValueError) as error:
-            self._note(f"ignored, because it cannot be read: {_reason(error)}")
-            return triton_text.parse("")
 
     def _versions(self, present: list[int]) -> str | tuple[int, ...]:
         policy = self._config.version_policy
         if policy.HasField("all"):
             return "all"
-        if policy.HasField("specific"):
-            wanted = sorted(set(policy.specific.versions))
-            kept = tuple(number for number in wanted if number in present)
-            if len(kept) < len(wanted) or not kept:
-                missing = ", ".join(str(number) for number in wanted if number not in kept) or "listed"
-                instead = "" if kept else ", so the latest is served"
-                self._note(f"version_policy: there is no version {missing[:200]}{instead}")
-            return kept or "latest"
+        if policy.specific.versions:
+            return tuple(sorted(set(policy.specific.versions)))
         count = policy.latest.num_versions
         return tuple(present[-count:]) if count > 1 and present else "latest"
 
@@ -134,6 +130,7 @@ class TritonConfig:
             stamp, labels = stamp_of(path), _text_of(path).rstrip().split("\n")
         except (OSError, ValueError) as error:
             self._note(f"label_filename: {quote(names[0])} cannot be read: {_reason(error)}")
+            self._missing = self._notes[-1]
             return
         # Only so that it is watched: the labels themselves go into the settings.
         self._label_file = (Member("triton-labels.txt", path, stamp, is_companion=True),)

@@ -10,6 +10,8 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
+from oarlock.errors import quote, suggest
+
 KINDS = ("KIND_AUTO", "KIND_GPU", "KIND_CPU", "KIND_MODEL")
 # A type in a list is repeated. The text format goes by names, so the fields' numbers do not matter.
 _MESSAGES: dict[str, dict[str, str | list[str]]] = {
@@ -28,11 +30,23 @@ _MESSAGES: dict[str, dict[str, str | list[str]]] = {
     "VersionPolicy": {"latest": "Latest", "all": "All", "specific": "Specific"},
     "Latest": {"num_versions": "uint32"},
     "All": {},
-    "Specific": {"versions": ["int64"]},
+    "Specific": {"versions": ["uint64"]},
     "Tensor": {"name": "string", "label_filename": "string"},
     "DynamicBatching": {"max_queue_delay_microseconds": "uint64", "default_queue_policy": "QueuePolicy"},
     "QueuePolicy": {"max_queue_size": "uint32"},
     "InstanceGroup": {"name": "string", "kind": "Kind", "count": "int64"},
+}
+# Triton's other fields of those messages. Any name besides is a typo, which may hide a version policy.
+_UNREAD = {
+    "ModelConfig": "runtime batch_input batch_output optimization sequence_batching ensemble_scheduling "
+    "cc_model_filenames metric_tags parameters model_warmup model_operations model_transaction_policy "
+    "model_repository_agents response_cache model_metrics",
+    "Tensor": "data_type dims format reshape is_shape_tensor allow_ragged_batch optional "
+    "is_non_linear_format_io",
+    "DynamicBatching": "preferred_batch_size preserve_ordering priority_levels default_priority_level "
+    "priority_queue_policy",
+    "QueuePolicy": "timeout_action default_timeout_microseconds allow_timeout_override",
+    "InstanceGroup": "rate_limiter gpus secondary_devices profile passive host_policy",
 }
 # The model's file says the same.
 _REDUNDANT = {"data_type", "dims", "format"}
@@ -65,7 +79,12 @@ def _skipped_fields(text: str) -> Iterator[str]:
             scopes.pop()
         elif token.isidentifier() and tokens.token in (":", "{", "<"):
             scopes[-1] = (message, path, token)
-            if message and token not in _MESSAGES[message] and token not in _REDUNDANT:
+            if message is None or token in _MESSAGES[message]:
+                continue
+            if token not in (unread := _UNREAD.get(message, "").split()):
+                hint = suggest(token, [*_MESSAGES[message], *unread])
+                raise text_format.ParseError(f"Triton has no field {quote(path + token)}; {hint}")
+            if token not in _REDUNDANT:
                 yield path + token
 
 

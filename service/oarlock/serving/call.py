@@ -46,6 +46,7 @@ class Call:
         "outcome",
         "priority",
         "queue_seconds",
+        "refusal",
         "routing_key",
         "run_seconds",
         "started",
@@ -59,6 +60,8 @@ class Call:
         self.priority = 0
         """1 is the highest, and 0 comes after all others."""
         self.grant: Grant = EVERYTHING
+        self.refusal: OarlockError | None = None
+        """Its key's. It is raised once the call's model is known, so that it is counted there."""
         self.routing_key: bytes | None = None
         self.is_probe = unrouted is None
         self.entry: Entry | None = None
@@ -80,7 +83,7 @@ class Call:
             self.outcome = error.code if isinstance(error, OarlockError) else unforeseen
         if self._unrouted is not None:
             stats = self._unrouted if self.entry is None else self.entry.stats
-            stats.count_request(self.outcome, monotonic() - self.started)
+            stats.count_request(self.outcome, monotonic() - self.started, self.grant.name)
 
     @contextmanager
     def step(self, entry: "Entry", is_leased: bool = False) -> Iterator["Call"]:
@@ -104,6 +107,10 @@ class Call:
             self.entry.pending_bytes -= self.held
         entry.pending_bytes += self.held
         self.entry = entry
+
+    def check_rate(self) -> None:
+        if self.refusal is not None:
+            raise self.refusal
 
     def attach(self, entry: "Entry", may_drain: bool = False) -> "Servable":
         """Lease a version, or refuse at once if it cannot take the request."""

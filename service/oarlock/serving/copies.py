@@ -11,7 +11,7 @@ from typing import Any
 
 from oarlock.checks.golden import output_difference
 from oarlock.checks.result_differences import Difference, result_difference
-from oarlock.errors import NotFound, OarlockError, Overloaded, Unavailable
+from oarlock.errors import NotFound, OarlockError, Overloaded, Unavailable, for_the_log
 from oarlock.serving.call import Budget, Call
 from oarlock.serving.golden_items import results_in
 from oarlock.serving.offload import Offload
@@ -94,7 +94,7 @@ class Copies:
                 and not (is_resting or is_busy)
             ):
                 return shadow
-            shadow.stats.count_shadow("skipped")
+            shadow.agreement.count("skipped")
         return None
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
@@ -110,12 +110,12 @@ class Copies:
                 call.hold(size)
                 difference = await compare(call.attach(shadow), call)
         except (Overloaded, Unavailable):
-            shadow.stats.count_shadow("skipped")
+            shadow.agreement.count("skipped")
         except OarlockError as error:
-            log.debug("The shadow of %s failed. %s", shadow.name, error)
-            shadow.stats.count_shadow("failed")
+            log.debug("The shadow of %s failed. %s", shadow.name, for_the_log(error))
+            shadow.agreement.count("failed")
         else:
-            shadow.stats.count_shadow("different" if difference.problem else "same", difference.largest)
+            shadow.agreement.count("different" if difference.problem else "same", difference.largest)
         if call.run_seconds > _TRIFLING_SECONDS:
             self._rests_until = monotonic() + call.run_seconds * _REST_PER_SECOND_RUN
 

@@ -23,6 +23,7 @@ from oarlock.serving.metrics import Metrics
 from oarlock.serving.offload import Offload
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
+from oarlock.serving.rows import run_rows
 from oarlock.serving.servable import Servable
 from oarlock.settings import Settings
 from oarlock.spec.description import Route
@@ -31,7 +32,8 @@ from oarlock.spec.tensors import Outputs, Tensor, Tensors, total_bytes
 from oarlock.tasks import stages
 from oarlock.tasks.items import Item, Options
 from oarlock.tasks.packed import PackedTask, require_kind, require_route
-from oarlock.tasks.stages import Render, Rendered
+from oarlock.tasks.stages import Ran, Render, Rendered
+from oarlock.tasks.tables.stages import join_tables
 
 
 class Engine:
@@ -53,12 +55,22 @@ class Engine:
         self.last_admitted = call.started
         return call
 
-    def attribute(self, call: Call, name: str | None, version: str | None = None) -> None:
+    def attribute(
+        self, call: Call, name: str | None, version: str | None = None, task: Route | None = None
+    ) -> None:
         """Count the call under the model that it seems to be for, should it fail before it is routed."""
         for each in dict.fromkeys([version, None]):
             with suppress(InvalidInput, NotFound, Unavailable):
+                if name is None and task is not None:
+                    name = self.registry.only_model_for(task, call.grant)
                 call.count_under(self.registry.find(name, each, call.grant))
                 return
+
+    def expect(self, call: Call, name: str, version: str | None = None) -> None:
+        """For a protocol that names the model before the body: raise what needs no body to be known."""
+        self.attribute(call, name, version)
+        call.check_rate()
+        self.registry.find(name, version, call.grant)
 
     def refuse_early(self, call: Call, name: str | None, version: str | None = None) -> None:
         """Before a large body is read: raise what `route` would, but lease nothing while it arrives."""
@@ -82,6 +94,9 @@ class Engine:
     ) -> Servable:
         """Choose the version, set the deadline, and wait if it loads on demand. It must have `task`."""
         registry = self.registry
+        if call.refusal:
+            self.attribute(call, name, version, task)
+            call.check_rate()
         if name is None and task is not None:
             name = registry.only_model_for(task, call.grant)
         try:
@@ -150,6 +165,21 @@ class Engine:
         """Items as the inputs of one request, for `infer`, and the task's remarks on them."""
         task, options = self._task_for(call, items, options)
         return await self.offload.run(call, stages.join, task, numbered(items), options, stage="prepare")
+
+    async def infer_rows(
+        self, call: Call, tables: Sequence[Item], options: Options, wanted: Sequence[str] | None
+    ) -> Ran:
+        """As `tensors_of` and `infer` together, but a row that may be marked fails no other."""
+        task, options = self._task_for(call, tables, options)
+        servable = _routed(call)[1]
+        if wanted:
+            servable.signature.check_outputs(wanted)
+
+        async def attempt(tensors: Tensors) -> Outputs:
+            return await servable.run(await self.offload.bind(servable.signature, tensors), call)
+
+        table = await self.offload.run(call, join_tables, task, numbered(tables), options, stage="prepare")
+        return await run_rows(table, lambda tensors: self.infer(call, dict(tensors), wanted), attempt)
 
     async def answer(
         self, call: Call, items: Sequence[Item], options: Options, render: Render[Rendered]

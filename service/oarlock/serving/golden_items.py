@@ -6,7 +6,7 @@ reply beside the picture that gave it is a case.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import orjson
@@ -15,12 +15,12 @@ from oarlock.checks.golden import Match
 from oarlock.checks.golden_files import ITEM_SUFFIXES
 from oarlock.checks.result_differences import result_difference
 from oarlock.codecs.json_reader import RawJson
-from oarlock.errors import InvalidInput, LoadError
+from oarlock.errors import CheckFailed, InvalidInput, LoadError
 from oarlock.spec.manifest import Golden
 from oarlock.tasks.forms import item_from_file, read_items
 from oarlock.tasks.items import Item, Kind, Options, Result
 
-OPTION_KEYS = ("top_k", "threshold", "prompt", "truncate", "max_pair_tokens")
+OPTION_KEYS = ("top_k", "threshold", "prompt", "truncate", "max_pair_tokens", "on_error", "keep", "match")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,8 @@ def read_cases(folder: Path, kind: Kind) -> list[ItemCase]:
 
 
 def _read_case(path: Path, case: dict[str, Result], kind: Kind) -> ItemCase:
-    options = Options(**{key: case[key] for key in OPTION_KEYS if key in case})
+    # Columns in the wrong order would fail the case, so it needs no `match` to vouch for them.
+    options = replace(Options(match="position"), **{key: case[key] for key in OPTION_KEYS if key in case})
     if "input" in case:
         node = case["input"]
         is_raw = kind in ("rows", "anything")
@@ -69,6 +70,12 @@ def _read_case(path: Path, case: dict[str, Result], kind: Kind) -> ItemCase:
     return ItemCase(path.stem, items, options, list(case["results"]))
 
 
+def leaves_out_empty_rows(case: ItemCase, pieces: Sequence[bytes]) -> bool:
+    """Format 2 stored no result for an empty row of a CSV file, and no `row` in the others."""
+    is_unnumbered = not any(isinstance(result, dict) and "row" in result for result in case.expected)
+    return case.items[0].kind == "rows" and is_unnumbered and len(results_in(pieces)) > len(case.expected)
+
+
 def results_in(pieces: Sequence[bytes]) -> list[Result]:
     """From what `as_json` rendered."""
     results: list[Result] = orjson.loads(b"[%b]" % b",".join(filter(None, pieces)))
@@ -78,5 +85,5 @@ def results_in(pieces: Sequence[bytes]) -> list[Result]:
 def compare(case: ItemCase, pieces: Sequence[bytes], rules: Golden) -> Match:
     difference = result_difference(results_in(pieces), case.expected, rules)
     if difference.problem:
-        raise LoadError(f"Golden case {case.name!r} fails: {difference.problem}.")
+        raise CheckFailed(f"Golden case {case.name!r} fails: {difference.problem}.")
     return Match(case.name, "results", difference.largest)

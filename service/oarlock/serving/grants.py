@@ -1,8 +1,7 @@
 """What a key allows: which models, and how many requests a second."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import ceil
-from time import monotonic
 
 from oarlock.errors import RateLimited
 
@@ -13,7 +12,7 @@ class Bucket:
 
     rate: float
     _owed: float = 0.0
-    _at: float = field(default_factory=monotonic)
+    _at: float = 0.0
 
     def take(self, now: float) -> None:
         self._owed, self._at = max(self._owed - (now - self._at) * self.rate, 0), now

@@ -8,11 +8,12 @@ import numpy as np
 
 from oarlock.serving.call import Call
 from oarlock.serving.offload import Offload
+from oarlock.serving.rows import run_rows
 from oarlock.serving.servable import Servable
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.tasks import stages
-from oarlock.tasks.items import Item, Options, Text
-from oarlock.tasks.stages import Numbered, Render, Rendered
+from oarlock.tasks.items import ITS_OWN_FAULTS, Item, Options, Text, marked
+from oarlock.tasks.stages import Numbered, Prepared, Ran, Render, Rendered
 
 Each = TypeVar("Each")
 Result = TypeVar("Result")
@@ -58,11 +59,15 @@ class ItemRunner:
 
     async def answer(self, items: Sequence[Item], render: Render[Rendered]) -> list[Rendered]:
         async def answer_group(group: Numbered) -> list[Rendered]:
-            ran = await self._run_group(group)
-            with self._call.holding(sum(total_bytes(outputs) for outputs, _ in ran), "The reply"):
-                rendered = await self._offload.run(
-                    self._call, stages.finish, self._task, ran, self._options, render, stage="finish"
-                )
+            try:
+                rendered = await self._answer_group(group, render)
+            except ITS_OWN_FAULTS as error:
+                # A table marks its rows by itself. What is left is the fault of the whole file.
+                if self._options.on_error != "mark" or self._task.takes == "rows":
+                    raise
+                if len(group) > 1:
+                    return [each for item in group for each in await answer_group([item])]
+                rendered = [render([marked(error)])]
             size = sum(len(each) for each in rendered if isinstance(each, bytes))
             self._call.hold(self._call.held + size, "The reply")
             return rendered
@@ -77,19 +82,29 @@ class ItemRunner:
         return [by_place[place] for place, _ in numbered(items)]
 
     async def draw(self, item: Item) -> bytes:
-        [(outputs, context)] = await self._run_group(numbered([item]))
+        [(outputs, context, _)] = await self._run_group(numbered([item]))
         return await self._offload.run(
             self._call, stages.draw, self._task, item, outputs, context, self._options, stage="finish"
         )
 
-    async def _run_group(self, group: Numbered) -> list[tuple[Outputs, bytes]]:
+    async def _answer_group(self, group: Numbered, render: Render[Rendered]) -> list[Rendered]:
+        ran = await self._run_group(group)
+        with self._call.holding(sum(total_bytes(each.outputs) for each in ran), "The reply"):
+            return await self._offload.run(
+                self._call, stages.finish, self._task, ran, self._options, render, stage="finish"
+            )
+
+    async def _run_group(self, group: Numbered) -> list[Ran]:
+        async def run(each: Prepared) -> Ran:
+            if each.may_fail is not None:
+                return await run_rows(each, self._run, self._run)
+            return Ran(await self._run(each.tensors), each.context, {})
+
         prepared = await self._offload.run(
             self._call, stages.prepare, self._task, group, self._options, stage="prepare"
         )
-        requests = [tensors for tensors, _ in prepared]
-        with self._call.holding(sum(map(total_bytes, requests))):
-            outputs = await in_lanes(self._run, requests, len(requests))
-        return list(zip(outputs, (context for _, context in prepared), strict=True))
+        with self._call.holding(sum(total_bytes(each.tensors) + len(each.context) for each in prepared)):
+            return await in_lanes(run, prepared, len(prepared))
 
     async def _run(self, given: Tensors) -> Outputs:
         signature = self._servable.signature

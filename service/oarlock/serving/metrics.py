@@ -14,9 +14,9 @@ _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
 _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 # These start at 0, so that `rate()` sees the first of each.
 _OUTCOMES = (
-    "ok abandoned invalid_input too_large model_error worker_crashed overloaded unavailable timeout internal"
+    "ok abandoned invalid_input not_found too_large rate_limited model_error worker_crashed overloaded "
+    "unavailable timeout internal"
 )
-SHADOW_RESULTS = ("same", "different", "failed", "skipped")
 _RETIRED_SECONDS = 30  # So that a scrape still sees a version's last requests.
 
 
@@ -45,6 +45,7 @@ class Stats:
 
     def __init__(self) -> None:
         self.outcomes = dict.fromkeys(_OUTCOMES.split(), 0)
+        self.outcomes_by_key: dict[str, Counter[str]] = {}
         self.request_seconds = Histogram(_SECONDS)
         self.queue_seconds = Histogram(_SECONDS)
         self.inference_seconds = Histogram(_SECONDS)
@@ -56,16 +57,17 @@ class Stats:
         """Run time counted once for each request in the run."""
         self.audits = {"same": 0, "different": 0}
         self.task_seconds: dict[str, Histogram] = {}
-        self.shadow: dict[str, int] = {}
-        """How its answers compared, where it has been a shadow."""
-        self.largest_shadow_difference = 0.0
         self.retired_at: float | None = None
 
-    def count_request(self, outcome: str, seconds: float) -> None:
+    def count_request(self, outcome: str, seconds: float, key_name: str | None) -> None:
         self.request_seconds.observe(seconds)
         self.outcomes[outcome] = self.outcomes.get(outcome, 0) + 1
         if outcome != "ok":
             self.failed_seconds += seconds
+        if key_name is not None:
+            if key_name not in self.outcomes_by_key:
+                self.outcomes_by_key[key_name] = Counter(dict.fromkeys(_OUTCOMES.split(), 0))
+            self.outcomes_by_key[key_name][outcome] += 1
 
     def count_restart(self) -> None:
         self.restarts += 1
@@ -75,10 +77,17 @@ class Stats:
             self.task_seconds[stage] = Histogram(_SECONDS)
         self.task_seconds[stage].observe(seconds)
 
-    def count_shadow(self, result: str, difference: float = 0) -> None:
-        self.shadow = self.shadow or dict.fromkeys(SHADOW_RESULTS, 0)
-        self.shadow[result] += 1
-        self.largest_shadow_difference = max(self.largest_shadow_difference, difference)
+
+class Agreement:
+    """How a shadow's answers have compared. New files start a new one."""
+
+    def __init__(self) -> None:
+        self.counts = dict.fromkeys(("same", "different", "failed", "skipped"), 0)
+        self.largest_difference = 0.0
+
+    def count(self, result: str, difference: float = 0) -> None:
+        self.counts[result] += 1
+        self.largest_difference = max(self.largest_difference, difference)
 
 
 class Metrics:

@@ -91,7 +91,7 @@ class Opening:
 
 
 def model_bytes(source: Source) -> int:
-    return sum(member.stamp[0] for member in source.members if not member.name.startswith("golden/"))
+    return sum(member.stamp[0] for member in source.members if not member.is_golden)
 
 
 def may_share(source: Source) -> bool:

@@ -16,7 +16,7 @@ import orjson
 
 from oarlock.checks.golden_files import as_case_arrays
 from oarlock.codecs.npz import write_npz
-from oarlock.errors import OarlockError, SetupError
+from oarlock.errors import OarlockError, SetupError, for_the_log
 from oarlock.serving.golden_items import OPTION_KEYS
 from oarlock.serving.registry.entry import Entry
 from oarlock.settings import Settings
@@ -103,7 +103,8 @@ class Recorder:
             self._has_complained = False
         except (OSError, OarlockError) as error:
             if not self._has_complained:
-                log.warning("A request was not recorded: %s", error)
+                reason = error if isinstance(error, OSError) else for_the_log(error)
+                log.warning("A request was not recorded: %s", reason)
             self._has_complained = True
 
     def _make_room(self, size: int) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from oarlock.checks import golden
 from oarlock.checks.samples import make_sample
 from oarlock.checks.signatures import breaking_change
 from oarlock.errors import LoadError, ModelError, NotFound, OarlockError
@@ -39,11 +40,13 @@ async def check_golden_items(source: Source, copy: Path, servable: Servable, off
     for case in await asyncio.to_thread(golden_items.read_cases, copy / "golden", task.takes):
         call = Call()
         call.allow(source.manifest.max_run_ms * 10)
-        try:
+        with golden.running(case.name):
             options = replace(case.options, limit=offload.tensor_limit)
             pieces = await servable.answer(case.items, options, as_json, call)
-        except OarlockError as error:
-            raise LoadError(f"Golden case {case.name!r} does not run. {error}") from None
+            if golden_items.leaves_out_empty_rows(case, pieces):
+                pieces = await servable.answer(
+                    case.items, replace(options, skip_empty_rows=True), as_json, call
+                )
         matches.append(await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden))
     servable.report = replace(servable.report, golden=tuple(matches))
 
@@ -64,18 +67,26 @@ async def check_against_the_last(
         source.manifest.release.same_signature,
         not (new.report.warmed_up or source.pipeline),
     )
+    refusal = new.task and new.task.refusal
+    if live and live.servable and _only_exporter_files_differ(source, live.source):
+        refusal = refusal or _lost_route(live.servable, new)
     async with AsyncExitStack() as stack:
         old, number = (live.servable, live.number) if live else (None, 0)
         if live:
             live.lease()
             stack.callback(live.release)
         # After a restart no version is live, and the same release must still be refused.
-        for candidate in older if suspects or is_strict or is_untried else ():
+        for candidate in older if suspects or is_strict or is_untried or refusal else ():
             with suppress(LoadError):
                 if old is None:
                     old, number = await stack.enter_async_context(open_aside(candidate)), candidate.version
         if old is None:
             return
+        if refusal and old.task and old.task.takes and (old.task.route or old.task.takes != "rows"):
+            raise LoadError(
+                f"It would refuse the {old.task.takes} that version {number} takes; if that is right, "
+                f"set `task:` in model.yaml, to `none` for tensors only. {refusal}"
+            )
         if change := breaking_change(old.signature, new.signature):
             if is_strict:
                 raise LoadError(
@@ -94,6 +105,16 @@ async def check_against_the_last(
                     f"Output {output!r} holds NaN or infinity for a sample on which version {number} is "
                     "finite; if that is right, add a golden case."
                 )
+
+
+def _only_exporter_files_differ(new: Source, old: Source) -> bool:
+    return (new.model_files, new.manifest) == (old.model_files, old.manifest)
+
+
+def _lost_route(old: Servable, new: Servable) -> str | None:
+    """A misspelt key can make a reader pass its whole file over, which shows only in the task."""
+    before, after = ((each.task.route, each.task.role) if each.task else (None, None) for each in (old, new))
+    return "Its exporter's files no longer describe that task." if any(before) and before != after else None
 
 
 def _live_predecessor(entry: Entry, registry: Registry) -> Entry | None:

@@ -83,6 +83,14 @@ class OutputSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Encoder:
+    """What turns a column's categories into numbers."""
+
+    categories: tuple[str | int | float, ...]
+    refuses_others: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Hint:
     """What the graph says about the inputs that it will run."""
 
@@ -90,6 +98,8 @@ class Hint:
     """What the weights demand of each dynamic dimension, or -1."""
     words: dict[int, Words] = field(default_factory=dict)
     """Some of the ids or words in the model's tables, for each column or for `EVERY_COLUMN`."""
+    encoders: dict[int, Encoder] = field(default_factory=dict)
+    """For each column that reaches one unchanged."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +111,8 @@ class GraphFacts:
     """The input that marks the tokens that count."""
     sees_padding: str | None = None
     random: str | None = None
+    unknown_op: str | None = None
+    """One that carries the batch axis, and may or may not work across it."""
     hints: dict[str, Hint] = field(default_factory=dict)
 
 

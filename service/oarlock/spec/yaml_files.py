@@ -1,5 +1,6 @@
 """Read a user's YAML file into a pydantic model, with errors that name file, key and fix."""
 
+import re
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -11,6 +12,8 @@ from pydantic_core import ErrorDetails
 from oarlock.errors import LoadError, quote, suggest
 
 _MAX_BYTES = 1 << 20
+_TEXT = "tag:yaml.org,2002:str"
+_LISTS_OF_NAMES = ("labels", "columns", "models", "label_list")
 
 
 class Section(BaseModel):
@@ -45,11 +48,19 @@ def _types_in(annotation: Any) -> Iterator[Any]:
         yield from _types_in(argument)
 
 
-class _Loader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys without a word."""
+def keep_names_as_typed(mapping: yaml.MappingNode) -> None:
+    """In a list of names, YAML would read 010 as 8, 1.10 as 1.1, and `no` as false."""
+    for key, value in mapping.value:
+        if isinstance(key, yaml.ScalarNode) and key.value in _LISTS_OF_NAMES:
+            for each in value.value if isinstance(value, yaml.SequenceNode) else ():
+                if isinstance(each, yaml.ScalarNode) and each.value:
+                    each.tag = _TEXT
 
+
+class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
+        keep_names_as_typed(node)
+        seen = set()  # PyYAML keeps the last of two equal keys without a word.
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
@@ -57,6 +68,12 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_scalar_int(self, node: yaml.ScalarNode) -> int | str:
+        """Digits after a 0 stay text, and are decimal where a key wants a number: nobody means octal."""
+        return node.value if re.fullmatch(r"0[0-9]+", node.value) else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_scalar_int)
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -64,10 +81,18 @@ Schema = TypeVar("Schema", bound=BaseModel)
 def read_yaml(path: Path, schema: type[Schema], label: str) -> Schema:
     """`label` is how errors name the file, so that they never show a server path."""
     try:
-        with path.open("rb") as file:
-            raw = file.read(_MAX_BYTES + 1)
+        return parse_yaml(read_capped(path), schema, label)
     except OSError as error:
         raise LoadError(f"{label} cannot be read: {error.strerror}.") from None
+
+
+def read_capped(path: Path) -> bytes:
+    """No more of it than `parse_yaml` needs to refuse one that is too large."""
+    with path.open("rb") as file:
+        return file.read(_MAX_BYTES + 1)
+
+
+def parse_yaml(raw: bytes, schema: type[Schema], label: str) -> Schema:
     if len(raw) > _MAX_BYTES:
         raise LoadError(f"{label} is larger than 1 MiB, so it cannot be a settings file.")
     try:
@@ -79,7 +104,7 @@ def read_yaml(path: Path, schema: type[Schema], label: str) -> Schema:
         ) from None
     except yaml.YAMLError:
         raise LoadError(f"{label} is not text; save it as UTF-8.") from None
-    except (RecursionError, ValueError) as error:
+    except Exception as error:  # A tag such as !!timestamp lets PyYAML raise nearly anything.
         raise LoadError(f"{label} is not valid YAML: {error}.") from None
     try:
         return schema.model_validate(data)

@@ -1,8 +1,10 @@
 """What a caller sends in place of tensors, still undecoded, and what it may ask of a task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from oarlock.errors import InvalidInput, ModelError, OarlockError, TooLarge, WorkerCrashed
 from oarlock.spec.limits import NO_LIMIT, Limit
 
 Kind = Literal["pictures", "text", "rows", "scans", "anything"]
@@ -65,3 +67,19 @@ class Options:
     """On the memory of one item, decoded or as tensors."""
     page: int | None = None
     """The one to draw of a document, from 1."""
+    on_error: Literal["fail", "mark"] = "fail"
+    keep: Sequence[str] = ()
+    """The columns whose cells are copied into each row's result."""
+    match: Literal["name", "position"] = "name"
+    """How a table's named columns meet a matrix that has no names."""
+    skip_empty_rows: bool = False
+    """For golden cases of format 2, whose results leave those rows out."""
+
+
+ITS_OWN_FAULTS = (InvalidInput, TooLarge, ModelError, WorkerCrashed)
+"""The errors that `on_error=mark` puts in an item's place. Any other is the whole request's."""
+Marked = dict[str, str]
+
+
+def marked(error: OarlockError) -> Marked:
+    return {"error": str(error).encode(errors="replace").decode(), "code": error.code}

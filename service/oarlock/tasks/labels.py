@@ -1,6 +1,7 @@
 """The names of a model's classes, and the `labels` of a result."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,7 @@ def given_labels(export: Export) -> list[str] | None:
     labels = export.manifest.labels
     if not isinstance(labels, str):
         return None if labels is None else list(labels)
-    path = export.file(labels)
-    if path is None or not path.resolve().is_relative_to(export.folder.resolve()):
-        raise LoadError(f"model.yaml: labels: there is no file {quote(labels)} beside the model.")
+    path = labels_file(export, labels)
     try:
         lines = path.read_text("utf-8-sig").rstrip().split("\n")
     except UnicodeDecodeError:
@@ -29,6 +28,13 @@ def given_labels(export: Export) -> list[str] | None:
             "write one label on each line."
         )
     return names
+
+
+def labels_file(export: Export, name: str) -> Path:
+    path = export.file(name)
+    if path is None or not path.resolve().is_relative_to(export.folder.resolve()):
+        raise LoadError(f"model.yaml: labels: there is no file {quote(name)} beside the model.")
+    return path
 
 
 def label_of(index: int, labels: Sequence[str] | None) -> str:

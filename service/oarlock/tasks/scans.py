@@ -30,7 +30,8 @@ class _ScanTask(Task[Scan]):
     """The input that gets the points' leading fields."""
 
     @abstractmethod
-    def _tensors(self, points: Array, limit: Limit) -> Tensors: ...
+    def _tensors(self, points: Array, limit: Limit) -> tuple[Tensors, int]:
+        """And how many of the points they hold."""
 
     @property
     def channels(self) -> int:
@@ -41,11 +42,27 @@ class _ScanTask(Task[Scan]):
         kept = f", of which the model takes {self.channels}" if self.channels < self.settings.fields else ""
         return [f"read points of {self.settings.fields} fields{kept}", "drop points that are not finite"]
 
-    def prepare(self, item: Scan, options: Options) -> tuple[Tensors, None]:
+    def prepare(self, item: Scan, options: Options) -> tuple[Tensors, tuple[int, int]]:
         fields, fewest = self.settings.fields if item.fields is None else item.fields, max(self.channels, 3)
         if not fewest <= fields <= _MAX_FIELDS:
             raise InvalidInput(f"This model takes points of {fewest} to {_MAX_FIELDS} fields, not {fields}.")
-        return self._tensors(read_scan(item.data, fields, options.limit)[:, :fewest], options.limit), None
+        points = read_scan(item.data, fields, options.limit)[:, :fewest]
+        if not len(points):
+            raise InvalidInput("The scan has no point whose values are all finite.")
+        tensors, used = self._tensors(points, options.limit)
+        if not used:
+            low, high = (
+                np.round(end.astype(float), 2).tolist()
+                for end in (points[:, :3].min(0), points[:, :3].max(0))
+            )
+            raise InvalidInput(
+                f"None of the scan's {len(points)} points, which run from {low} to {high}, is within "
+                f"the model's scan.range {list(self.settings.range or ())}; check their units and origin."
+            )
+        return tensors, (len(points), used)
+
+    def remarks(self, contexts: Sequence[tuple[int, int]]) -> dict[str, Any]:
+        return {"points_sent": [sent for sent, _ in contexts], "points_used": [used for _, used in contexts]}
 
     def join(self, prepared: Sequence[Tensors]) -> Tensors:
         if len(prepared) > 1 and not self._has_a_row_per_scan():
@@ -72,9 +89,9 @@ class _RawPoints(_ScanTask):
     def steps(self) -> list[str]:
         return [*super().steps(), "pass the points as they are"]
 
-    def _tensors(self, points: Array, limit: Limit) -> Tensors:
+    def _tensors(self, points: Array, limit: Limit) -> tuple[Tensors, int]:
         array = np.ascontiguousarray(points[:, : self.channels], self.features.dtype)
-        return {self.features.name: array[None] if self._has_a_row_per_scan() else array}
+        return {self.features.name: array[None] if self._has_a_row_per_scan() else array}, len(points)
 
     def _has_a_row_per_scan(self) -> bool:
         return len(_shape(self.features)) == 3
@@ -102,11 +119,11 @@ class _SparseVoxels(_Voxelising):
     def steps(self) -> list[str]:
         return [*super().steps(), "average each voxel's points"]
 
-    def _tensors(self, points: Array, limit: Limit) -> Tensors:
+    def _tensors(self, points: Array, limit: Limit) -> tuple[Tensors, int]:
         voxels = self.voxeliser(points, in_grid_order=True)
         values = np.ascontiguousarray(voxels.means()[:, : self.channels], self.features.dtype)
         shape = (1, *_shape(self.features)[1:])
-        return {self.features.name: Coo(_with_sample(voxels.cells), values, shape)}
+        return {self.features.name: Coo(_with_sample(voxels.cells), values, shape)}, int(voxels.counts.sum())
 
 
 @dataclass(frozen=True)
@@ -125,7 +142,7 @@ class _VoxelTensors(_Voxelising):
         """Whether the model has a voxel encoder of its own."""
         return len(_shape(self.features)) == 3
 
-    def _tensors(self, points: Array, limit: Limit) -> Tensors:
+    def _tensors(self, points: Array, limit: Limit) -> tuple[Tensors, int]:
         voxels, slots = self.voxeliser(points), self.voxeliser.max_points
         if self._encodes:
             limit.check(len(voxels.counts) * slots * points.shape[1] * points.itemsize, "The scan's voxels")
@@ -140,7 +157,8 @@ class _VoxelTensors(_Voxelising):
         ]
         if self.counts:
             arrays.append((self.counts, voxels.counts.reshape(_shape(self.counts))))
-        return {spec.name: np.ascontiguousarray(array, spec.dtype) for spec, array in arrays}
+        tensors = {spec.name: np.ascontiguousarray(array, spec.dtype) for spec, array in arrays}
+        return tensors, int(voxels.counts.sum())
 
     def _has_a_row_per_scan(self) -> bool:
         return False  # Even with a column for the sample, nothing shows that the graph reads it.

@@ -1,18 +1,21 @@
 """What the front asks of a task worker. A context stays pickled in between, since it may be of any class."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, TooLarge
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Outputs, Tensors, total_bytes
+from oarlock.spec.tensors import Array, Outputs, Tensors, total_bytes
 from oarlock.tasks.base import Task
 from oarlock.tasks.items import Item, Options, Result
 from oarlock.tasks.packed import PackedTask
+from oarlock.tasks.tables.sheet import Sheet
 
 Rendered = TypeVar("Rendered")
 Render = Callable[[Sequence[Result]], Rendered]
@@ -21,6 +24,27 @@ Numbered = Sequence[tuple[int | None, Item]]
 """Items with their places in the request, for errors. None is the place of a request's only item."""
 
 _RESULTS_AT_ONCE = 128  # A long table's results are made as they are asked for.
+
+
+class Prepared(NamedTuple):
+    tensors: Tensors
+    context: bytes
+    may_fail: Array | None
+    """For a table: whether each row of the tensors is marked if the model fails on it."""
+
+    @classmethod
+    def of(cls, tensors: Tensors, context: Any) -> "Prepared":
+        may_fail = (
+            np.frombuffer(context.may_fail, bool)[context.answered()] if isinstance(context, Sheet) else None
+        )
+        return cls(tensors, pickle.dumps(context), may_fail)
+
+
+class Ran(NamedTuple):
+    outputs: Outputs
+    context: bytes
+    failures: Mapping[int, Result]
+    """For a table: the rows of the tensors that the model failed on, which the outputs leave out."""
 
 
 def as_json(results: Sequence[Result]) -> bytes:
@@ -39,20 +63,25 @@ def opened(packed: PackedTask) -> Task[Any]:
     return task
 
 
-def prepare(packed: PackedTask, items: Numbered, options: Options) -> list[tuple[Tensors, bytes]]:
-    return [(tensors, pickle.dumps(context)) for tensors, context in _prepared(packed, items, options)]
+def prepare(packed: PackedTask, items: Numbered, options: Options) -> list[Prepared]:
+    return [Prepared.of(*each) for each in prepare_each(packed, items, options)]
 
 
 def join(packed: PackedTask, items: Numbered, options: Options) -> tuple[Tensors, dict[str, Any]]:
-    task, prepared = opened(packed), list(_prepared(packed, items, options))
+    task, prepared = opened(packed), list(prepare_each(packed, items, options))
     return task.join([tensors for tensors, _ in prepared]), task.remarks([context for _, context in prepared])
 
 
 def finish(
-    packed: PackedTask, ran: Sequence[tuple[Outputs, bytes]], options: Options, render: Render[Rendered]
+    packed: PackedTask, ran: Sequence[Ran], options: Options, render: Render[Rendered]
 ) -> list[Rendered]:
-    task = opened(packed)
-    return [render(task.finish(outputs, pickle.loads(context), options)) for outputs, context in ran]
+    task, rendered = opened(packed), []
+    for outputs, pickled, failures in ran:
+        context = pickle.loads(pickled)
+        if failures:
+            context.mark(failures)
+        rendered.append(render(task.finish(outputs, context, options)))
+    return rendered
 
 
 def draw(packed: PackedTask, item: Item, outputs: Outputs, context: bytes, options: Options) -> bytes:
@@ -67,7 +96,7 @@ def output_as_png(outputs: Outputs, signature: Signature) -> bytes:
     return write_png(name, array, signature)
 
 
-def _prepared(packed: PackedTask, items: Numbered, options: Options) -> Iterator[tuple[Tensors, Any]]:
+def prepare_each(packed: PackedTask, items: Numbered, options: Options) -> Iterator[tuple[Tensors, Any]]:
     task, size = opened(packed), 0
     for place, item in items:
         with _about(place):

@@ -8,7 +8,7 @@ from time import perf_counter, process_time
 
 from oarlock.backends.model import Model, summarize
 from oarlock.checks.loading import check_model
-from oarlock.errors import LoadError, ModelError, OarlockError
+from oarlock.errors import CheckFailed, LoadError, ModelError, OarlockError
 from oarlock.host.allocator import give_back_freed_memory
 from oarlock.host.memory import own_bytes
 from oarlock.spec.tensors import Tensors, total_bytes
@@ -86,7 +86,8 @@ def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Repl
         hosted = models[header["load"]] = Hosted(order)
     except Exception as error:
         unforeseen = f"The model could not be loaded: {type(error).__name__}: {summarize(error)}"
-        return {"error": without_paths(str(error) if isinstance(error, LoadError) else unforeseen, order)}, {}
+        message = without_paths(str(error) if isinstance(error, LoadError) else unforeseen, order)
+        return {"error": message, "check_failed": isinstance(error, CheckFailed)}, {}
     return {}, as_tensors(hosted.loaded)
 
 

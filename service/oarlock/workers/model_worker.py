@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from oarlock.errors import LoadError
+from oarlock.errors import CheckFailed, LoadError
 from oarlock.host.memory import own_bytes
 from oarlock.spec.limits import MIB
 from oarlock.spec.tensors import Tensors
@@ -100,7 +100,8 @@ class ModelWorker(Supervised[Sent]):
         elif work.loaded is not None and not work.loaded.done():
             self._bytes_at_rest = own_bytes(self.child.pid)
             if "error" in frame[0]:
-                work.loaded.set_exception(LoadError(frame[0]["error"]))
+                kind = CheckFailed if frame[0]["check_failed"] else LoadError
+                work.loaded.set_exception(kind(frame[0]["error"]))
             else:
                 work.loaded.set_result(from_child(frame[1]))
         self._give_turns()

@@ -5,6 +5,7 @@ import traceback
 from time import perf_counter
 
 from oarlock.errors import OarlockError, TooLarge
+from oarlock.host.logs import without_message
 from oarlock.spec.tensors import Tensors
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Header
@@ -23,8 +24,8 @@ def _answer(tensors: Tensors) -> tuple[Header, Tensors]:
         error = fault
     except MemoryError:
         error = TooLarge("There is too little memory to work on this request.")
-    except Exception:
-        traceback.print_exc()
+    except Exception as unforeseen:
+        traceback.print_exception(without_message(unforeseen))
         error = OarlockError("The server failed on this request; its log has the details.")
     return {"code": error.code, "error": str(error).encode(errors="replace").decode()}, {}
 

@@ -17,7 +17,7 @@ from support.server import Server
 KEYS = {"OARLOCK_API_KEY": "user-secret\n", "OARLOCK_ADMIN_KEY": "admin-secret"}
 ORIGIN = "https://app.example"
 BODY = {"model": "m", "input": ROW}
-OPEN = re.compile(r"/|/docs|/healthz|/readyz|/metrics|/v2/health/\w+")
+OPEN = re.compile(r"/|/docs|/healthz|/readyz|/v2/health/\w+")
 
 
 def bearer(key):

@@ -27,7 +27,10 @@ def server(tmp_path_factory):
 
 def post(row, headers=""):
     body = json.dumps({"model": "m", "input": row}).encode()
-    return f"POST /predict HTTP/1.1\r\nHost: t\r\n{headers}Content-Length: {len(body)}\r\n\r\n".encode(), body
+    return (
+        f"POST /predict HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {len(body)}\r\n\r\n".encode(),
+        body,
+    )
 
 
 def y_on(connection):

@@ -61,7 +61,9 @@ def bomb():
     ],
 )
 def test_a_request_past_a_limit_is_refused_by_name(server, content, flag):
-    refusal = server.http.post("/predict", content=content())
+    refusal = server.http.post(
+        "/predict", content=content(), headers={"content-encoding": "gzip"} if content is bomb else {}
+    )
     assert error_of(refusal) == (413, "too_large")
     assert flag in refusal.json()["error"]
 

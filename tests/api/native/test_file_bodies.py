@@ -1,6 +1,5 @@
 """.npy, .npz and multipart bodies, and file replies, through a real server."""
 
-import gzip
 import io
 import pickle
 import zipfile
@@ -90,10 +89,10 @@ def test_strings(server, dtype):
     assert loaded(send(server, "words", npy(array), accept=NPZ))["y"].tolist() == words.tolist()
 
 
-def test_scalars_fortran_cubes_gzip_and_large_arrays(server):
+def test_scalars_fortran_cubes_and_large_arrays(server):
     assert loaded(send(server, "scalar", npy(np.float32(2.5)), accept=NPZ))["y"].tolist() == 2.5
     cube = np.asfortranarray(np.arange(24.0).reshape(2, 3, 4))
-    np.testing.assert_array_equal(arrays(send(server, "cube", gzip.compress(npy(cube))))["y"], cube)
+    np.testing.assert_array_equal(arrays(send(server, "cube", npy(cube)))["y"], cube)
     large = np.random.default_rng(0).random((1000, 1100), np.float32)
     for body, label in ((npy(large), NPY), (npz(x=large), NPZ), (form(("x", npy(large))), FORM)):
         np.testing.assert_array_equal(loaded(send(server, "matrix", body, label, accept=NPZ))["y"], large)

@@ -224,7 +224,6 @@ BODY = '{\r\n  "model": "string",\r\n  "input": [["é"]]\r\n}\r\n'
         (BODY.encode("utf-16-be"), {}),
         ((BODY + " " * 200_000).encode("utf-16"), {}),
         (gzip.compress(BODY.encode(), mtime=0), {"content-encoding": "gzip"}),
-        (gzip.compress(BODY.encode(), mtime=0), {}),
     ],
     ids=lambda value: "" if isinstance(value, dict) else str(len(value)),
 )
@@ -297,3 +296,7 @@ def test_a_null_input_is_no_input(plain, padding):
     reply = send(plain, "string", 'null, "inputs": {"x": [["a"]]}', padding)
     assert arrays(reply)["y"].tolist() == [["a"]]
     assert "null" in refusal(send(plain, "string", '{"data": null}', padding))
+
+
+def test_gzip_without_its_header_names_the_header(server):
+    assert "Content-Encoding: gzip" in server.http.post("/predict", content=gzip.compress(BODY.encode())).text

@@ -66,7 +66,7 @@ def guarded(tmp_path_factory, certificate):
     models = tmp_path_factory.mktemp("guarded")
     onnx_models.identity(models / "echo")
     cert, key = certificate
-    flags = ["--grpc-port", 0, "--tls-cert", cert, "--tls-key", key, "--access-log"]
+    flags = ["--grpc-port", 0, "--tls-cert", cert, "--tls-key", key, "--access-log", "--metrics-port", 0]
     flags += ["--max-body-mb", 1, "--max-tensor-mb", 2, "--stall-timeout-seconds", 1]
     keys = {"OARLOCK_API_KEY": API_KEY, "OARLOCK_ADMIN_KEY": ADMIN_KEY}
     with Server(

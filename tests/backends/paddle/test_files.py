@@ -20,7 +20,7 @@ from backends.paddle.exports import (
 )
 from oarlock.backends.paddle.legacy_program import LegacyProgram
 from oarlock.backends.paddle.weights import Weights
-from oarlock.errors import LoadError, ModelError
+from oarlock.errors import InvalidInput, LoadError, ModelError
 from oarlock.spec.description import InputSpec, OutputSpec
 
 pytestmark = [pytest.mark.paddle, pytest.mark.filterwarnings("ignore")]
@@ -100,10 +100,12 @@ def test_ids_are_limited_to_the_smallest_table_that_they_index(tmp_path, load, s
         return look_up(ids, 50) + look_up(ids.unsqueeze(1), 20)[:, 0] + look_up(shifted + 1, 9)
 
     folder = save(tmp_path, forward, ids=("int64", [-1, 4]), shifted=("int64", [-1, 4]))
-    assert {spec.name: spec.range for spec in load(folder).describe().inputs} == {
-        "ids": (0, 19),
-        "shifted": None,
-    }
+    backend, ids = load(folder), np.zeros((1, 4), np.int64)
+    assert {spec.name: spec.range for spec in backend.describe().inputs} == {"ids": (0, 19), "shifted": None}
+    assert_same(backend.run({"ids": ids, "shifted": ids - 1}), [np.full((1, 4, 3), 3, np.float32)])
+    for shift in (-2, 8):
+        with pytest.raises(InvalidInput, match=f"computes the id {shift + 1}"):
+            backend.run({"ids": ids, "shifted": ids + shift})
 
 
 @pytest.mark.parametrize("name", ["face-embedding", "lenet-qat", "sparse-conv"])

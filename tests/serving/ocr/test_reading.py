@@ -41,6 +41,16 @@ def test_a_drawn_page_is_read_exactly_and_in_order(server, name):
         assert (results[0]["width"], results[0]["height"]) == (3000, 4000)
 
 
+def test_a_bad_file_can_be_marked_among_the_others(server):
+    files = [("file", data) for data in (b"%PDF-cut", TITLE, TITLE[:-200])]
+    results = server.http.post("/ocr?on_error=mark", files=files).json()["results"]
+    assert [result.get("code") or result["text"] for result in results] == [
+        "invalid_input",
+        LETTER[0],
+        "invalid_input",
+    ]
+
+
 def test_box_and_score_are_those_of_paddlex(server):
     [line] = read(server, saved(page(LETTER[:1])))[0]["lines"]
     assert np.abs(np.subtract(line["polygon"], [[133, 115], [608, 123], [607, 167], [133, 159]])).max() <= 1

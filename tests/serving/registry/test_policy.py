@@ -15,6 +15,10 @@ class Held:
     fingerprint: str
     phase: str
 
+    @property
+    def is_awaited(self):
+        return self.phase == "idle"
+
 
 @pytest.mark.parametrize(
     ("disk", "versions", "held", "load", "drop"),
@@ -35,7 +39,7 @@ class Held:
         pytest.param({1: "c"}, "latest", "1a:ready 1b:loading", [1], "1b", id="a stale load is given up"),
         pytest.param({1: None}, "latest", "1a:ready 1b:ready", [], "1a", id="replaced while changing again"),
         pytest.param({1: "a", 2: "a"}, (2,), "1a:ready 2a:failed", [], "", id="unlisted, but the last one"),
-        pytest.param({2: "a"}, None, "1a:ready 2a:ready", [], "", id="unreadable model.yaml"),
+        pytest.param({1: "a", 2: "a"}, "latest", "1a:idle 2a:loading", [], "", id="idle counts as serving"),
     ],
 )
 def test_one_step(disk, versions, held, load, drop):

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from api.v2.rig import Rpc, fields_for, infer, tensor
-from oarlock.serving.registry.routing import Routing
+from oarlock.serving.registry.routing import share_for
 from support.onnx_models import scale
 from support.rig import QUICK_POLL, ROW, Traffic, assert_at_rest, publishing, states, wait_for_states
 from support.server import Server, wait_for
@@ -73,8 +73,7 @@ def test_a_split_changes_with_no_request_lost_and_no_weights_reloaded(server, re
 
 def test_shares_are_kept_and_a_key_never_goes_back_as_the_new_version_grows():
     def reached(share):
-        routing = Routing(traffic={1: 100 - share, 2: share})
-        return [routing.share_for("m", b"user-%d" % at, {1, 2}) for at in range(4000)]
+        return [share_for("m", b"user-%d" % at, {1: 100 - share, 2: share}, {1, 2}) for at in range(4000)]
 
     early, late = reached(10), reached(60)
     assert 340 < Counter(early)[2] < 460 and 2280 < Counter(late)[2] < 2520
@@ -90,6 +89,37 @@ def test_a_shadow_is_compared_and_never_answers(server, repository, factor, resu
     assert (shadow["version"], shadow["largest_difference"], shadow["failed"]) == ("2", largest, 0)
     assert server.metric("oarlock_shadow_total", model=name, version="2", result=result) >= 3
     assert server.metric("oarlock_requests_total", model=name, version="2") == 0
+
+
+def test_a_shadows_agreement_starts_again_with_new_files(server, repository):
+    publish(repository, "rewritten", "shadow: 2", (1, 5))
+    wait_for_states(server, "rewritten", ("1", "ready"), ("2", "ready"))
+    wait_for(lambda: answering(server, "rewritten") and server.model("rewritten")["shadow"]["different"])
+    scale(repository / "rewritten/2", 1)
+    wait_for(lambda: answering(server, "rewritten") and server.model("rewritten")["shadow"]["same"])
+    shadow = server.model("rewritten")["shadow"]
+    assert (shadow["different"], shadow["largest_difference"]) == (0, 0)
+    assert server.metric("oarlock_shadow_total", model="rewritten", result="different") == 0
+
+
+def test_a_typo_in_a_rollout_changes_nothing_and_a_restart_does_not_guess(server, repository):
+    settings = publish(repository, "typo", good := "traffic: {1: 90, 2: 10}\nshadow: 3")
+    wait_for_states(server, "typo", *(loaded := [(number, "ready") for number in "123"]))
+    server.wait_for_log("routing of typo is now: 90% to version 1, 10% to version 2, the shadow is version 3")
+    with Traffic(server, "typo") as traffic:
+        for old, new, error in [("traffic", "trafic", "'trafic'"), ("}", "", "YAML"), ("10", "20", "110")]:
+            settings.write_text(good.replace(old, new))
+            wait_for(lambda error=error: error in (server.model("typo")["routing_error"] or ""))
+            traffic.reaches("2", 2)
+            assert states(server, "typo") == loaded and server.model("typo")["traffic"] == {"1": 90, "2": 10}
+            assert server.metric("oarlock_routing_error", model="typo") == 1
+    assert traffic.seen == {("1", 1), ("2", 2)}
+    with Server(repository / "typo") as restarted:
+        refusal = restarted.post("typo", {"x": ROW})
+        assert refusal.status_code == 503 and "add up to 110" in refusal.text
+    settings.write_text(good)
+    wait_for(lambda: not server.metric("oarlock_routing_error", model="typo"))
+    assert server.metric("oarlock_model_loads_total", model="typo") == 3
 
 
 def test_a_live_version_goes_on_answering_until_another_can_let_it_be_the_shadow(server, repository):

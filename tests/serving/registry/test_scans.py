@@ -1,67 +1,15 @@
-"""The registry on real folders, with each scan stepped by hand and no workers.
-
-A model file here is a word: the version that was loaded from it. `broken` does not load.
-"""
+"""What each scan makes the registry load and drop."""
 
 import asyncio
 import shutil
-from contextlib import ExitStack, asynccontextmanager
-from types import SimpleNamespace
 
 import pytest
 
 from oarlock.errors import LoadError, NotFound, Unavailable
 from oarlock.repository.private_copies import PrivateCopies
 from oarlock.repository.scan import Scanner
-from oarlock.serving.metrics import Metrics
-from oarlock.serving.registry.manager import Registry
+from serving.registry.stepped import Stepped, write
 from support.rig import point, publishing
-
-
-def write(folder, word, name="model.onnx"):
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_text(word)
-
-
-class Stepped:
-    def __init__(self, path, run):
-        self.loads = []
-        self.run = run
-        self.registry = Registry(Scanner(path), self._open, Metrics())
-
-    @asynccontextmanager
-    async def _open(self, entry):
-        self.loads.append(word := entry.source.files.graph.read_text())
-        if word == "broken":
-            raise LoadError("It is broken.")
-        report = SimpleNamespace(description=SimpleNamespace(notes=()), golden=())
-        yield SimpleNamespace(word=word, report=report, trouble=lambda: None)
-
-    def scan(self, times=1):
-        """What is listed afterwards."""
-        for _ in range(times):
-            self.run(self.registry.rescan())
-            self.run(self.registry.until(self._is_still))
-        return [
-            f"{entry.name}/{entry.version} {entry.servable.word if entry.servable else entry.state}"
-            for entry in self.registry.entries()
-        ]
-
-    def _is_still(self):
-        return all(entry.phase not in ("loading", "draining") for entry in self.registry.entries())
-
-
-@pytest.fixture
-def watch():
-    with asyncio.Runner() as runner, ExitStack() as stack:
-
-        def start(path):
-            stepped = Stepped(path, runner.run)
-            stack.callback(lambda: runner.run(stepped.registry.close()))
-            stepped.scan()
-            return stepped
-
-        yield start
 
 
 def test_before_the_first_scan_a_model_is_unavailable_not_unknown(tmp_path):
@@ -144,7 +92,10 @@ def test_an_unreadable_model_yaml_unloads_nothing_and_spares_other_models(tmp_pa
     server = watch(tmp_path)
     write(tmp_path / "m", "versons: all", "model.yaml")
     write(tmp_path / "n", "other")
-    assert server.scan(3) == ["m/1 one", "m/2 two", "m/2 failed", "n/1 other"]
+    assert server.scan(3) == ["m/1 one", "m/2 two", "n/1 other"]
+    assert "'versons'" in server.registry.lineup("m").routing_error
+    with pytest.raises(LoadError, match="'versons'"):
+        server.run(server.registry.load("m"))
     write(tmp_path / "m", "versions: [1]", "model.yaml")
     assert server.scan(2) == ["m/1 one", "n/1 other"]
     assert sorted(server.loads) == ["one", "other", "two"]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from oarlock.errors import LoadError
 from oarlock.spec.description import Description, InputSpec, OutputSpec
 from oarlock.spec.manifest import ImageOptions, Manifest
 from oarlock.tasks.base import Export, Unhonoured
@@ -118,6 +119,9 @@ def test_of_two_dictionaries_that_fit_one_must_be_named(task_of, tmp_path):
     with pytest.raises(Unhonoured, match=r"digits.txt and latin.txt.*labels"):
         task_of(CTC, LETTERS)
     assert spelt(task_of(CTC, LETTERS, labels="latin.txt")) == ["abc "]
+    (tmp_path.parent / "outside.txt").write_text("a\nb\nc\n")
+    with pytest.raises(LoadError, match="no file"):
+        task_of(CTC, LETTERS, labels="../outside.txt")
 
 
 def test_other_models_are_left_alone(task_of, tmp_path):

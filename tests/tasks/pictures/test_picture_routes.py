@@ -48,6 +48,16 @@ def results(reply):
     return reply.json()["results"]
 
 
+def test_a_bad_picture_can_be_marked_among_the_others(server):
+    files = (DIGIT, DIGIT[:-30], b"no picture")
+    assert send(server, "classify", "lenet-qat", *files).status_code == 400
+    good, *bad = results(send(server, "classify", "lenet-qat", *files, data={"on_error": "mark"}))
+    assert good["labels"][0]["label"] == "seven"
+    assert [(each["error"][:7], each["code"]) for each in bad] == [
+        (f"Item {n}:", "invalid_input") for n in (2, 3)
+    ]
+
+
 @pytest.mark.parametrize("name", ["short-side", "picodet", "resized"])
 def test_the_toolkits_answer_for_each_picture(server, name):
     route, expected = PADDLEX[name]["route"], PADDLEX[name]["results"]

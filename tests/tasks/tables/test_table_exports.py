@@ -91,7 +91,9 @@ CLASSIFIERS = {"pipeline": FRAME, "forest": MATRIX, "bayes": MATRIX, "lightgbm":
 def test_a_csv_file_gets_predict_proba(server, trained, name):
     rows = CLASSIFIERS[name]
     check(
-        server.http.post(f"/classify?model={name}", content=as_csv(rows), headers=CSV), trained[1][name], rows
+        server.http.post(f"/classify?model={name}&match=position", content=as_csv(rows), headers=CSV),
+        trained[1][name],
+        rows,
     )
 
 
@@ -112,10 +114,12 @@ def test_answers_stay_the_same_under_mixed_load(server, trained):
         name = list(CLASSIFIERS)[number % len(CLASSIFIERS)]
         rows = CLASSIFIERS[name][number : number + 1 + number % 3]
         if number % 7 == 0:
-            reply = server.http.post(f"/classify?model={name}", content=as_csv(rows) + "oops", headers=CSV)
+            reply = server.http.post(
+                f"/classify?model={name}&match=position", content=as_csv(rows) + "oops", headers=CSV
+            )
             assert reply.status_code == 400
         return (
-            server.http.post(f"/classify?model={name}", content=as_csv(rows), headers=CSV),
+            server.http.post(f"/classify?model={name}&match=position", content=as_csv(rows), headers=CSV),
             trained[1][name],
             rows,
         )

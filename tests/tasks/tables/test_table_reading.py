@@ -1,5 +1,7 @@
 """Tables as people save them, read into the tensors of models that only pass them on."""
 
+import csv
+import io
 import json
 
 import numpy as np
@@ -8,9 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.errors import InvalidInput, LoadError, TooLarge
+from oarlock.spec.description import Encoder
 from oarlock.spec.limits import Limit
 from oarlock.tasks import tables
 from oarlock.tasks.items import Table
+from oarlock.tasks.tables.categories import Categories
+from oarlock.tasks.tables.csv_rows import read_rows
 from support import onnx_models
 from support.loaded_tasks import Loaded
 
@@ -56,7 +61,8 @@ def read(loaded, content, **options):
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r").rstrip(),
-        CLEAN.replace("\n", "\n\n,,\n  \n"),
+        ",,\n" + CLEAN.replace("\n", "\n\n  \n") + ",,\n",
+        CLEAN.replace("4,,", "4,n/a,"),
         CLEAN.replace("\n", ",,\n"),
         "Customers by age, 2024\nage\n\n" + CLEAN,
         "sep=;\nage;Income ($);city\n31;1.234,5;Oslo, Norway\n4;;Århus\n",
@@ -130,7 +136,24 @@ def test_what_is_wrong_or_ambiguous_is_named_with_its_row(people, content, messa
     ],
 )
 def test_a_matrix_without_names_takes_rows_in_order(matrix, content):
-    np.testing.assert_equal(read(matrix, content), {"x": MATRIX})
+    np.testing.assert_equal(read(matrix, content, match="position"), {"x": MATRIX})
+
+
+@pytest.mark.parametrize("first", ["n/a,n/a,n/a", ",,", "NA,,"])
+def test_a_first_row_without_numbers_is_still_a_row(matrix, first):
+    np.testing.assert_equal(read(matrix, f"{first}\n4,5,6"), {"x": [[np.nan] * 3, [4, 5, 6]]})
+
+
+@pytest.mark.parametrize("content", ["b,a,c\n1,2,3", {"columns": ["b", "a", "c"], "rows": [[1, 2, 3]]}])
+def test_names_that_cannot_be_checked_are_refused(matrix, content):
+    with pytest.raises(InvalidInput, match="match=position"):
+        read(matrix, content)
+
+
+@given(st.lists(st.lists(st.text(' a,"\n', max_size=4), min_size=2, max_size=3), max_size=3))
+def test_cells_are_read_as_typed(rows):
+    csv.writer(file := io.StringIO()).writerows(rows)
+    assert [cells for _, cells in read_rows(file.getvalue().encode(), ",", strict=True)] == rows
 
 
 @pytest.mark.parametrize(
@@ -140,14 +163,24 @@ def test_a_matrix_without_names_takes_rows_in_order(matrix, content):
         ("id,a,b,c\n0,1,2,3\n", "4 cells, but the model takes 3, which have no names"),
         ("1,oops,3\n4,5,6\n", "Row 1, column 2: 'oops' is not a number"),
         ("1,2\n4,5,6\n", "Row 1 has 2 cells"),
+        ("#DIV/0!,,\n4,5,6\n", "Row 1, column 1: '#DIV/0!' is not a number"),
+        ('31.250,1,1\n"1,5",1,1\n', "'31.250' could be"),
         ("7\n4,5,6\n", "Row 1 has 1 cell"),
-        ("a,b,c\nx,y,z\n4,5,6\n", "Row 2, column 1: 'x' is not a number"),
+        ("a,b,c\nx,y,z\n4,5,6\n", "names its columns"),
         ("0,1,2\n0.5,1.5,2.5\n", "could be pandas' header or data"),
     ],
 )
 def test_a_matrix_without_names_never_drops_or_guesses_a_row(matrix, content, message):
     with pytest.raises(InvalidInput, match=message):
         read(matrix, content)
+
+
+def test_a_stray_decimal_comma_changes_no_other_row(matrix):
+    assert read(matrix, '31.250,0.5,1\n"1,5",1,1\n') == {"x": [[31.25, 0.5, 1], [1.5, 1, 1]]}
+
+
+def test_a_category_that_pandas_learnt_with_its_quotes_is_found():
+    assert Categories(Encoder((' "a"', ' "b"'))).of_csv_cell("a") == ' "a"'
 
 
 def test_columns_in_model_yaml_name_a_matrix(folder):

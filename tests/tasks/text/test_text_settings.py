@@ -148,7 +148,7 @@ def test_labels_come_with_probabilities(tmp_path, config, manifest, best):
 def test_one_logit_makes_a_reranker_with_the_exporters_activation(tmp_path, files, score):
     loaded = Loaded(text.find, tiny_scorer(tmp_path, 1, files))
     assert loaded.results(Text("good", "good bad"), max_pair_tokens=1) == [
-        {"score": pytest.approx(score), "tokens": 5, "truncated": True}
+        {"score": pytest.approx(score), "relevance": pytest.approx(0.880797), "tokens": 5, "truncated": True}
     ]
 
 

@@ -83,7 +83,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: "The routing in the model.yaml of {{ $labels.model }} is not in force on {{ $labels.instance }}."
+            summary: "Settings of {{ $labels.model }} are not in force on {{ $labels.instance }}; GET /models says why."
 
         - alert: OarlockShadowDiffers
           expr: |-
@@ -109,3 +109,11 @@ spec:
             severity: warning
           annotations:
             summary: "{{ $labels.instance }} cannot reach its object store, and serves what it has cached."
+
+        - alert: OarlockKeysFileBroken
+          expr: oarlock_keys_file_ok == 0
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $labels.instance }} cannot use its --keys-file, so no key can be added or narrowed; its log says why."

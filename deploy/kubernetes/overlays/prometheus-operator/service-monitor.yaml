@@ -11,6 +11,6 @@ spec:
     matchLabels:
       app.kubernetes.io/name: oarlock
   endpoints:
-    - port: http
+    - port: metrics
       path: /metrics
       interval: 15s

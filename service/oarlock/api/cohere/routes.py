@@ -6,7 +6,7 @@ from operator import itemgetter
 import orjson
 from fastapi import Response
 
-from oarlock.api.cohere.schema import OPERATIONS, REQUESTS, CohereError
+from oarlock.api.cohere.schema import OPERATIONS, PATHS, CohereError, RerankRequest
 from oarlock.api.http.errors import error_response, message_of
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Routes
@@ -19,10 +19,10 @@ class Cohere(Routes):
     operations = OPERATIONS
 
     def handler(self, path: str) -> Handler | None:
-        return partial(self._rerank, path) if path in REQUESTS else None
+        return partial(self._rerank, path) if path in PATHS else None
 
     async def _rerank(self, path: str, exchange: Exchange) -> None:
-        request = (await read_submission(self.core, exchange, REQUESTS[path], "rerank")).request
+        request = (await read_submission(self.core, exchange, RerankRequest, "rerank")).request
         query, documents = request.query, request.texts()
         if query is None or not documents:
             raise InvalidInput("The body must be JSON, with `query` and `documents`.")
@@ -31,7 +31,7 @@ class Cohere(Routes):
         scored = await self.engine.answer(exchange.call, pairs, request.options(), itemgetter(0))
         best = sorted(range(len(scored)), key=lambda index: -scored[index]["score"])[: request.top_n]
         results = [
-            {"index": index, "relevance_score": scored[index]["score"], **request.echo(index)}
+            {"index": index, "relevance_score": scored[index]["relevance"], **request.echo(index)}
             | ({"truncated": True} if scored[index].get("truncated") else {})
             for index in best
         ]

@@ -14,25 +14,19 @@ MOST_DOCUMENTS = 10_000
 
 
 class RerankRequest(Envelope, TakesText):
+    """Both versions take the keys of either, since gateways such as LiteLLM send those of 1 to 2."""
+
     input: SkipJsonSchema[None] = None
     query: str | SkipJsonSchema[None] = None
     top_n: Whole | None = Field(None, ge=1, description="The default is every document.")
-
-    def texts(self) -> list[str]:
-        raise NotImplementedError
-
-    def echo(self, index: int) -> dict[str, Any]:
-        """What a result repeats of its document."""
-        return {}
-
-
-class RerankV1Request(RerankRequest):
     documents: list[str | dict[str, Any]] = Field([], min_length=1, max_length=MOST_DOCUMENTS)
     rank_fields: list[str] | None = Field(
         None, description="The keys of a document that are read, a line for each. The default is `text`."
     )
     return_documents: bool | None = None
     max_chunks_per_doc: Whole | None = Field(None, ge=1, le=1, description="A document is cut, never split.")
+    max_tokens_per_doc: Whole | None = Field(None, ge=1, description="The model's own length applies too.")
+    priority: Whole | None = Field(None, description="Has no effect.")
 
     def texts(self) -> list[str]:
         fields = self.rank_fields or ["text"]
@@ -46,18 +40,10 @@ class RerankV1Request(RerankRequest):
         return texts
 
     def echo(self, index: int) -> dict[str, Any]:
+        """What a result repeats of its document."""
         document = self.documents[index]
         whole = {"text": document} if isinstance(document, str) else document
         return {"document": whole} if self.return_documents else {}
-
-
-class RerankV2Request(RerankRequest):
-    documents: list[str] = Field([], min_length=1, max_length=MOST_DOCUMENTS)
-    max_tokens_per_doc: Whole | None = Field(None, ge=1, description="The model's own length applies too.")
-    priority: Whole | None = Field(None, description="Has no effect.")
-
-    def texts(self) -> list[str]:
-        return self.documents
 
     def options(self) -> Options:
         return Options(truncate=self.truncate, max_pair_tokens=self.max_tokens_per_doc)
@@ -65,7 +51,7 @@ class RerankV2Request(RerankRequest):
 
 class Ranked(BaseModel):
     index: int
-    relevance_score: float = Field(description="As CrossEncoder gives it: from 0 to 1, or the bare logit.")
+    relevance_score: float = Field(description="From 0 to 1.")
     document: dict[str, Any] | None = None
     truncated: bool = Field(False, description="The query or the document was cut.")
 
@@ -81,12 +67,12 @@ class CohereError(BaseModel):
     code: str = Field(examples=["invalid_input"])
 
 
-REQUESTS: dict[str, type[RerankRequest]] = {"/v1/rerank": RerankV1Request, "/v2/rerank": RerankV2Request}
+PATHS = ("/v1/rerank", "/v2/rerank")
 
 
 def _operation(path: str) -> dict[str, Any]:
     body: dict[str, Any] = {
-        "schema": REQUESTS[path].model_json_schema() | {"required": ["query", "documents"]}
+        "schema": RerankRequest.model_json_schema() | {"required": ["query", "documents"]}
     }
     del body["schema"]["properties"]["documents"]["default"]
     return {
@@ -99,4 +85,4 @@ def _operation(path: str) -> dict[str, Any]:
     }
 
 
-OPERATIONS = [_operation(path) for path in REQUESTS]
+OPERATIONS = [_operation(path) for path in PATHS]

@@ -29,12 +29,12 @@ def _content_security_policy() -> str:
 
 def _usable_with(key: bytes | None, app: Gateway) -> list[Entry]:
     """The version that requests reach, of each model that the key may use."""
-    registry = app.core.registry
     try:
-        names = dict.fromkeys(entry.name for entry in registry.entries(app.keys.check(key)))
+        grant = app.keys.check(key)
     except Unauthorized:
         return []
-    return [registry.find(name, None) for name in names]
+    entries = (each.default_entry() for each in app.core.registry.lineups() if grant.shows(each.name))
+    return sorted(filter(None, entries), key=lambda entry: entry.name)
 
 
 def router(app: Gateway) -> APIRouter:

@@ -14,7 +14,10 @@ _STATUSES = {
     "invalid_input": (400, "Refused before it reached the model."),
     "load_failed": (400, "The model did not load."),
     "unauthorized": (401, "The key is missing or wrong."),
-    "forbidden": (403, "The key does not allow this, or admin routes are off."),
+    "forbidden": (
+        403,
+        "The key does not allow this, admin routes are off, or the host or origin is foreign.",
+    ),
     "not_found": (404, "No such model, version or route."),
     "too_large": (413, "Past a limit, which the message names."),
     "model_error": (422, "The runtime raised on this request, run alone."),
@@ -70,7 +73,7 @@ def documented(*codes: str) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": " ".join(lines), "model": Error} for status, lines in meanings.items()}
 
 
-INFERENCE_ERRORS = documented(*(code for code in _STATUSES if code not in ("load_failed", "forbidden")))
+INFERENCE_ERRORS = documented(*(code for code in _STATUSES if code != "load_failed"))
 INFERENCE_ERRORS[408] = {"description": "`timeout`: The upload stalled.", "model": Error}
 
 

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from oarlock.api.http.tracing import server_timing
 from oarlock.api.http.uvicorn_internals import send_at_once
-from oarlock.codecs.compression import GZIP_MAGIC, decompress
+from oarlock.codecs.compression import decompress
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.serving.call import Call
 from oarlock.spec.limits import Limit
@@ -65,9 +65,22 @@ class Exchange:
         For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
         """
         body = await self._receive_body(limit, on_first_bytes)
-        if b"content-encoding" in self.headers or body.startswith(GZIP_MAGIC):
+        if b"content-encoding" in self.headers:
             return await self._decompressed(body, limit)
         return body
+
+    async def skim_body(self, limit: Limit, end_bytes: int) -> bytes:
+        """Only its two ends, for a request that will be refused. It holds no more memory than that."""
+        start = end = b""
+        while self.received <= limit.size:
+            message = await self.receive()
+            piece = message.get("body", b"")
+            self.received, self.moved_at = self.received + len(piece), monotonic()
+            room = end_bytes - len(start)
+            start, end = start + piece[:room], (end + piece[room:])[-end_bytes:]
+            if not message.get("more_body"):
+                break
+        return start + end
 
     async def _receive_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
         declared = int(self.headers.get(b"content-length", 0))
@@ -97,7 +110,7 @@ class Exchange:
         return await asyncio.to_thread(b"".join, pieces)
 
     async def _decompressed(self, body: bytes, limit: Limit) -> bytes:
-        encoding = self.headers.get(b"content-encoding", b"gzip").decode("latin-1").strip().lower()
+        encoding = self.headers[b"content-encoding"].decode("latin-1").strip().lower()
         if encoding in ("", "identity"):
             return body
         body = await asyncio.to_thread(decompress, body, encoding, limit)

@@ -12,12 +12,13 @@ from starlette.types import Message, Receive, Scope, Send
 from oarlock.api.http.errors import OnlyPost, StalledUpload, error_response, internal_error
 from oarlock.api.http.exchange import Exchange, Headers
 from oarlock.api.http.keys import Keys
+from oarlock.api.http.origins import OriginGuard
 from oarlock.api.http.request_log import RequestLog
 from oarlock.api.http.routes import GRANT, Handler, Routes
 from oarlock.api.http.tracing import tracer_from_environment
 from oarlock.api.http.uvicorn_internals import CLOSE
 from oarlock.api.http.watchdog import Watchdog
-from oarlock.errors import OarlockError
+from oarlock.errors import OarlockError, RateLimited
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from oarlock.api.http.spans import Tracer
 
 _PATHS_REMEMBERED = 4096
-_OPEN_PATHS = {"/", "/docs", "/openapi.json", "/favicon.ico", "/metrics", "/healthz", "/readyz"}
+_OPEN_PATHS = {"/", "/docs", "/openapi.json", "/favicon.ico", "/healthz", "/readyz"}
 _OPEN_PREFIXES = ("/static/", "/v2/health/")
 
 
@@ -41,6 +42,7 @@ class Gateway(FastAPI):
         self.protocols = protocols
         self.keys = Keys(core.settings)
         self.request_log = RequestLog(core.settings.access_log)
+        self._guard = None if self.keys.are_required else OriginGuard(core.settings)
         self._tracer: Tracer | None = None
         self._handler_for = lru_cache(_PATHS_REMEMBERED)(self._find_handler)
         self._watchdog = Watchdog(core.settings.stall_timeout_seconds)
@@ -60,7 +62,10 @@ class Gateway(FastAPI):
         call.grant = self.keys.check(headers.get(b"authorization"))
         call.routing_key = headers.get(b"x-routing-key") or None
         if call.grant.bucket is not None:
-            call.grant.bucket.take(call.started)
+            try:
+                call.grant.bucket.take(call.started)
+            except RateLimited as refusal:
+                call.refusal = refusal.with_traceback(None)
 
     def ended(
         self,
@@ -104,6 +109,8 @@ class Gateway(FastAPI):
         return next(((each, handler) for each in self.protocols if (handler := each.handler(path))), None)
 
     async def _handle(self, exchange: Exchange, handler: Handler) -> None:
+        if self._guard:
+            self._guard.check(exchange.scope, exchange.headers)
         self.identify(exchange.call, exchange.headers)
         if (method := exchange.scope["method"]) != "POST":
             raise OnlyPost(f"This route takes POST, not {method}.")
@@ -120,6 +127,8 @@ class Gateway(FastAPI):
         self, path: str, headers: dict[bytes, bytes], scope: Scope, receive: Receive, send: Send
     ) -> None:
         try:
+            if self._guard:
+                self._guard.check(scope, headers)
             if not is_open(path):
                 scope[GRANT] = self.keys.check(headers.get(b"authorization"))
         except OarlockError as error:

@@ -1,5 +1,8 @@
 """Bearer keys, for every protocol."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 
 from oarlock.api.http.keys_file import KeysFile
@@ -16,8 +19,15 @@ class Keys:
             key and sha256(key.get_secret_value().encode()).digest()
             for key in (settings.api_key, settings.admin_key)
         )
-        self._file = settings.keys_file and KeysFile(settings.keys_file)
-        self.are_required = bool(self._api or self._file)
+        self.file = KeysFile(settings.keys_file) if settings.keys_file else None
+        self.are_required = bool(self._api or self.file)
+
+    @contextmanager
+    def following_the_file(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.file:
+                stack.callback(asyncio.create_task(self.file.follow()).cancel)
+            yield
 
     def check(self, authorization: bytes | None) -> Grant:
         """The API key and the admin key are good for every model."""
@@ -38,7 +48,7 @@ class Keys:
     def _grant(self, given: bytes) -> Grant | None:
         if given in (self._api, self._admin):
             return EVERYTHING
-        return self._file.grants().get(given) if self._file else None
+        return self.file.grants.get(given) if self.file else None
 
 
 def _digest(authorization: bytes | None) -> bytes:

@@ -1,5 +1,7 @@
 """--keys-file: named keys, read again when the file changes. No message here quotes what the file holds."""
 
+import asyncio
+import errno
 import logging
 import re
 from hashlib import sha256
@@ -7,16 +9,21 @@ from pathlib import Path
 from time import monotonic
 from typing import Annotated, Any
 
+import yaml
 from pydantic import BaseModel, ConfigDict, Field, RootModel, StringConstraints, ValidationError
 
 from oarlock.errors import LoadError, SetupError
-from oarlock.repository.source import Stamp, stamp_of
 from oarlock.serving.grants import Bucket, Grant
-from oarlock.spec.yaml_files import read_yaml
+from oarlock.spec.yaml_files import parse_yaml, read_capped
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 0.25
+_READING_SECONDS = 1
+# How long a last entry must go without `models` to get every model. One that had some, or whose line has
+# no end, is more likely to be cut short.
+_NEW_KEY_SECONDS, _DOUBTFUL_KEY_SECONDS = 5, 60
+# These say nothing of what the file holds, and a flood of connections can cause them.
+_PASSING_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
 _RULES = {
     "key": "a `key` that is a string; quote one of digits",
     "models": "`models` to be a list of names",
@@ -29,66 +36,104 @@ class _NamedKey(BaseModel):
 
     key: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     # Not None, so that a list that was left empty by mistake does not grant every model.
-    models: list[Annotated[str, Field(coerce_numbers_to_str=True)]] = ["*"]
+    models: list[str] = ["*"]
     requests_per_second: float | None = Field(None, gt=0, strict=True)
 
 
 class KeysFile:
     def __init__(self, path: Path) -> None:
+        self.grants: dict[bytes, Grant] = {}
+        """By the SHA-256 of their keys."""
+        self.problem: str | None = None
         self._path = path
-        self._grants: dict[bytes, Grant] = {}
-        self._stamp: Stamp | None = None
-        self._looked_at = monotonic()
+        self._by_key: dict[str, Grant] = {}
+        self._once_limited: set[str | None] = set()
         try:
-            self._read(self._stamp_now())
+            self._reading: bytes | str = read_capped(path)
+            """The file's content, or why it could not be read."""
+            self._grant(self._grants_of(_entries(self._reading)))
+        except OSError as error:
+            raise SetupError(f"--keys-file cannot be read: {error.strerror}.") from None
         except LoadError as error:
             raise SetupError(str(error)) from None
+        self._read_at, self._is_in_force = monotonic(), True
 
-    def grants(self) -> dict[bytes, Grant]:
-        """By the SHA-256 of their keys."""
-        if monotonic() - self._looked_at > _LOOK_SECONDS:
-            self._looked_at = monotonic()
-            if (stamp := self._stamp_now()) != self._stamp:
-                try:
-                    self._read(stamp)
-                    log.info("Read %d keys from --keys-file.", len(self._grants))
-                except LoadError as error:
-                    log.error("%s The keys that were read last stay in force.", error)
-        return self._grants
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(_READING_SECONDS)
+            await asyncio.to_thread(self.look, monotonic())
 
-    def _stamp_now(self) -> Stamp | None:
+    def look(self, now: float) -> None:
+        """A change counts once two readings agree on it."""
+        reading: bytes | str
+        may_pass = False
         try:
-            return stamp_of(self._path)
-        except OSError:
-            return None
+            reading = read_capped(self._path)
+        except OSError as error:
+            reading, may_pass = f"cannot be read: {error.strerror}", error.errno in _PASSING_FAULTS
+        if reading != self._reading:
+            self._reading, self._read_at, self._is_in_force = reading, now, False
+        elif self._is_in_force:
+            return
+        elif isinstance(reading, str):
+            self._refuse(f"--keys-file {reading}.", self._by_key if may_pass else {})
+        else:
+            self._adopt(reading, now - self._read_at)
 
-    def _read(self, stamp: Stamp | None) -> None:
-        self._stamp = stamp
+    def _adopt(self, text: bytes, seconds_unchanged: float) -> None:
+        try:
+            entries = _entries(text)
+        except LoadError as error:
+            uncommented = re.sub(r"(?m)(^|\s)#.*", "", text.decode(errors="replace"))
+            return self._refuse(str(error), {k: g for k, g in self._by_key.items() if _holds(uncommented, k)})
+        grants, self.problem, self._is_in_force = self._grants_of(entries), None, True
+        if (key := _unfinished_key(text, entries)) is not None:
+            old, name = self._by_key.get(key), grants[key].name
+            is_doubtful = name in self._once_limited or (old and old.models is not None) or text[-1:] != b"\n"
+            if seconds_unchanged < (_DOUBTFUL_KEY_SECONDS if is_doubtful else _NEW_KEY_SECONDS):
+                del grants[key]
+                grants |= {key: old} if old else {}
+                self._is_in_force = False
+        self._grant(grants)
+        if self._is_in_force:
+            log.info("Read %d keys from --keys-file.", len(grants))
+        return None
+
+    def _refuse(self, problem: str, kept: dict[str, Grant]) -> None:
+        log.error("%s Of the %d keys before, %d stay in force.", problem, len(self._by_key), len(kept))
+        self.problem, self._is_in_force = problem, True
+        self._grant(kept)
+
+    def _grants_of(self, entries: dict[str, _NamedKey]) -> dict[str, Grant]:
         # A key's bucket is kept, or touching the file would give everyone a new burst.
-        buckets = {grant.name: grant.bucket for grant in self._grants.values()}
-        grants: dict[bytes, Grant] = {}
-        for place, (name, terms) in enumerate(self._document().items(), 1):
-            named = _checked(terms, place)
-            digest, rate = sha256(named.key.encode(errors="replace")).digest(), named.requests_per_second
-            if digest in grants:
-                raise LoadError(f"--keys-file: {name!r} and {grants[digest].name!r} have the same key.")
-            bucket = buckets.get(str(name))
+        buckets = {grant.name: grant.bucket for grant in self._by_key.values()}
+        grants = {}
+        for name, named in entries.items():
+            bucket, rate = buckets.get(name), named.requests_per_second
             if not bucket or bucket.rate != rate:
                 bucket = Bucket(rate) if rate else None
-            grants[digest] = Grant(
-                str(name), None if "*" in named.models else frozenset(named.models), bucket
-            )
-        self._grants = grants
+            grants[named.key] = Grant(name, None if "*" in named.models else frozenset(named.models), bucket)
+        return grants
 
-    def _document(self) -> dict[Any, Any]:
-        try:
-            return read_yaml(self._path, RootModel[dict[Any, Any]], "--keys-file").root
-        except LoadError as error:
-            if "cannot be read" in str(error):
-                raise
-            line = re.match(r"--keys-file, (line \d+)", str(error))
-            where = f", at {line[1]}" if line else ""
-            raise LoadError(f"--keys-file is not YAML of the form `NAME: {{key: ...}}`{where}.") from None
+    def _grant(self, by_key: dict[str, Grant]) -> None:
+        self._by_key = by_key
+        self._once_limited |= {grant.name for grant in by_key.values() if grant.models is not None}
+        self.grants = {sha256(key.encode(errors="replace")).digest(): grant for key, grant in by_key.items()}
+
+
+def _entries(text: bytes) -> dict[str, _NamedKey]:
+    try:
+        document = parse_yaml(text, RootModel[dict[Any, Any] | None], "--keys-file").root or {}
+    except LoadError as error:
+        line = re.match(r"--keys-file, (line \d+)", str(error))
+        where = f", at {line[1]}" if line else ""
+        raise LoadError(f"--keys-file is not YAML of the form `NAME: {{key: ...}}`{where}.") from None
+    entries = {str(name): _checked(terms, place) for place, (name, terms) in enumerate(document.items(), 1)}
+    owners: dict[str, str] = {}
+    for name, named in entries.items():
+        if owners.setdefault(named.key, name) != name:
+            raise LoadError(f"--keys-file: {name!r} and {owners[named.key]!r} have the same key.")
+    return entries
 
 
 def _checked(terms: Any, place: int) -> _NamedKey:
@@ -98,3 +143,16 @@ def _checked(terms: Any, place: int) -> _NamedKey:
         field = (error.errors()[0]["loc"] or [""])[0]
         rule = _RULES.get(str(field), "a mapping of only `key`, `models` and `requests_per_second`")
         raise LoadError(f"--keys-file: its entry number {place} needs {rule}.") from None
+
+
+def _unfinished_key(text: bytes, entries: dict[str, _NamedKey]) -> str | None:
+    """That of a last entry with no `models` and no closing brace, which is how a file looks in mid-write."""
+    if not entries or "models" in (last := list(entries.values())[-1]).model_fields_set:
+        return None
+    document: Any = yaml.compose(text, yaml.SafeLoader)
+    return None if document.value[-1][1].flow_style else last.key
+
+
+def _holds(text: str, key: str) -> bool:
+    """As a whole word, so that a key which was replaced by a longer one is gone."""
+    return re.search(rf"""(?<![^\s:"']){re.escape(key)}(?![^\s,}}"'])""", text) is not None

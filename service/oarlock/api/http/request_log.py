@@ -6,7 +6,8 @@ import re
 from itertools import count
 from time import monotonic
 
-from oarlock.errors import OarlockError
+from oarlock.errors import OarlockError, for_the_log
+from oarlock.host.logs import without_message
 from oarlock.serving.call import Call
 
 log = logging.getLogger("oarlock.requests")
@@ -41,9 +42,9 @@ class RequestLog:
         if error is None or call.outcome == "abandoned":
             log.info("%s", route, extra=extra)
         elif isinstance(error, OarlockError):
-            log.warning("%s: %s", route, error, extra=extra)
+            log.warning("%s: %s", route, for_the_log(error), extra=extra)
         else:
-            log.error("%s failed.", route, exc_info=error, extra=extra)
+            log.error("%s failed.", route, exc_info=without_message(error), extra=extra)
 
     def _is_flooded(self) -> bool:
         """Under overload, a line for each refusal would cost more than the refusals."""

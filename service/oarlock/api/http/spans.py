@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 
-from oarlock.errors import OarlockError
+from oarlock.errors import OarlockError, for_the_log
 from oarlock.serving.call import Call
 from oarlock.version import VERSION
 
@@ -57,7 +57,9 @@ class Tracer:
             return
         if error is not None:
             span.set_attribute("error.type", call.outcome)
-            span.set_status(StatusCode.ERROR, str(error) if isinstance(error, OarlockError) else call.outcome)
+            span.set_status(
+                StatusCode.ERROR, for_the_log(error) if isinstance(error, OarlockError) else call.outcome
+            )
         parent = set_span_in_context(span, caller)
         for stage, start, end in _stages(call):
             self._tracer.start_span(stage, parent, start_time=in_ns(start)).end(in_ns(end))

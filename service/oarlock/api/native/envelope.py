@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -40,6 +40,26 @@ class TakesText(BaseModel):
     truncate: bool = Field(True, description="With false, text that is too long is refused and not cut.")
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class MayMark(BaseModel):
+    on_error: Literal["fail", "mark"] = Field(
+        "fail",
+        description="With mark, what cannot be answered gets an error as its result, and the rest go on.",
+    )
+
+
+class TakesRows(MayMark):
+    keep: Annotated[list[str] | None, BeforeValidator(_as_list)] = Field(
+        None, description="Columns whose cells are copied into each row's `kept`. Commas part their names."
+    )
+    match: Literal["name", "position"] = Field(
+        "name", description="With position, a matrix without names takes a table's columns in their order."
+    )
+
+
 def text_keys(schema: type[Envelope]) -> list[str]:
     """Those that may also come as text."""
     return [key for key in schema.model_fields if key != "inputs"]
@@ -57,7 +77,7 @@ def read_keys(pairs: Iterable[tuple[str, str]], where: str, schema: type[Envelop
             raise InvalidInput(
                 f"The {where} has an unknown key {quote(key)}; {suggest(key, text_keys(schema))}"
             )
-        if key == "outputs":
+        if key in ("outputs", "keep"):
             found.setdefault(key, []).append(value)
         elif found.setdefault(key, value) != value:
             raise InvalidInput(f"The {where} has `{key}` twice, as {quote(found[key])} and {quote(value)}.")

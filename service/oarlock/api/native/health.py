@@ -1,24 +1,21 @@
 """Probes and metrics."""
 
-import asyncio
-
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
 from oarlock.api.http.errors import documented
-from oarlock.api.native.prometheus import Snapshot
+from oarlock.api.http.gateway import Gateway
+from oarlock.api.http.routes import grant_of
+from oarlock.api.native.prometheus import metrics_response
 from oarlock.errors import Unavailable
-from oarlock.serving.core import Core
-
-_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Health(BaseModel):
     status: str
 
 
-def router(core: Core) -> APIRouter:
+def router(gateway: Gateway) -> APIRouter:
     routes = APIRouter(tags=["Health"])
 
     @routes.get("/healthz", summary="200 while the process answers")
@@ -29,13 +26,17 @@ def router(core: Core) -> APIRouter:
         "/readyz", summary="200 while the server should get traffic", responses=documented("unavailable")
     )
     async def readiness() -> Health:
-        if reason := core.readiness.why_not():
+        if reason := gateway.core.readiness.why_not():
             raise Unavailable(reason)
         return Health(status="ready")
 
-    @routes.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
-    async def metrics() -> Response:
-        text = await asyncio.to_thread(Snapshot(core).text)
-        return Response(text, media_type=_PROMETHEUS_TEXT)
+    @routes.get(
+        "/metrics",
+        summary="Prometheus metrics, of the models that the key may use",
+        response_class=PlainTextResponse,
+        responses=documented("unauthorized"),
+    )
+    async def metrics(request: Request) -> Response:
+        return await metrics_response(gateway, grant_of(request))
 
     return routes

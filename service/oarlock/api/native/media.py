@@ -8,7 +8,7 @@ from oarlock.errors import InvalidInput, quote
 NPY, NPZ, PNG, FORM = "application/x-npy", "application/x-npz", "image/png", "multipart/form-data"
 TEXT, CSV, PDF = "text/plain", "text/csv", "application/pdf"
 
-_OFFERS = {"application/json": None, NPZ: NPZ, NPY: NPY, PNG: PNG}
+_OFFERS = {"application/json": None, NPZ: NPZ, NPY: NPY, PNG: PNG, CSV: CSV}
 _WILDCARDS = {"*/*": None, "application/*": None, "image/*": PNG}
 _CHARSET = re.compile(rb';\s*charset\s*=\s*"?([\w-]{1,40})', re.IGNORECASE)
 
@@ -34,3 +34,7 @@ def wanted_file(accept: bytes | None) -> str | None:
         )
     weight, _, file = max(choices, key=lambda choice: choice[:2], default=(0, False, None))
     return file if weight > 0 else None
+
+
+def content_type_of(file: str) -> bytes:
+    return f"{file}; charset=utf-8".encode() if file == CSV else file.encode()

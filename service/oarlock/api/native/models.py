@@ -13,9 +13,8 @@ from oarlock.api.http.routes import grant_of
 from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import json_pieces
-from oarlock.errors import InvalidInput, NotFound
+from oarlock.errors import InvalidInput
 from oarlock.serving.engine import Engine
-from oarlock.serving.metrics import SHADOW_RESULTS
 from oarlock.serving.registry.entry import Entry, Phase
 from oarlock.serving.registry.lineup import Lineup
 from oarlock.serving.registry.manager import Registry
@@ -73,7 +72,9 @@ class ModelInfo(BaseModel):
     aliases: dict[str, str] = Field(description="The model's, like `traffic` and `shadow`.")
     traffic: dict[str, float] = Field(description="Per cent of the requests that name no version.")
     shadow: ShadowInfo | None
-    routing_error: str | None = Field(description="Why the routing in model.yaml is not in force.")
+    routing_error: str | None = Field(
+        description="What in the model's model.yaml or config.pbtxt is not in force."
+    )
     notes: list[str] = Field(description="What `auto` chose, fallbacks taken and warnings.")
 
 
@@ -87,7 +88,7 @@ def describe(entry: Entry, registry: Registry) -> ModelInfo:
     report, task, status = known and known.report, known and known.task, entry.status()
     description, lineup = report and report.description, registry.lineup(entry.name)
     runtime = description.details.get("runtime") if description else None
-    remarks = [task and task.refusal, lineup.routing_error]
+    remarks = [task and task.refusal, entry.wait and entry.wait.note, lineup.routing_error]
     return ModelInfo(
         name=entry.name,
         version=entry.version,
@@ -111,7 +112,7 @@ def describe(entry: Entry, registry: Registry) -> ModelInfo:
             WorkerInfo(pid=each.pid, state=each.state, shared=each.is_shared) for each in status.workers
         ],
         aliases={alias: str(number) for alias, number in lineup.routing.aliases.items()},
-        traffic={str(number): share for number, share in lineup.routing.traffic.items()},
+        traffic={str(number): share for number, share in lineup.traffic.items()},
         shadow=_shadow(lineup),
         routing_error=lineup.routing_error,
         notes=[*(description.notes if description else ()), *filter(None, remarks)],
@@ -125,14 +126,9 @@ def _tensor(spec: InputSpec | OutputSpec) -> TensorInfo:
 
 
 def _shadow(lineup: Lineup) -> ShadowInfo | None:
-    if lineup.routing.shadow is None:
+    if (entry := lineup.shadow_entry()) is None:
         return None
-    try:
-        entry = lineup.find(str(lineup.routing.shadow))
-    except NotFound:
-        return None
-    largest = entry.stats.largest_shadow_difference
-    counts = {result: entry.stats.shadow.get(result, 0) for result in SHADOW_RESULTS}
+    largest, counts = entry.agreement.largest_difference, entry.agreement.counts
     return ShadowInfo(
         version=entry.version, largest_difference=largest if isfinite(largest) else None, **counts
     )

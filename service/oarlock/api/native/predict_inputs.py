@@ -1,4 +1,4 @@
-"""A /predict submission as tensors: from JSON, from files, or from items through the model's task."""
+"""A /predict submission as tensors: from JSON, from files, or from pictures."""
 
 import asyncio
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ import numpy as np
 from oarlock.api.native.media import CSV, TEXT
 from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.api.native.submission import Submission
-from oarlock.api.native.submitted_items import items_of, kind_of_part
+from oarlock.api.native.submitted_items import kind_of_part
 from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.codecs.input_files import Files, open_files, unpack
 from oarlock.codecs.json_reader import JsonRules
@@ -17,7 +17,6 @@ from oarlock.codecs.json_tensors import read_tensor
 from oarlock.errors import InvalidInput, TooLarge, quote
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
-from oarlock.serving.ocr.pipeline import NO_TENSORS, OcrPipeline
 from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pictures import add_pictures
 from oarlock.spec.signature import Signature, about_input
@@ -36,22 +35,9 @@ _QUICK_BYTES = 32 << 10
 _STAND_INS = ("input", "file", "image")
 
 
-async def read_inputs(
-    core: Core, call: Call, submission: Submission[PredictRequest]
-) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors, and what the model's task has to say of them in the reply."""
+async def read_inputs(core: Core, call: Call, submission: Submission[PredictRequest]) -> dict[str, Tensor]:
     request, servable = submission.request, submission.servable
     signature = servable.signature
-    if isinstance(servable, OcrPipeline):
-        raise InvalidInput(NO_TENSORS)
-    if request.inputs is not None and request.input is not None:
-        raise InvalidInput("The body has both `input` and `inputs`; send one.")
-    if _holds_items(submission):
-        tensors, remarks = await core.engine.tensors_of(
-            call, await items_of(submission, call), request.options()
-        )
-        return dict(tensors), remarks
-
     nodes: Nodes = {}
     files: dict[str | None, list[bytes]] = {}
     if submission.file is not None:
@@ -72,16 +58,18 @@ async def read_inputs(
         pictures = {name: files.pop(name) for name in list(files) if file_type(files[name][0]) in IMAGE_TYPES}
         given |= await _read_arrays(core, call, files, total_bytes(given), signature)
         await add_pictures(core.engine, call, servable, pictures, given)
-    return given, {}
+    return given
 
 
-def _holds_items(submission: Submission[PredictRequest]) -> bool:
+def holds_items(submission: Submission[PredictRequest]) -> bool:
     """Other than pictures, which may also stand beside tensors."""
     servable, node = submission.servable, submission.request.input
     takes = servable.task and servable.task.takes
     if submission.file is not None:
-        is_unknown = file_type(submission.file) is None
-        return (is_unknown and submission.media_type in (TEXT, CSV)) or (takes == "scans" and is_unknown)
+        kind = file_type(submission.file)
+        if takes == "scans":  # Raw points may begin like a picture by chance.
+            return kind not in ("npy", "npz")
+        return kind is None and submission.media_type in (TEXT, CSV)
     if submission.parts is not None:
         if (
             takes == "text"

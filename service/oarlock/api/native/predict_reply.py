@@ -1,6 +1,7 @@
 """The reply of /predict: JSON, or the file that Accept asks for."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote as percent_encoded
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.native.envelope import Envelope
-from oarlock.api.native.media import NPZ, PNG
+from oarlock.api.native.media import CSV, NPZ, PNG
 from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.npy import write_npy, written_dtype
@@ -16,10 +17,11 @@ from oarlock.codecs.npz import write_npz
 from oarlock.errors import InvalidInput, quote
 from oarlock.serving.offload import THREAD_BYTES, Offload
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Outputs
+from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.stages import output_as_png
 
-_MAX_ID_IN_HEADER = 256
+_MAX_ID_IN_HEADER, _MAX_REMARK_IN_HEADER = 256, 1500
+_REMARKS_IN_HEADERS = ("truncated", "unknown", "marked", "points_sent", "points_used")
 
 
 def check_file_request(file: str, request: PredictRequest, signature: Signature) -> None:
@@ -27,7 +29,7 @@ def check_file_request(file: str, request: PredictRequest, signature: Signature)
     if request.output_format != "dense":
         raise InvalidInput(f"`output_format` is for JSON, and Accept asks for {file}; leave one out.")
     names = list(dict.fromkeys(request.outputs or signature.outputs))
-    if file != NPZ and len(names) != 1:
+    if file not in (NPZ, CSV) and len(names) != 1:
         raise InvalidInput(f"A reply in {file} holds one output; choose among {quote(names)} with `outputs`.")
 
 
@@ -38,7 +40,7 @@ def reply_head(exchange: Exchange, request: Envelope) -> dict[str, Any]:
     return {"model": entry.name, "version": entry.version, "id": request_id}
 
 
-def tell_in_headers(exchange: Exchange, request: Envelope) -> None:
+def tell_in_headers(exchange: Exchange, request: Envelope, remarks: Mapping[str, Any] = {}) -> None:
     """A file has no place for what a JSON reply says at its head."""
     head = reply_head(exchange, request)
     told = {b"x-oarlock-model": head["model"], b"x-oarlock-model-version": head["version"]}
@@ -47,15 +49,26 @@ def tell_in_headers(exchange: Exchange, request: Envelope) -> None:
     exchange.reply_headers += [
         (key, percent_encoded(text, errors="replace").encode()) for key, text in told.items()
     ]
+    for key in _REMARKS_IN_HEADERS:
+        if value := remarks.get(key):
+            parts = [percent_encoded(str(each)) for each in (value if isinstance(value, list) else [value])]
+            text = "true" if value is True else ",".join(parts)[:_MAX_REMARK_IN_HEADER]
+            exchange.reply_headers.append((f"x-oarlock-{key.replace('_', '-')}".encode(), text.encode()))
 
 
 async def reply_json(
-    exchange: Exchange, request: PredictRequest, outputs: Outputs, remarks: dict[str, Any]
+    exchange: Exchange,
+    request: PredictRequest,
+    outputs: Outputs,
+    remarks: dict[str, Any],
+    data: Mapping[str, Array] = {},
 ) -> None:
+    """`data` stands in for the elements of some outputs."""
     call, form = exchange.call, request.output_format
 
     def written() -> dict[str, Any]:
-        return {name: write_tensor(array, form) for name, array in outputs.items()}
+        tensors = {name: write_tensor(array, form) for name, array in outputs.items()}
+        return tensors | {name: tensors[name] | {"data": each} for name, each in data.items()}
 
     if form == "coo":
         indices = sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
@@ -69,6 +82,7 @@ async def reply_file(
     exchange: Exchange,
     request: PredictRequest,
     outputs: Outputs,
+    remarks: dict[str, Any],
     file: str,
     signature: Signature,
     offload: Offload,
@@ -86,7 +100,7 @@ async def reply_file(
         body = await asyncio.to_thread(_write_file, outputs, file) if is_slow else _write_file(outputs, file)
     outputs.clear()
     call.hold(len(body), "The reply")
-    tell_in_headers(exchange, request)
+    tell_in_headers(exchange, request, remarks)
     await exchange.reply(body, file.encode())
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from oarlock.api.http.errors import INFERENCE_ERRORS
-from oarlock.api.native.envelope import Envelope, TakesText, Whole, text_keys
+from oarlock.api.http.errors import INFERENCE_ERRORS, Error
+from oarlock.api.native.envelope import Envelope, TakesRows, TakesText, Whole, text_keys
 from oarlock.api.native.media import CSV, FORM, NPY, NPZ, PNG, TEXT
 from oarlock.spec.tensors import DTYPES
 
@@ -49,7 +49,7 @@ ITEM_FORMS = [
 AnyTensor = Annotated[Any, WithJsonSchema({"anyOf": [*_TENSOR_FORMS, ITEM_FORMS[0]]})]
 
 
-class PredictRequest(Envelope, TakesText):
+class PredictRequest(Envelope, TakesText, TakesRows):
     inputs: dict[str, AnyTensor] | None = Field(None, description="A tensor for each input, by name.")
     input: Annotated[Any, WithJsonSchema({"anyOf": [*_TENSOR_FORMS, *ITEM_FORMS]})] = Field(
         None, description="Items, or the tensor of a model with one input."
@@ -75,11 +75,26 @@ def query_parameters(schema: type[Envelope]) -> list[dict[str, Any]]:
     ]
 
 
+class OfRow(BaseModel):
+    row: int | None = Field(None, description="For rows: as a spreadsheet numbers it, or its place from 1.")
+    kept: dict[str, Any] | None = Field(None, description="The cells that `keep` names.")
+    unknown: list[str] | None = Field(None, description="Columns whose value the model's encoder never saw.")
+
+
+class Marked(OfRow, Error):
+    """In the place of what could not be answered."""
+
+
 class PredictReply(BaseModel):
     model: str
     version: str
     id: str
     outputs: dict[str, AnyTensor]
+    results: list[OfRow | Marked] | None = Field(None, description="For rows: one for each of the outputs'.")
+    tokens: list[int] | None = Field(None, description="For text.")
+    truncated: bool = Field(False, description="A text was cut to the model's length.")
+    points_sent: list[int] | None = Field(None, description="For scans: the finite points of each.")
+    points_used: list[int] | None = Field(None, description="Those of them that reached the model.")
 
 
 FILE = {"type": "string", "format": "binary"}
@@ -97,11 +112,21 @@ _FORM_BODY = {
     "properties": {"input": {**FILE, "description": "Stands for the model's only input."}},
     "additionalProperties": FILE,
 }
-_FILE_REPLIES = {NPZ: "The outputs by name.", NPY: "One output.", PNG: "One output that is an image."}
+_FILE_REPLIES = {
+    NPZ: "The outputs by name.",
+    NPY: "One output.",
+    PNG: "One output that is an image.",
+    CSV: "For rows: the kept columns, and the outputs.",
+}
 _FILE_HEADERS = {
     "X-Oarlock-Model": "the model's name",
     "X-Oarlock-Model-Version": "the version that answered",
     "X-Oarlock-Id": "the request's `id`",
+    "X-Oarlock-Truncated": "`true` where a text was cut",
+    "X-Oarlock-Unknown": "the columns with a value that the model's encoder never saw, with commas",
+    "X-Oarlock-Marked": "how many rows could not be answered, and hold NaN",
+    "X-Oarlock-Points-Sent": "the finite points of each scan, with commas",
+    "X-Oarlock-Points-Used": "those of them that reached the model",
 }
 FILE_REPLY_HEADERS = list(_FILE_HEADERS)
 

@@ -1,14 +1,17 @@
 """The server's counts and states in Prometheus's text form."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from fastapi import Response
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from oarlock.api.http.gateway import Gateway
 from oarlock.host.logs import dropped_lines
-from oarlock.serving.core import Core
+from oarlock.serving.grants import Grant
 from oarlock.serving.metrics import Metrics
 from oarlock.serving.registry.manager import Registry
 
@@ -22,19 +25,25 @@ _HISTOGRAMS = {
 _COUNTERS = {
     "requests": ("outcomes", "outcome", "Inference requests, by how they ended."),
     "batch_audits": ("audits", "result", "Batched requests that were run again alone."),
-    "shadow": ("shadow", "result", "Copies of requests for a shadow version, by how its answer compared."),
 }
 
 
-class Snapshot(Collector):
+async def metrics_response(gateway: Gateway, grant: Grant) -> Response:
+    text = await asyncio.to_thread(_Snapshot(gateway, grant).text)
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+class _Snapshot(Collector):
     """Taken on the event loop. Its text takes longer, and may be written in a thread."""
 
-    def __init__(self, core: Core) -> None:
-        self._metrics, self._versions = core.metrics, core.metrics.by_version()
+    def __init__(self, gateway: Gateway, grant: Grant) -> None:
+        core, self._grant = gateway.core, grant
+        self._unrouted = ["", ""], core.metrics.unrouted
+        self._versions = [each for each in core.metrics.by_version() if grant.shows(each[0][0])]
         self._states = [
-            *_of_versions(core.registry),
-            *_of_models(core.registry, core.metrics),
-            *_of_server(core),
+            *_of_versions(core.registry, grant),
+            *_of_models(core.registry, core.metrics, grant),
+            *_of_server(gateway),
         ]
 
     def text(self) -> bytes:
@@ -54,10 +63,20 @@ class Snapshot(Collector):
             for labels, stats in self._versions:
                 for value, count in list(getattr(stats, attribute).items()):
                     family.add_metric([*labels, value], count)
-            for value, count in list(getattr(self._metrics.unrouted, attribute).items()):
-                if count:
+            for value, count in list(getattr(self._unrouted[1], attribute).items()):
+                if count and self._grant.models is None:
                     family.add_metric(["", "", value], count)
             yield family
+        meaning = "Inference requests of each named key, by how they ended."
+        family = CounterMetricFamily(
+            "oarlock_key_requests", meaning, labels=[*_LABELS, "key_name", "outcome"]
+        )
+        for labels, stats in [*self._versions, self._unrouted]:
+            for key_name, outcomes in list(stats.outcomes_by_key.items()):
+                if self._grant.models is None or key_name == self._grant.name:
+                    for outcome, count in list(outcomes.items()):
+                        family.add_metric([*labels, key_name, outcome], count)
+        yield family
         restarts = CounterMetricFamily("oarlock_worker_restarts", "Workers restarted.", labels=_LABELS)
         for labels, stats in self._versions:
             restarts.add_metric(labels, stats.restarts)
@@ -77,7 +96,7 @@ class Snapshot(Collector):
         yield family
 
 
-def _of_versions(registry: Registry) -> Iterable[Metric]:
+def _of_versions(registry: Registry, grant: Grant) -> Iterable[Metric]:
     ready, loaded, refused, depth, memory = families = [
         GaugeMetricFamily(f"oarlock_{name}", meaning, labels=_LABELS)
         for name, meaning in [
@@ -88,7 +107,7 @@ def _of_versions(registry: Registry) -> Iterable[Metric]:
             ("worker_memory_bytes", "Resident memory of the version's workers, or its part of a shared one."),
         ]
     ]
-    for name, group in groupby(registry.entries(), lambda entry: entry.name):
+    for name, group in groupby(registry.entries(grant), lambda entry: entry.name):
         of_model = list(group)
         is_answered = any(entry.can_answer for entry in of_model)
         # A version has two entries while it is replaced in place, and must have one series.
@@ -107,22 +126,29 @@ def _of_versions(registry: Registry) -> Iterable[Metric]:
     return families
 
 
-def _of_models(registry: Registry, metrics: Metrics) -> Iterable[Metric]:
+def _of_models(registry: Registry, metrics: Metrics, grant: Grant) -> Iterable[Metric]:
     loads = CounterMetricFamily(
         "oarlock_model_loads", "Loads, by how they ended.", labels=["model", "result"]
     )
     for model, counts in metrics.loads.items():
-        for result, count in counts.items():
+        for result, count in counts.items() if grant.shows(model) else ():
             loads.add_metric([model, result], count)
-    meaning = "1 while the routing in model.yaml cannot be honoured."
+    meaning = "Copies of requests for a shadow version, by how its answer compared."
+    shadows = CounterMetricFamily("oarlock_shadow", meaning, labels=[*_LABELS, "result"])
+    meaning = "1 while some of the model's model.yaml or config.pbtxt is not in force."
     routing = GaugeMetricFamily("oarlock_routing_error", meaning, labels=["model"])
-    for lineup in registry.lineups():
+    for lineup in (each for each in registry.lineups() if grant.shows(each.name)):
         if lineup.routing_error or lineup.routing.versions:
             routing.add_metric([lineup.name], lineup.routing_error is not None)
-    return loads, routing
+        if shadow := lineup.shadow_entry():
+            for result, count in shadow.agreement.counts.items():
+                shadows.add_metric([shadow.name, shadow.version, result], count)
+    return loads, routing, shadows
 
 
-def _of_server(core: Core) -> Iterator[Metric]:
+def _of_server(gateway: Gateway) -> Iterator[Metric]:
+    core, keys_file = gateway.core, gateway.keys.file
+    keys_are_ok = keys_file.problem is None if keys_file else None
     yield CounterMetricFamily(
         "oarlock_log_lines_dropped", "Log lines that nobody read in time.", dropped_lines()
     )
@@ -135,5 +161,10 @@ def _of_server(core: Core) -> Iterator[Metric]:
         ),
         ("task_workers", "Task workers that are running.", len(core.pool.members)),
         ("store_up", "1 while the object store answers.", core.registry.scanner.store_is_up),
+        (
+            "keys_file_ok",
+            "1 while --keys-file can be read and is valid.",
+            keys_are_ok,
+        ),
     ]:
         yield GaugeMetricFamily(f"oarlock_{name}", meaning, value)  # With no value, it has no series.

@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from urllib.parse import parse_qsl
 
 from pydantic import TypeAdapter
 
@@ -29,10 +30,14 @@ Request = TypeVar("Request", bound=Envelope)
 _QUICK_FORM_BYTES = 32 << 10
 _MAX_FIELD_BYTES = 8 << 10
 _PEEKED_BYTES = 1024
+_SEARCHED_BYTES = 64 << 10
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[{\[]")
 _NAMES_AN_INPUT = re.compile(rb'"\0?i\0?n\0?p\0?u\0?t')
 _NOTHING_NESTED = re.compile(rb"\s*\{([^\[{]*)")
 _AFTER_THE_NESTED = re.compile(rb"[\]}]([^\]}]*)\}\s*\Z")
+_MODEL = re.compile(
+    rb'"model"(?:\s*:\s*"([^"\\]{1,255})"|\r\n\r\n([^\r]{1,255})\r)'
+)  # In JSON, or in a form.
 _HINT = re.compile(rb'"(model|version|timeout_ms)"\s*:\s*(?:"([^"\\]*)"|([\d.]+)(?=[\s,]|\Z))')
 
 
@@ -52,17 +57,18 @@ async def read_submission(
 ) -> Submission[Request]:
     """The call is routed when this returns."""
     engine, call = core.engine, exchange.call
-    query = read_query(exchange.scope["query_string"], schema) if exchange.scope["query_string"] else {}
-    content_type = exchange.headers.get(b"content-type", b"")
-    media = media_type(content_type)
+    query_string, content_type = exchange.scope["query_string"], exchange.headers.get(b"content-type", b"")
+    media, body = media_type(content_type), b""
+    parts = file = document = None
 
     def refuse_early(start: bytes) -> None:
         hints = {**query, **_hints(start)}
         engine.refuse_early(call, hints.get("model"), hints.get("version"))
 
-    body = await exchange.read_body(engine.body_limit, refuse_early)
-    parts = file = None
     try:
+        call.check_rate()
+        query = read_query(query_string, schema) if query_string else {}
+        body = await exchange.read_body(engine.body_limit, refuse_early)
         if media == FORM:
             keys, parts = await _read_form(call, body, content_type, schema)
             request = schema(**keys)
@@ -71,17 +77,33 @@ async def read_submission(
             if len(body) > _QUICK_FORM_BYTES:
                 _anticipate(core, call, body, query)
             rules = JsonRules(core.settings.max_json_depth, raw_input=task == "invoke")
-            request = read_envelope(await engine.offload.read_json(call, body, rules), _adapter(schema))
+            document = await engine.offload.read_json(call, body, rules)
+            request = read_envelope(document, _adapter(schema))
             merge_query(request, query)
         else:
             request, file = schema(**query), _as_utf8(body, content_type) if media in (TEXT, CSV) else body
     except OarlockError:
-        hints = {**query, **_hints(body)}
-        engine.attribute(call, hints.get("model"), hints.get("version"))
+        if call.entry is None:
+            await _attribute(core, exchange, body, document, task)
         raise
-    del body
+    del body, document
     servable = await engine.route(call, request.model, request.version, request.timeout_ms, task)
     return Submission(request, servable, query, parts, file, media)
+
+
+async def _attribute(core: Core, exchange: Exchange, body: bytes, document: Any, task: Route | None) -> None:
+    """Count a request that is refused before it is understood under the model that it names, if any."""
+    named: dict[str, Any] = dict(parse_qsl(exchange.scope["query_string"].decode(errors="replace")))
+    if "model" not in named:
+        if exchange.call.refusal:
+            body = await exchange.skim_body(core.engine.body_limit, _SEARCHED_BYTES)
+        found = _MODEL.search(body[:_SEARCHED_BYTES]) or _MODEL.search(body[-_SEARCHED_BYTES:])
+        named |= {"model": (found[1] or found[2]).decode(errors="replace")} if found else {}
+        named |= document if isinstance(document, dict) else _hints(body)
+    model, version = (
+        str(named[key]) if isinstance(named.get(key), str | int) else None for key in ("model", "version")
+    )
+    core.engine.attribute(exchange.call, model, version, task)
 
 
 _adapter = cache(TypeAdapter)

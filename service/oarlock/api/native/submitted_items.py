@@ -13,7 +13,7 @@ from oarlock.serving.call import Call
 from oarlock.serving.offload import THREAD_BYTES
 from oarlock.spec.limits import MIB, Limit
 from oarlock.tasks.forms import item_from_file, read_items
-from oarlock.tasks.items import Item, Kind, Scan, Table, Text
+from oarlock.tasks.items import Item, Kind, Picture, Scan, Table, Text
 
 if TYPE_CHECKING:
     from oarlock.codecs.multipart import Part
@@ -40,6 +40,8 @@ async def items_of(submission: Submission[Any], call: Call) -> list[Item]:
         plainly: Kind | None = "pictures" if file_type(data) in (*IMAGE_TYPES, "PDF") else None
         if takes in ("anything", "scans") or (takes == "rows" and stated == "text"):
             return item_from_file(data, takes, fields)
+        if takes == "pictures" and getattr(request, "on_error", None) == "mark":
+            return Picture(data)  # The task finds out that it is none, and that is marked.
         return item_from_file(data, plainly or stated or takes or "text", fields)
 
     def items_in(part: "Part") -> list[Item]:

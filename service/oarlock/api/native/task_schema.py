@@ -5,9 +5,16 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, WithJsonSchema, create_model
 
 from oarlock.api.http.errors import INFERENCE_ERRORS
-from oarlock.api.native.envelope import Envelope, TakesText, Whole
+from oarlock.api.native.envelope import Envelope, MayMark, TakesRows, TakesText, Whole
 from oarlock.api.native.media import CSV, FORM, PDF, PNG, TEXT
-from oarlock.api.native.predict_schema import FILE, ITEM_FORMS, files_in_openapi, query_parameters
+from oarlock.api.native.predict_schema import (
+    FILE,
+    ITEM_FORMS,
+    Marked,
+    OfRow,
+    files_in_openapi,
+    query_parameters,
+)
 from oarlock.spec.description import Route
 
 _TEXTS = {"title": "Text", "type": ["string", "array"], "items": {"type": "string"}}
@@ -16,11 +23,11 @@ Threshold = Annotated[
 ]
 
 
-class ItemsRequest(Envelope):
+class ItemsRequest(Envelope, MayMark):
     input: Annotated[Any, WithJsonSchema({"anyOf": [*ITEM_FORMS, _TEXTS]})] = None
 
 
-class ClassifyRequest(ItemsRequest, TakesText):
+class ClassifyRequest(ItemsRequest, TakesText, TakesRows):
     top_k: Whole = Field(5, ge=1, description="How many labels to give for each item.")
 
 
@@ -36,7 +43,7 @@ class EmbedRequest(ItemsRequest, TakesText):
     prompt: str | None = Field(None, description="The name of a prompt that the export defines.")
 
 
-class InvokeRequest(Envelope):
+class InvokeRequest(Envelope, MayMark):
     input: Any = Field(None, description="Whatever the model's hooks take.")
 
 
@@ -51,7 +58,7 @@ class OfText(BaseModel):
     truncated: bool = Field(False, description="The text was cut to the model's length.")
 
 
-class Classified(OfText):
+class Classified(OfText, OfRow):
     labels: list[Label]
 
 
@@ -115,14 +122,20 @@ _ROUTES: dict[Route, tuple[type[Envelope], Any, str, dict[str, str]]] = {
     ),
 }
 REQUESTS = {route: request for route, (request, *_) in _ROUTES.items()}
-DRAWN = ("detect", "segment", "ocr")
+_DRAWN = {PNG: "The picture with the result drawn on it."}
+FILE_REPLIES: dict[Route, dict[str, str]] = {
+    "classify": {CSV: "For rows: the kept columns, the label, and each class's probability."},
+    "detect": _DRAWN,
+    "segment": _DRAWN,
+    "ocr": _DRAWN,
+}
 
 
 def _operation(route: Route) -> dict[str, Any]:
     request, result, summary, files = _ROUTES[route]
     head: dict[str, Any] = dict.fromkeys(("model", "version", "id"), (str, ...))
-    reply = create_model(f"{route.title()}Reply", **head, results=(list[result], ...))  # type: ignore[valid-type]
-    drawn = files_in_openapi({PNG: "The picture with the result drawn on it."} if route in DRAWN else {})
+    reply = create_model(f"{route.title()}Reply", **head, results=(list[result | Marked], ...))  # type: ignore[valid-type]
+    replies = files_in_openapi(FILE_REPLIES.get(route, {}))
     form = {"type": "object", "properties": {"file": FILE}, "additionalProperties": FILE}
     content = {"application/json": {"schema": request.model_json_schema()}, FORM: {"schema": form}}
     return {
@@ -131,7 +144,10 @@ def _operation(route: Route) -> dict[str, Any]:
         "description": "`GET /models/{name}/example?task=true` gives a body for any model with this task.",
         "tags": ["Tasks"],
         "response_model": reply,
-        "responses": {200: {"description": "A result for each item.", "content": drawn}, **INFERENCE_ERRORS},
+        "responses": {
+            200: {"description": "A result for each item.", "content": replies},
+            **INFERENCE_ERRORS,
+        },
         "openapi_extra": {
             "parameters": [each for each in query_parameters(request) if each["name"] != "input"],
             "requestBody": {"required": True, "content": content | files_in_openapi(files)},

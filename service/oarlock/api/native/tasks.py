@@ -6,14 +6,16 @@ import orjson
 
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Routes
-from oarlock.api.native.media import PNG, wanted_file
+from oarlock.api.native.media import CSV, content_type_of, wanted_file
 from oarlock.api.native.predict_reply import reply_head, tell_in_headers
+from oarlock.api.native.predict_rows import refuse_what_is_for_rows
 from oarlock.api.native.submission import read_submission
 from oarlock.api.native.submitted_items import items_of
-from oarlock.api.native.task_schema import DRAWN, OPERATIONS, REQUESTS
+from oarlock.api.native.task_schema import FILE_REPLIES, OPERATIONS, REQUESTS
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import Route
 from oarlock.tasks.stages import as_json
+from oarlock.tasks.tables.stages import labels_as_csv
 
 
 class Tasks(Routes):
@@ -23,21 +25,27 @@ class Tasks(Routes):
         return next((partial(self._answer, route) for route in REQUESTS if path == f"/{route}"), None)
 
     async def _answer(self, route: Route, exchange: Exchange) -> None:
-        call, file = exchange.call, wanted_file(exchange.headers.get(b"accept"))
-        if file and not (file == PNG and route in DRAWN):
-            raise InvalidInput(
-                f"/{route} answers in JSON{f' or {PNG}' if route in DRAWN else ''}, not in {file}."
-            )
         submission = await read_submission(self.core, exchange, REQUESTS[route], route)
+        call, file = exchange.call, wanted_file(exchange.headers.get(b"accept"))
+        if file and file not in FILE_REPLIES.get(route, ()):
+            offered = " or ".join(["JSON", *FILE_REPLIES.get(route, ())])
+            raise InvalidInput(f"/{route} answers in {offered}, not in {file}.")
         request, items = submission.request, await items_of(submission, call)
         del submission
+        options = request.options()
+        if items[0].kind != "rows":
+            refuse_what_is_for_rows(options, file)
         if file:
             if len(items) > 1:
-                raise InvalidInput(f"A reply in {PNG} shows one picture, and the request has {len(items)}.")
-            picture = await self.engine.draw(call, items[0], request.options())
+                raise InvalidInput(f"A reply in {file} is for one file, and the request has {len(items)}.")
+            if file == CSV:
+                render = partial(labels_as_csv, self.engine.item_limit)
+                [body] = await self.engine.answer(call, items, options, render)
+            else:
+                body = await self.engine.draw(call, items[0], options)
             tell_in_headers(exchange, request)
-            return await exchange.reply(picture, PNG.encode())
-        results = await self.engine.answer(call, items, request.options(), as_json)
+            return await exchange.reply(body, content_type_of(file))
+        results = await self.engine.answer(call, items, options, as_json)
         del items
         pieces = [each for piece in filter(None, results) for each in (b",", piece)][1:]
         head = orjson.dumps(reply_head(exchange, request))[:-1]

@@ -15,7 +15,7 @@ _TEXTS = {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 
 class EmbeddingsRequest(Envelope, TakesText):
     input: Annotated[Any, WithJsonSchema(_TEXTS)] = None
     encoding_format: Literal["float", "base64"] | None = Field(None, description="The default is float.")
-    dimensions: Whole | None = Field(None, ge=1, description="Keep this many values, and normalise them.")
+    dimensions: Whole | None = Field(None, ge=1, description="Keep this many values.")
     prompt: str | None = Field(None, description="The name of a prompt that the export defines.")
     user: str | None = Field(None, description="Has no effect.")
 

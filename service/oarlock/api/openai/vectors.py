@@ -14,10 +14,10 @@ def write_vector(as_base64: bool, dimensions: int | None, results: Sequence[Resu
     """An entry of `data` without its opening brace and its index, and the number of tokens."""
     [result] = results
     vector = np.asarray(result["embedding"], "<f4")
-    if dimensions is not None:
-        if dimensions > len(vector):
-            raise InvalidInput(f"`dimensions` is {dimensions}, but the model gives only {len(vector)}.")
-        vector = vector[:dimensions] / np.float32(max(float(np.linalg.norm(vector[:dimensions])), 1e-12))
+    if dimensions is not None and dimensions > len(vector):
+        raise InvalidInput(f"`dimensions` is {dimensions}, but the model gives only {len(vector)}.")
+    # OpenAI promises unit vectors, so its users take dot products for cosines.
+    vector = vector[:dimensions] / np.float32(max(float(np.linalg.norm(vector[:dimensions])), 1e-12))
     embedding = b2a_base64(vector.tobytes(), newline=False).decode() if as_base64 else vector
     entry: dict[str, object] = {"object": "embedding", "embedding": embedding}
     if result.get("truncated"):

@@ -60,6 +60,7 @@ class PaddleX(Routes):
     async def _answer(self, name: str, exchange: Exchange) -> None:
         engine, call = self.engine, exchange.call
         engine.attribute(call, name)
+        call.check_rate()
         body = await exchange.read_body(engine.body_limit, lambda _: engine.refuse_early(call, name))
         rules = JsonRules(self.core.settings.max_json_depth)
         request = read_envelope(await engine.offload.read_json(call, body, rules), _REQUEST)

@@ -52,7 +52,7 @@ async def infer(engine: Engine, call: Call, data: bytes) -> bytes:
     parts = split_request(data)
     request = parts.request
     name, version = request.model_name, request.model_version or None
-    call.count_under(engine.registry.find(name, version, call.grant))
+    engine.expect(call, name, version)
     timeout_ms = schedule(call, read_parameters(request.parameters)) if request.parameters else None
     servable = await engine.route(call, name, version, timeout_ms)
     tensors, outputs, raw = request.inputs, request.outputs, parts.raw

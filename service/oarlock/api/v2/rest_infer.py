@@ -42,7 +42,7 @@ class RestInfer(Routes):
 
     async def _infer(self, name: str, version: str | None, exchange: Exchange) -> None:
         engine, call = self.engine, exchange.call
-        call.count_under(engine.registry.find(name, version, call.grant))
+        engine.expect(call, name, version)
         request, raw = await self._read(name, version, exchange)
         parameters = (request and request.get("parameters")) or {}
         servable = await engine.route(call, name, version, schedule(call, parameters) if parameters else None)
@@ -72,9 +72,6 @@ class RestInfer(Routes):
         engine, call = self.engine, exchange.call
         stated = exchange.headers.get(b"inference-header-content-length")
         json_size = None if stated is None else _read_length(stated)
-        if json_size == 0:
-            # Raw bytes may begin like gzip by chance.
-            exchange.headers.setdefault(b"content-encoding", b"identity")
         body = await exchange.read_body(engine.body_limit, lambda _: engine.refuse_early(call, name, version))
         if json_size is None:
             json_size = len(body)

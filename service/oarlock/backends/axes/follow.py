@@ -7,7 +7,7 @@ from oarlock.backends.axes import arithmetic, indexing, layout
 from oarlock.backends.axes.nodes import Body, Net, Node, needed
 from oarlock.backends.axes.sizes import ROWS, TOKENS, Dim, holds, some, symbol
 from oarlock.backends.axes.steps import Findings, Lost, Step, Value
-from oarlock.backends.axes.vocabulary import vocabularies
+from oarlock.backends.axes.vocabulary import encoders, vocabularies
 from oarlock.spec.description import GraphFacts, Hint, Shape
 from oarlock.spec.padding import find_mask
 
@@ -22,11 +22,16 @@ def analyse(net: Net) -> GraphFacts:
     follower = _Follower(net.declared)
     follower.follow(nodes, values)
     found, words = follower.findings, vocabularies(nodes, values, net.inputs)
+    encoded = encoders(nodes, values)
     hints = {
-        names[name]: Hint(tuple(found.sizes.get(dim, -1) for dim in value.dims), words.get(name, {}))
+        names[name]: Hint(
+            tuple(found.sizes.get(dim, -1) for dim in value.dims), words.get(name, {}), encoded.get(name, {})
+        )
         for name, value in inputs.items()
     }
-    return GraphFacts(found.across.get(ROWS), mask, found.across.get(TOKENS), found.random, hints)
+    return GraphFacts(
+        found.across.get(ROWS), mask, found.across.get(TOKENS), found.random, found.unknown, hints
+    )
 
 
 def _input(shape: Shape | None, is_mask: bool, has_tokens: bool) -> Value:
@@ -89,7 +94,10 @@ class _Follower:
 
 
 def _unknown(step: Step) -> Value:
-    return step.result(None)
+    result = step.result(None)
+    if result.data:
+        step.findings.unknown = step.findings.unknown or step.node.label
+    return result
 
 
 def _constant_condition(step: Step) -> bool | None:

@@ -42,6 +42,8 @@ class Findings:
     across: dict[str, str] = field(default_factory=dict)
     """For `ROWS` and `TOKENS`, the first op that works across that axis, with what it does."""
     random: str | None = None
+    unknown: str | None = None
+    """The first op without a rule that the values of a batch go through."""
     sizes: dict[Dim, int] = field(default_factory=dict)
     """The sizes that weights demand of unknown dimensions."""
 

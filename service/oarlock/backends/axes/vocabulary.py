@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from oarlock.backends.axes.nodes import Node, walk
 from oarlock.backends.axes.steps import Value
-from oarlock.spec.description import EVERY_COLUMN, Words
+from oarlock.spec.description import EVERY_COLUMN, Encoder, Words
 
 _MOST_WORDS = 32
 _REARRANGING = {"copy", "reshape", "flatten", "matrix", "transpose", "squeeze", "unsqueeze", "expand", "tile"}
@@ -20,13 +21,38 @@ def vocabularies(
     found: dict[str, dict[int, Sequence[Any]]] = defaultdict(dict)
     for node in walk(nodes):
         start, words = _looked_up(node, values)
-        is_text = bool(words) and isinstance(words[0], str)
+        is_text = bool(words) and isinstance(words[0], str)  # It may be changed first, as by a tokenizer.
         for name, column in _sources(start, producers, values, is_text) if words else ():
             known = found[name].get(column)
             # An id must be in every table that it is looked up in.
             if name in inputs and (known is None or (not is_text and len(words) < len(known))):
                 found[name][column] = words
     return {name: {at: _spread(words) for at, words in columns.items()} for name, columns in found.items()}
+
+
+def encoders(nodes: Sequence[Node], values: Mapping[str, Value]) -> dict[str, dict[int, Encoder]]:
+    """For each input, by column. What an imputer replaces before an encoder counts as a category."""
+    producers = {name: node for node in nodes for name in node.outputs}
+
+    def columns_of(node: Node) -> Iterator[tuple[str, int]]:
+        for name, column in _sources(node.inputs[0], producers, values, through_any=False):
+            if (values.get(name, Value()).shape or ())[1:] in ((), (1,)):
+                yield name, 0
+            elif column != EVERY_COLUMN:
+                yield name, column
+
+    found: dict[str, dict[int, Encoder]] = defaultdict(dict)
+    for node in nodes:
+        for name, column in columns_of(node) if "encoder" in node.args else ():
+            known, encoder = found[name].get(column, Encoder(())), node.args["encoder"]
+            refuses = known.refuses_others or encoder.refuses_others
+            found[name][column] = Encoder(known.categories + encoder.categories, refuses)
+    for node in (node for node in nodes if "replaces" in node.args):
+        for name, column in _sources(node.inputs[0], producers, values, through_any=False):
+            for at, known in found[name].items():
+                if column in (at, EVERY_COLUMN):
+                    found[name][at] = replace(known, categories=known.categories + node.args["replaces"])
+    return found
 
 
 def _looked_up(node: Node, values: Mapping[str, Value]) -> tuple[str, Sequence[Any]]:
@@ -46,9 +72,9 @@ def _spread(words: Sequence[Any]) -> Words:
 
 
 def _sources(
-    start: str, producers: Mapping[str, Node], values: Mapping[str, Value], is_text: bool
+    start: str, producers: Mapping[str, Node], values: Mapping[str, Value], through_any: bool
 ) -> Iterator[tuple[str, int]]:
-    """The values whose elements reach `start` unchanged. Text may be changed, as by a tokenizer."""
+    """The values whose elements reach `start` unchanged but for imputing, or else `through_any` op."""
     pending, seen = [(start, EVERY_COLUMN)], set()
     while pending:
         name, column = place = pending.pop()
@@ -60,19 +86,26 @@ def _sources(
         elif node.kind == "concat":
             pending += _members(node, column, values)
         elif node.kind in ("gather", "slice"):
-            pending.append((node.inputs[0], _column(node, values)))
-        elif node.inputs and (is_text or node.kind in _REARRANGING):
+            pending.append((node.inputs[0], _column(node, column, values)))
+        elif "chooses" in node.args:
+            pending += [(each, column) for each in node.inputs[1:]]
+        elif node.kind == "pointwise" and "replaces" in node.args:
+            pending.append((node.inputs[0], column))
+        elif node.inputs and (through_any or node.kind in _REARRANGING):
             pending.append((node.inputs[0], column if node.kind == "copy" else EVERY_COLUMN))
 
 
-def _column(node: Node, values: Mapping[str, Value]) -> int:
-    """The one column of a matrix that a node takes."""
+def _column(node: Node, column: int, values: Mapping[str, Value]) -> int:
+    """The column of a matrix that a node takes, or that becomes `column` where it takes several."""
     source, result = (values.get(name, Value()).shape or () for name in (node.inputs[0], node.outputs[0]))
-    if len(source) != 2 or result not in (source[:1], (source[0], 1)) or not isinstance(source[1], int):
+    if len(source) != 2 or result[:1] != source[:1] or len(result) > 2 or not isinstance(source[1], int):
         return EVERY_COLUMN
     starts = node.args.get("starts")
     name = node.inputs[1] if node.kind == "gather" else getattr(starts, "names", [""])[0]
     places = starts if isinstance(starts, list) else values.get(name, Value()).elements
+    if result[1:] not in ((), (1,)):
+        is_picked = node.kind == "gather" and places and column != EVERY_COLUMN
+        places = places[column : column + 1] if places and is_picked else None
     return places[-1] % source[1] if places and isinstance(places[-1], int) else EVERY_COLUMN
 
 

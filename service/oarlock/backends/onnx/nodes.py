@@ -5,7 +5,7 @@ from typing import Any
 
 from oarlock.backends.axes.nodes import Body, Net, Node, Ref, constant
 from oarlock.backends.onnx.graph import Constant, Graph, OnnxFile, Operator
-from oarlock.spec.description import InputSpec
+from oarlock.spec.description import Encoder, InputSpec
 
 # For each rule, how many of an op's inputs it reads (None is all), and the ops.
 _PLAIN: dict[tuple[str, int | None], str] = {
@@ -41,6 +41,7 @@ _ON_SIZES |= {"Where": "where"} | dict.fromkeys(
     ("Greater", "GreaterOrEqual", "Less", "LessOrEqual"), "compare"
 )
 _WORDS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "pool_strings", "pool_int64s")
+_CATEGORIES = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "keys_floats", "keys_tensor")
 
 Translation = tuple[str, int | None, dict[str, Any]]
 
@@ -74,8 +75,24 @@ def _node(op: Operator, file: OnnxFile) -> Node:
     kind, count, args = _translate(op, file.opset)
     if words := next(filter(None, map(op.get, _WORDS)), None):
         args["words"] = words
+    args = args | _encoding(op)
     inputs = (op.inputs[0], op.inputs[3]) if op.kind == "QLinearMatMul" else op.inputs[:count]
     return Node(kind, label, [name for name in inputs if name], op.outputs, args)
+
+
+def _encoding(op: Operator) -> dict[str, Any]:
+    """The `encoder` of an op that looks up categories, or the values that an imputer `replaces`."""
+    if op.kind == "Imputer":
+        return {"replaces": (op.get("replaced_value_float", op.get("replaced_value_int64", 0)),)}
+    if op.kind == "Where":
+        return {"chooses": True}
+    if op.kind not in ("OneHotEncoder", "LabelEncoder", "CategoryMapper"):
+        return {}
+    listed = next(filter(None, map(op.get, _CATEGORIES)), ())
+    categories: tuple[Any, ...] = tuple(listed.labels() if isinstance(listed, Constant) else listed)
+    if op.get("values_int64s") == [1]:  # So skl2onnx finds the text that it imputes.
+        return {"replaces": categories}
+    return {"encoder": Encoder(categories, refuses_others=not op.get("zeros", 1))} if categories else {}
 
 
 def _constant(op: Operator) -> Node:

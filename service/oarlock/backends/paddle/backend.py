@@ -9,6 +9,7 @@ import paddle
 from oarlock.backends.axes.follow import analyse
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.paddle.config import quantization
+from oarlock.backends.paddle.embeddings import ComputedIds
 from oarlock.backends.paddle.engine_choice import choose_engine
 from oarlock.backends.paddle.inputs import dense_spec
 from oarlock.backends.paddle.lod import lod_inputs
@@ -40,6 +41,7 @@ class PaddleBackend:
         if self._lod_inputs:  # The graph guard takes each value of a sequence for a row.
             self._facts = replace(self._facts, mixes_rows=None, mask=None)
         self._engine = choose_engine(model)
+        self._computed_ids = ComputedIds(model)
 
     def describe(self) -> Description:
         engine = self._engine
@@ -118,6 +120,7 @@ class PaddleBackend:
                 sparse[self._sparse[name]] = tensor
             else:
                 dense[self._graph.inputs[name]] = tensor
+        self._computed_ids.check(dense)
         results = self._engine.run(dense, sparse)
         samples = max((coo.shape[0] for coo in sparse.values()), default=0)
         outputs = {}

@@ -94,6 +94,17 @@ def _table_sizes(graph: Graph, value: str) -> list[int]:
     return sizes
 
 
+def is_rearranged_input(graph: Graph, value: str) -> bool:
+    """Whether its elements are all inputs' own, unchanged."""
+    if (op := graph.producers.get(value)) is None or value in graph.inputs.values():
+        return value in graph.inputs.values()
+    sources = (
+        op.inputs[:1] if op.kind in _REARRANGING else [v for v in op.inputs if graph.constant(v) is None]
+    )
+    keeps = op.kind in _REARRANGING | _JOINING and graph.values[value].dtype != "bool"
+    return keeps and all(is_rearranged_input(graph, each) for each in sources)
+
+
 def find_sparse_inputs(graph: Graph) -> list[SparseInput]:
     return [found for op in graph.ops if op.kind == SPARSE_TENSOR and (found := _sparse_input(graph, op))]
 

@@ -24,6 +24,14 @@ from oarlock.backends.paddle.samples import follow_samples
 from oarlock.backends.paddle.weights import Weights
 from oarlock.errors import LoadError
 
+_PLAIN: dict[str, Any] = {
+    "gpu": None,
+    "onednn": False,
+    "precision": "fp32",
+    "tensorrt": False,
+    "engine_inputs": (),
+}
+
 
 class Model:
     def __init__(self, spec: LoadSpec) -> None:
@@ -51,10 +59,12 @@ class Model:
         fetches = {value: name for name, value in self.graph.outputs.items()}
         return Predictor(partial(self._create, None), self._options_for(self.graph.ops), feeds, fetches)
 
-    def part(self, given: Collection[str], wanted: Sequence[str]) -> Predictor:
-        """A predictor for the ops between some values of the graph."""
+    def part(self, given: Collection[str], wanted: Sequence[str], plain: bool = False) -> Predictor:
+        """A predictor for the ops between some values of the graph. A `plain` one runs on the CPU."""
         cut = self._program.cut(given, wanted)
         options = self._options_for(self.graph.needed_for(wanted, given))
+        if plain:
+            options = replace(options, **_PLAIN)
         return Predictor(partial(self._create, cut), options, cut.feeds, cut.fetches)
 
     def _options_for(self, ops: Iterable[Op]) -> Options:

@@ -14,7 +14,7 @@ from oarlock.cli.tools.comparison import Comparison, Speed, compare, race
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import gather_samples
-from oarlock.cli.tools.selection import Selection, companion_files, golden_files
+from oarlock.cli.tools.selection import Selection, companion_files
 from oarlock.errors import LoadError, SetupError
 from oarlock.repository.source import Source
 from oarlock.spec.manifest import Golden
@@ -59,7 +59,7 @@ async def convert(selection: Selection, order: ConvertOrder, progress: Progress)
                 progress.begin("Converting")
                 made_by = await export
                 new_folder.write_settings(draft, _settings(original, order.rules))
-                new_folder.copy_files(golden_files(source) + companion_files(source), draft)
+                new_folder.copy_files(source.golden_files + companion_files(source), draft)
                 async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
                     _check_signature(original, new)
                     comparison = await compare(original, new, samples, order.rules, progress)

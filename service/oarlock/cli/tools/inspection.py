@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock.cli.tools.loading import Loaded, load_all
 from oarlock.cli.tools.progress import Progress
-from oarlock.cli.tools.selection import Selection, golden_files, model_files, without_golden
+from oarlock.cli.tools.selection import Selection, without_golden
 from oarlock.repository.source import Source
 from oarlock.spec.description import InputSpec, OutputSpec
 
@@ -49,7 +49,7 @@ async def inspect_models(selection: Selection, progress: Progress) -> list[Facts
                 _fill(facts, model)
             else:
                 facts.error = model
-                again += [without_golden(source)] if golden_files(source) else []
+                again += [without_golden(source)] if source.golden_files else []
     if again:
         async with load_all(selection.narrowed(*again), progress) as models:
             for source, model in models:
@@ -59,13 +59,13 @@ async def inspect_models(selection: Selection, progress: Progress) -> list[Facts
 
 
 def size_of(source: Source) -> int:
-    return sum(member.stamp[0] for member in model_files(source))
+    return sum(member.stamp[0] for member in source.model_files)
 
 
 def _from_files(source: Source) -> Facts:
     kind = source.files.format if source.files else source.backend
-    names = [member.name for member in model_files(source)]
-    cases = list(dict.fromkeys(member.path.stem for member in golden_files(source)))
+    names = [member.name for member in source.model_files]
+    cases = list(dict.fromkeys(member.path.stem for member in source.golden_files))
     return Facts(source.name, str(source.version), kind, names, size_of(source), golden_cases=cases)
 
 

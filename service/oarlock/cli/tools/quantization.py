@@ -15,7 +15,7 @@ from oarlock.cli.tools.inspection import size_of
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import sample_in
-from oarlock.cli.tools.selection import Selection, companion_files, golden_files, model_files
+from oarlock.cli.tools.selection import Selection, companion_files
 from oarlock.cli.tools.verification import run_cases
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import LoadError, SetupError
@@ -70,7 +70,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
                 notes = _judge(comparison, order.max_error)
                 speed = await race(original, new, samples[0].tensors, progress)
                 moved = [case.largest_difference for case in await run_cases(source, new)]
-        if golden_files(source):
+        if source.golden_files:
             notes.append(_carry_golden_cases(original, moved, settings, draft))
             async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
                 pass
@@ -98,7 +98,7 @@ async def _calibrate(model: Loaded, order: QuantizeOrder, target: Path, progress
             files.append(scratch / f"{len(files)}.npz")
             files[-1].write_bytes(write_npz({own_names.get(key, key): arrays[key] for key in arrays}))
         # The quantiser writes beside its input, and the onnx package refuses external data behind a link.
-        new_folder.copy_files(model_files(source), scratch / "original")
+        new_folder.copy_files(source.model_files, scratch / "original")
         graph = scratch / "original" / source.files.graph.relative_to(source.folder)
         job = {"graph": graph, "size": size_of(source), "calibration": files, "skip": list(order.skip)}
         job |= {"target": target, "symmetric": order.symmetric}
@@ -130,5 +130,5 @@ def _carry_golden_cases(
     largest = max(finite, default=0)
     atol = max(float(f"{largest * _TOLERANCE_MARGIN:.2g}"), original.source.manifest.golden.atol)
     new_folder.write_settings(draft, settings | {"golden": settings.get("golden", {}) | {"atol": atol}})
-    new_folder.copy_files(golden_files(original.source), draft)
+    new_folder.copy_files(original.source.golden_files, draft)
     return f"The golden answers moved by up to {largest:.3g}, so model.yaml sets golden.atol to {atol:g}."

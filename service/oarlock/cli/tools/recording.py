@@ -11,7 +11,7 @@ from oarlock.checks.golden_files import TENSOR_SUFFIXES, Case, as_case_arrays
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, golden_samples, sample_in
-from oarlock.cli.tools.selection import Selection, golden_files, without_golden
+from oarlock.cli.tools.selection import Selection, without_golden
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import LoadError, SetupError
 from oarlock.repository.locations import REMOTE_SCHEMES
@@ -25,7 +25,7 @@ async def record_cases(
     source, location = selection.only(), selection.settings.path
     if location.startswith(REMOTE_SCHEMES) or Path(location).expanduser().is_file():
         raise SetupError("Golden cases are read only from a model's folder, so --record needs one as PATH.")
-    existing = [member.path for member in golden_files(source)]
+    existing = [member.path for member in source.golden_files]
     folder = existing[0].parent if existing else source.folder / "golden"
     names = [path.stem for path in files or [path for path in existing if path.suffix in (".npz", ".bin")]]
     if not names:
@@ -65,7 +65,7 @@ async def _answer(sample: Sample, model: Loaded) -> dict[str, Array]:
     # A case that a second run fails would keep the model from ever going live.
     case = Case(sample.name, sample.tensors, expected)
     try:
-        with golden.running(case):
+        with golden.running(case.name):
             again = await model.run(golden.inputs_of(case, model.signature))
         golden.compare(case, again, rules)
     except LoadError as error:

@@ -9,7 +9,6 @@ from oarlock.checks.golden_files import Case, read_cases
 from oarlock.checks.samples import VARIANTS, make_sample
 from oarlock.cli.tools.input_files import read_input_file
 from oarlock.cli.tools.loading import Loaded
-from oarlock.cli.tools.selection import golden_files
 from oarlock.errors import LoadError, OarlockError, SetupError
 from oarlock.repository.source import Source
 from oarlock.spec.tensors import Outputs, Tensors
@@ -44,14 +43,14 @@ def sample_in(file: Path, model: Loaded) -> Sample:
 
 
 def golden_cases(source: Source, model: Loaded) -> list[Case]:
-    files = golden_files(source)
+    files = source.golden_files
     return read_cases(files[0].path.parent, model.signature) if files else []
 
 
 def golden_samples(source: Source, model: Loaded) -> list[Sample]:
     samples = []
     for case in golden_cases(source, model):
-        with golden.running(case):
+        with golden.running(case.name):
             samples.append(Sample(f"golden/{case.name}", golden.inputs_of(case, model.signature)))
     return samples
 

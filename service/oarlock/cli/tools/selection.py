@@ -13,6 +13,7 @@ from oarlock.repository.scan import Found, Scanner
 from oarlock.repository.source import Member, Source, stamp_of
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.settings import Settings
+from oarlock.spec.manifest import Manifest
 from oarlock.spec.yaml_files import read_yaml
 
 
@@ -30,7 +31,8 @@ class Selection:
                 f"{self.settings.path} holds several models ({', '.join(self.models)}); give one's folder."
             )
         (found,) = self.models.values()
-        source = found.sources[max(found.versions if isinstance(found.versions, tuple) else found.sources)]
+        listed = found.manifest.versions
+        source = found.sources[max(listed if isinstance(listed, tuple) else found.sources)]
         if source.error:
             raise LoadError(f"{source.name} cannot be loaded. {source.error}")
         return source
@@ -43,13 +45,15 @@ class Selection:
         if not files:
             raise SetupError(f"{folder} holds no golden cases.")
         cases = [Member(f"golden/{path.name}", path, stamp_of(path)) for path in files]
-        return self.narrowed(replace(source, members=(*model_files(source), *cases)))
+        return self.narrowed(replace(source, members=(*source.model_files, *cases)))
 
     def narrowed(self, *sources: Source) -> "Selection":
         """To these versions, which may differ from what the scan found."""
         models: dict[str, Found] = {}
         for source in sources:
-            models.setdefault(source.name, Found({}, "all")).sources[source.version] = source
+            models.setdefault(source.name, Found({}, Manifest(versions="all"))).sources[source.version] = (
+                source
+            )
         return replace(self, models=models, steps=_steps_of(models, self.steps | self.models))
 
 
@@ -75,20 +79,12 @@ def select(settings: Settings, version: int | None = None) -> Selection:
     raise SetupError(f"{settings.path} has no version {version}; it has {known}.")
 
 
-def golden_files(source: Source) -> list[Member]:
-    return [member for member in source.members if member.name.startswith("golden/")]
-
-
-def model_files(source: Source) -> list[Member]:
-    return [member for member in without_golden(source).members if not member.is_companion]
-
-
 def companion_files(source: Source) -> list[Member]:
     return [member for member in source.members if member.is_companion]
 
 
 def without_golden(source: Source) -> Source:
-    return replace(source, members=tuple(m for m in source.members if not m.name.startswith("golden/")))
+    return replace(source, members=tuple(m for m in source.members if not m.is_golden))
 
 
 def _steps_of(models: dict[str, Found], repository: dict[str, Found]) -> dict[str, Found]:

@@ -8,7 +8,7 @@ from oarlock.checks.verdict import Verdict
 from oarlock.cli.tools.loading import Loaded, load_all
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import golden_cases
-from oarlock.cli.tools.selection import Selection, golden_files, without_golden
+from oarlock.cli.tools.selection import Selection, without_golden
 from oarlock.errors import LoadError
 from oarlock.repository.source import Source
 
@@ -43,7 +43,7 @@ async def verify_models(selection: Selection, progress: Progress) -> list[Verifi
                 results[key] = _passed(model)
             else:
                 results[key] = Verified(source.name, str(source.version), ok=False, error=model)
-                refused |= {key: source} if golden_files(source) else {}
+                refused |= {key: source} if source.golden_files else {}
     if refused:
         # The server stops at the first case that fails.
         async with load_all(selection.narrowed(*map(without_golden, refused.values())), progress) as models:
@@ -76,7 +76,7 @@ async def run_cases(source: Source, model: Loaded) -> list[CaseResult]:
     results = []
     for case in cases:
         try:
-            with golden.running(case):
+            with golden.running(case.name):
                 outputs = await model.run(golden.inputs_of(case, model.signature))
         except LoadError as error:
             results.append(CaseResult(case.name, None, None, str(error)))

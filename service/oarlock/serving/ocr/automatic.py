@@ -26,12 +26,9 @@ class AutomaticOcr:
         self._follow()
 
     def _follow(self) -> None:
-        served = [
-            each for each in self._registry.lineups() if each.entries and each.found and not each.is_unloaded
-        ]
-        self._registry.offer(
-            NAME, _pipeline_of({each.name: self._role_of(each.find(None)) for each in served})
-        )
+        served = [each for each in self._registry.lineups() if each.found and not each.is_unloaded]
+        entries = filter(None, (each.default_entry() for each in served))
+        self._registry.offer(NAME, _pipeline_of({entry.name: self._role_of(entry) for entry in entries}))
 
     def _role_of(self, entry: Entry) -> str | None:
         """A guess stands until the model has loaded, so that the pipeline is there from the start."""

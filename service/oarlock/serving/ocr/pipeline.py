@@ -19,8 +19,9 @@ from oarlock.serving.release import check_golden_items
 from oarlock.spec.description import Description
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
-from oarlock.tasks.items import Item, Options, Picture
+from oarlock.tasks.items import Item, Marked, Options, Picture
 from oarlock.tasks.ocr import stages
+from oarlock.tasks.ocr.results import Page
 from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE
 from oarlock.tasks.ocr.settings import Overrides
 from oarlock.tasks.packed import PackedTask
@@ -55,7 +56,10 @@ class OcrPipeline(Follower):
         if options.page is not None:
             raise InvalidInput("`page` is for a reply in image/png; JSON has every page.")
         async with self.reader(call, Overrides()) as reader:
-            documents = await reader.read(await reader.open(_files(items)))
+            if options.on_error == "mark":
+                documents: Sequence[Sequence[Page | Marked]] = await reader.read_or_mark(_files(items))
+            else:
+                documents = await reader.read(await reader.open(_files(items)))
         offload, threshold = self._engine.offload, options.threshold
         return [await offload.run(call, stages.render_pages, render, pages, threshold) for pages in documents]
 

@@ -13,6 +13,7 @@ from oarlock.serving.engine import Engine
 from oarlock.serving.items import in_lanes
 from oarlock.serving.registry.entry import Entry
 from oarlock.spec.tensors import Array, Outputs, Tensors, total_bytes
+from oarlock.tasks.items import ITS_OWN_FAULTS, Marked, marked
 from oarlock.tasks.ocr import stages, turning
 from oarlock.tasks.ocr.ctc import Reading, best_path
 from oarlock.tasks.ocr.results import Contents, Line, Page
@@ -60,8 +61,8 @@ class Reader:
         self._crew, self._engine, self._page_slots = crew, engine, page_slots
         self._call, self._overrides, self._limit = call, overrides, engine.tensor_limit
 
-    async def open(self, files: Sequence[bytes]) -> list[Document]:
-        """Every file is checked against the limits before any page is read."""
+    async def open(self, files: Sequence[bytes], unopened: dict[int, Marked] | None = None) -> list[Document]:
+        """Every file is checked before any page is read. With `unopened`, a bad one's error goes there."""
         most = self._engine.max_pages
         if len(files) > most:
             raise TooLarge(
@@ -70,8 +71,13 @@ class Reader:
         documents = []
         for at, data in enumerate(files):
             file, which = np.frombuffer(data, np.uint8), f"Item {at + 1}" if len(files) > 1 else "The file"
-            contents = await self._pooled("prepare", stages.list_pages, file, which, most, self._limit)
-            documents.append(Document(file, which, contents))
+            try:
+                contents = await self._pooled("prepare", stages.list_pages, file, which, most, self._limit)
+                documents.append(Document(file, which, contents))
+            except ITS_OWN_FAULTS as error:
+                if unopened is None:
+                    raise
+                unopened[at] = marked(error)
         if (pages := sum(document.contents.pages for document in documents)) > most:
             raise TooLarge(f"The request has {pages} pages, past the limit of {most} (--max-pages).")
         return documents
@@ -80,6 +86,22 @@ class Reader:
         places = [(document, number) for document in documents for number in range(document.contents.pages)]
         pages = iter(await in_lanes(lambda place: self.read_one(*place), places, _PAGES_AT_ONCE))
         return [[next(pages) for _ in range(document.contents.pages)] for document in documents]
+
+    async def read_or_mark(self, files: Sequence[bytes]) -> list[list[Page | Marked]]:
+        """As `open` and `read`, with an error in the place of each file or page that cannot be read."""
+
+        async def read_page(place: tuple[Document, int]) -> Page | Marked:
+            try:
+                return await self.read_one(*place)
+            except ITS_OWN_FAULTS as error:
+                return marked(error)
+
+        unopened: dict[int, Marked] = {}
+        documents = await self.open(files, unopened)
+        places = [(document, number) for document in documents for number in range(document.contents.pages)]
+        pages = iter(await in_lanes(read_page, places, _PAGES_AT_ONCE))
+        read = ([next(pages) for _ in range(document.contents.pages)] for document in documents)
+        return [[unopened[at]] if at in unopened else next(read) for at in range(len(files))]
 
     async def read_one(self, document: Document, number: int) -> Page:
         async with self._call.until_deadline(), self._page_slots:

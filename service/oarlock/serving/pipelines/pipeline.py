@@ -56,7 +56,7 @@ class Pipeline(Follower):
         matches: list[golden.Match] = []
         examples: list[Tensors] = []
         for case in await asyncio.to_thread(read_cases, self._copy / "golden", plan.signature):
-            with golden.running(case):
+            with golden.running(case.name):
                 examples.append(golden.inputs_of(case, plan.signature))
                 outputs = await self._run_unhurried(plan, examples[-1])
             matches += await asyncio.to_thread(golden.compare, case, outputs, self._source.manifest.golden)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Literal
 
-from oarlock.errors import LoadError
+from oarlock.errors import CheckFailed, LoadError
 from oarlock.repository.source import Source
-from oarlock.serving.metrics import Metrics, Stats
+from oarlock.serving.metrics import Agreement, Metrics, Stats
+from oarlock.serving.registry.late_files import Wait
 from oarlock.serving.servable import Servable, Status
 from oarlock.spec.description import Route
 from oarlock.workers.messages import Checked
@@ -32,13 +33,16 @@ class Remembered:
 class Entry:
     """It begins idle, and is loaded once at most."""
 
-    def __init__(self, source: Source, metrics: Metrics, is_on_demand: bool = False) -> None:
+    def __init__(self, source: Source, metrics: Metrics, wait: Wait | None = None) -> None:
         self.source = source
+        self.wait = wait
+        """Set while its load is put off, for files that may still arrive."""
         self.name = source.name
         self.number = source.version
         self.version = str(source.version)
         self.fingerprint: Hashable = source.fingerprint
-        self.is_on_demand = is_on_demand
+        self.is_on_demand = False
+        """Whether it may go back to idle."""
         self.was_asked_for = False
         self.remembered: Remembered | None = None
         self.phase: Phase = "idle"
@@ -50,6 +54,8 @@ class Entry:
         self.last_used = 0.0
         self.pending_bytes = 0
         """Its requests' share of the server's budget."""
+        self.agreement = Agreement()
+        self.has_failed_a_check = False
         self._metrics = metrics
         self._stats: Stats | None = None
         self._error: str | None = None
@@ -134,6 +140,10 @@ class Entry:
         self.settled.set()
 
     async def _live(self, opener: Opener, on_change: Callable[["Entry"], None]) -> None:
+        if self.wait is not None:
+            log.info("Note on %s: %s", self.name, self.wait.note)
+            await asyncio.sleep(self.wait.until - monotonic())
+            self.wait = None
         label, started = f"{self.name} version {self.version}", monotonic()
         try:
             if self.source.error:
@@ -149,7 +159,7 @@ class Entry:
                 await self._drained.wait()
             log.info("Unloaded %s.", label)
         except LoadError as error:
-            self._error = str(error)
+            self._error, self.has_failed_a_check = str(error), isinstance(error, CheckFailed)
             log.error("Cannot load %s. %s", label, error)
         except Exception:
             self._error = "The server failed while loading it; its log has the details."

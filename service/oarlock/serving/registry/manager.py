@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from oarlock.errors import InvalidInput, LoadError, NotFound, Unavailable, quote, suggest
 from oarlock.repository.scan import Found, Scanner
@@ -53,8 +54,8 @@ class Registry:
         """To a key that is not granted it, a model does not exist."""
         if not self._has_scanned:
             raise Unavailable(_NOT_STARTED)
-        if name is None and self.scanner.names_one_model:
-            name = next(filter(grant.shows, self._lineups), None)
+        if name is None and len(shown := list(islice(filter(grant.shows, self._lineups), 2))) == 1:
+            [name] = shown
         lineup = self._lineups.get(self.scanner.other_names.get(name, name)) if name is not None else None
         if lineup is not None and lineup.entries and grant.shows(lineup.name):
             return lineup
@@ -103,13 +104,13 @@ class Registry:
             await asyncio.sleep(seconds)
             await self.rescan()
             # A version that was removed is probably a bad one, so its removal is confirmed sooner.
-            if bereft := [lineup for lineup in self._lineups.values() if lineup.has_lost_a_version]:
+            if bereft := [lineup for lineup in self._lineups.values() if lineup.disk.has_lost_a_version]:
                 await asyncio.sleep(min(_SECOND_LOOK_SECONDS, seconds))
                 async with self._scanning:
                     found = await self._scan()
                 for lineup in bereft:
                     if lineup.name in found:
-                        lineup.forget_lost_versions(found[lineup.name])
+                        lineup.disk.forget_lost_versions(found[lineup.name])
                         self._reconcile(lineup)
 
     async def rescan(self) -> None:
@@ -129,6 +130,9 @@ class Registry:
         lineup = self._lineups.setdefault(name, Lineup(name))
         if name in found:
             lineup.absorb(found[name], is_trusted=True)  # The caller vouches for this model's files.
+        if lineup.disk.settings_error:
+            self._reconcile(lineup)
+            raise LoadError(f"Model {name!r} is not loaded again. {lineup.disk.settings_error}")
         lineup.is_unloaded = False
         for entry in lineup.entries:
             entry.fingerprint = object()
@@ -156,7 +160,9 @@ class Registry:
         self._lineups[name] = lineup
         if found:
             lineup.absorb(found, is_trusted=True)
-        lineup.found, lineup.is_offered = found, found is not None
+        else:
+            lineup.disk.withdraw()
+        lineup.is_offered = found is not None
         lineup.is_unloaded &= found is not None
         self._reconcile(lineup)
 
@@ -168,8 +174,9 @@ class Registry:
 
     def evict(self, entry: Entry, remembered: Remembered | None) -> None:
         """An idle entry takes its place."""
-        successor = Entry(entry.source, self._metrics, is_on_demand=True)
+        successor = Entry(entry.source, self._metrics)
         successor.fingerprint, successor.remembered = entry.fingerprint, remembered
+        successor.agreement, successor.is_on_demand = entry.agreement, True
         entry.retire()
         self._lineups[entry.name].entries.append(successor)
         self._tell_watchers()
@@ -219,8 +226,9 @@ class Registry:
             if name not in found and lineup.is_offered:
                 continue
             if name not in found:
-                lineup.miss()
-            elif lineup.is_settled and lineup.found is found[name]:
+                lineup.disk.miss()
+                lineup.is_unloaded &= lineup.found is not None
+            elif lineup.disk.has_settled_on(found[name]):
                 continue
             else:
                 lineup.absorb(found[name], is_trusted=not self._has_scanned)
@@ -235,19 +243,21 @@ class Registry:
             lineup.update_routing()
             step = plan(lineup.wanted(self._needs.versions_of(name)), current)
             load, drop = step.load, step.drop
-        is_on_demand = self._on_demand if lineup.load is None else lineup.load == "on_demand"
+        wish = found and found.manifest.load
+        is_on_demand = self._on_demand if wish is None else wish == "on_demand"
+        sources = [found.sources[number] for number in load] if found else []
+        made = [Entry(source, self._metrics, lineup.wait_for(source)) for source in sources]
         is_in_use = any(entry.phase == "ready" for entry in current)
         for entry in drop:
             entry.retire()
         if not lineup.is_unloaded:
             lineup.entries = [entry for entry in lineup.entries if entry.phase != "stopped"]
-        made = [Entry(found.sources[number], self._metrics) for number in load] if found else []
         lineup.entries += made
         for entry in lineup.entries:
-            entry.is_on_demand = is_on_demand
+            entry.is_on_demand = is_on_demand and lineup.disk.still_has(entry.source)
             # The successor of a loaded version is loaded at once, so that no request waits for it.
             if entry.phase == "idle" and (
-                not is_on_demand or entry.source.error or (is_in_use and entry in made)
+                not is_on_demand or entry.source.error or entry.wait or (is_in_use and entry in made)
             ):
                 entry.load(self._opener, self._changed)
         if any(entry.phase == "idle" for entry in made):
@@ -259,7 +269,7 @@ class Registry:
         self._tell_watchers()
 
     def _tidy(self, lineup: Lineup) -> None:
-        name, listed = lineup.name, {entry.number for entry in lineup.entries if entry.phase != "stopped"}
+        name, listed = lineup.name, [entry.source for entry in lineup.entries if entry.phase != "stopped"]
         self._metrics.keep_only(name, [entry.version for entry in lineup.entries])
         freed = self._needs.release(name, listed)
         if not lineup.entries and lineup.found is None:

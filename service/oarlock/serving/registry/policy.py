@@ -10,12 +10,15 @@ from oarlock.serving.registry.entry import Entry
 class Wanted:
     fingerprints: Mapping[int, Hashable | None]
     """The versions on disk. None stands for files that are still changing."""
-    versions: str | tuple[int, ...] | None = "latest"
-    """None where model.yaml cannot be read, so that nothing is known to be unwanted."""
+    versions: str | tuple[int, ...] = "latest"
     pinned: Collection[int] = ()
     """Named by routing or by a pipeline, and so wanted beside what `versions` selects."""
     shadow: int | None = None
     """It answers no caller, so it does not count as the latest."""
+    with_traffic: Collection[int] = ()
+    """Where traffic is split, the versions that have a share."""
+    disproved: Collection[Entry] = ()
+    """Running, though their files have failed a later check. They go as soon as another can answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,18 +39,17 @@ def plan(wanted: Wanted, entries: Sequence[Entry]) -> Plan:
         if wanted.versions == "latest" and (load or any(entry.phase != "failed" for entry in keep)):
             break
 
-    successor_is_ready = any(map(_serves, keep))
     is_settled = not load and all(entry.phase != "loading" for entry in keep)
-    may_retire = (
-        wanted.versions is not None and successor_is_ready and (is_settled or wanted.versions == "latest")
-    )
+    may_retire = any(map(serves, keep)) and (is_settled or wanted.versions == "latest")
     for number in sorted((set(wanted.pinned) & wanted.fingerprints.keys()) - set(selected)):
         _plan_version(number, wanted, entries, load, keep)
-    replaced = {entry.number for entry in keep if _serves(entry)}
+    serving = {entry.number for entry in keep if serves(entry)}
+    if wanted.with_traffic and serving.isdisjoint(wanted.with_traffic):
+        may_retire = False
     drop = [
         entry
         for entry in entries
-        if entry not in keep and (entry.phase != "ready" or may_retire or entry.number in replaced)
+        if entry not in keep and (not serves(entry) or may_retire or entry.number in serving)
     ]
     return Plan(load, drop)
 
@@ -58,10 +60,10 @@ def _plan_version(
     fingerprint = wanted.fingerprints.get(number)
     same = [entry for entry in entries if entry.number == number]
     current = next((entry for entry in same if entry.fingerprint == fingerprint), None)
-    serving = [entry for entry in same if entry.phase == "ready"][-1:]
+    serving = [entry for entry in same if serves(entry) and entry not in wanted.disproved][-1:]
     if fingerprint is None:
-        keep += [entry for entry in same if entry.phase != "ready"] + serving
-    elif current is None or not _serves(current):
+        keep += [entry for entry in same if not serves(entry)] + serving
+    elif current is None or not serves(current):
         # The files that it replaces serve on until it is ready.
         keep += [entry for entry in same if entry is current] + serving
         load += [number] if current is None else []
@@ -69,5 +71,5 @@ def _plan_version(
         keep.append(current)
 
 
-def _serves(entry: Entry) -> bool:
-    return entry.phase in ("ready", "idle")
+def serves(entry: Entry) -> bool:
+    return entry.phase == "ready" or entry.is_awaited

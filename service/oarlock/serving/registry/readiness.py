@@ -1,5 +1,7 @@
 """Whether this server should get traffic."""
 
+from collections.abc import Iterator
+
 from oarlock.serving.registry.manager import Registry
 
 
@@ -25,7 +27,13 @@ class Readiness:
             return "The server is shutting down."
         if not self._has_started and (awaited := self._awaited()):
             return awaited
-        return None if any(entry.can_answer for entry in self._registry.entries()) else "No model can answer."
+        return None if any(self._answering()) else "No model can answer."
+
+    def _answering(self) -> Iterator[str]:
+        """A model whose only ready version is its shadow is not among them."""
+        for lineup in self._registry.lineups():
+            if (entry := lineup.default_entry()) and entry.can_answer:
+                yield lineup.name
 
     def _watch_start(self) -> None:
         if self._awaited() is None:
@@ -34,7 +42,7 @@ class Readiness:
 
     def _awaited(self) -> str | None:
         entries = list(self._registry.entries())
-        ready = {entry.name for entry in entries if entry.can_answer}
+        ready = set(self._answering())
         # The first version to load must not get the others' shares.
         ready -= {
             e.name for e in entries if e.phase == "loading" and self._registry.routing_of(e.name).versions

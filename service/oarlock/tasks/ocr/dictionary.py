@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oarlock.tasks.base import Export, Unhonoured
+from oarlock.tasks.labels import labels_file
 from oarlock.tasks.ocr.ctc import misfit
 
 
@@ -41,7 +42,7 @@ def find_dictionary(export: Export, listed: Dictionary | None, classes: int) -> 
 def _in_manifest(export: Export) -> Dictionary | None:
     labels = export.manifest.labels
     if isinstance(labels, str):
-        return _in_file(export.file(labels) or export.folder / labels)
+        return _in_file(labels_file(export, labels))
     return Dictionary("model.yaml", list(labels)) if labels else None
 
 

@@ -1,6 +1,5 @@
 """The pages of a picture, a TIFF or a PDF, one at a time."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from math import ceil
@@ -41,11 +40,7 @@ def list_pages(data: bytes, which: str, max_pages: int, limit: Limit) -> Content
         return Contents("pdf", count)
     if file_type(data) not in IMAGE_TYPES:
         raise InvalidInput(f"{which} {why_unknown(data)}; expected a PDF, {IMAGE_WORDS} file.")
-    with warnings.catch_warnings():
-        if file_type(data) == "TIFF":
-            # Where a page's directory is cut, Pillow only warns, and takes that page for the last.
-            warnings.filterwarnings("error", "(Possibly c|C)orrupt EXIF data|Truncated File Read")
-        count = check_count(count_pages(data, which))
+    count = check_count(count_pages(data, which))
     for number in range(count):
         with opened(data, which, number) as image:
             check_size(number, *upright_size(image, data))

@@ -15,6 +15,7 @@ from oarlock.spec.description import Description
 from oarlock.spec.limits import Limit
 from oarlock.spec.tensors import Array, Outputs, Tensors, total_bytes
 from oarlock.tasks.base import Unhonoured
+from oarlock.tasks.items import Marked
 from oarlock.tasks.ocr.ctc import Reading
 from oarlock.tasks.ocr.order import reading_order
 from oarlock.tasks.ocr.results import Contents, Line, Page
@@ -119,8 +120,10 @@ def finish_page(
     )
 
 
-def render_pages(render: Render[Rendered], pages: list[Page], threshold: float | None) -> Rendered:
-    return render([page.as_result(threshold) for page in pages])
+def render_pages(
+    render: Render[Rendered], pages: Sequence[Page | Marked], threshold: float | None
+) -> Rendered:
+    return render([page.as_result(threshold) if isinstance(page, Page) else page for page in pages])
 
 
 def draw(file: Array, number: int, lines: list[Line], suffix: str, limit: Limit) -> bytes:

@@ -1,7 +1,7 @@
 """Read an exporter's YAML or JSON file."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from oarlock.errors import quote
-from oarlock.spec.yaml_files import explain
+from oarlock.spec.yaml_files import explain, keep_names_as_typed
 from oarlock.tasks.base import Export, Unhonoured
 
 _MAX_MIB = 16
@@ -22,6 +22,10 @@ class _Loader(yaml.CSafeLoader):
 
     def construct_tuple(self, node: yaml.SequenceNode) -> list[Any]:
         return self.construct_sequence(node)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        keep_names_as_typed(node)
+        return super().construct_mapping(node, deep)
 
 
 _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_tuple)

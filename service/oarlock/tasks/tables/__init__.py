@@ -3,9 +3,10 @@
 from typing import Any
 
 from oarlock.errors import LoadError, quote
-from oarlock.spec.description import InputSpec, OutputSpec
+from oarlock.spec.description import Hint, InputSpec, OutputSpec
 from oarlock.tasks.base import Export, Task
 from oarlock.tasks.labels import given_labels
+from oarlock.tasks.tables.categories import Categories
 from oarlock.tasks.tables.columns import Columns
 from oarlock.tasks.tables.examples import example_tables
 from oarlock.tasks.tables.task import Classes, ClassifyRows, TableTask
@@ -21,9 +22,16 @@ def find(export: Export) -> Task[Any] | None:
     if columns is None:
         return None
     classes = _classes(export)
+    hints = (export.description.graph.hints.get(spec.name, Hint()) for spec in inputs)
+    categories = {
+        place + column: Categories(encoder)
+        for place, hint in enumerate(hints)
+        for column, encoder in hint.encoders.items()
+        if not columns.any_width
+    }
     if classes is None:
-        return TableTask(inputs, columns)
-    return ClassifyRows(inputs, columns, classes, example_tables(export.description, columns))
+        return TableTask(inputs, columns, categories)
+    return ClassifyRows(inputs, columns, categories, classes, example_tables(export.description, columns))
 
 
 def _width(spec: InputSpec) -> int | None:
@@ -48,7 +56,11 @@ def _columns(inputs: tuple[InputSpec, ...], names: tuple[str, ...] | None) -> Co
             raise LoadError(f"model.yaml: columns: {quote(twice)} is there twice.")
         return Columns(names, (inputs[0].dtype,) * len(names))
     if set(widths) == {1}:
-        return Columns(tuple(spec.name for spec in inputs), tuple(spec.dtype for spec in inputs))
+        return Columns(
+            tuple(spec.name for spec in inputs),
+            tuple(spec.dtype for spec in inputs),
+            is_one_input=len(inputs) == 1,
+        )
     if width is None:
         return None
     return Columns(None, (inputs[0].dtype,) * abs(width), any_width=width == -1)

@@ -1,7 +1,7 @@
 """Cells as arrays. A number may be written as a spreadsheet shows it, but is never guessed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from itertools import islice
@@ -13,6 +13,7 @@ import numpy as np
 from oarlock.errors import InvalidInput, quote
 from oarlock.spec.casting import cast
 from oarlock.spec.tensors import DTYPES, Array
+from oarlock.tasks.tables.categories import MISSING, Categories
 from oarlock.tasks.tables.columns import Columns, Rows
 
 _TRUTHS = {"true": "1", "false": "0"}
@@ -49,18 +50,22 @@ def is_number(cell: str) -> bool:
 class CellReader:
     """For one table, whose decimal mark it learns: "1,234" is read once a cell like "0,5" has shown it."""
 
-    def __init__(self, columns: Columns, usual_mark: str | None) -> None:
-        """`usual_mark` holds until a cell shows another."""
-        self._columns, self._usual_mark = columns, usual_mark
+    def __init__(self, columns: Columns, categories: Mapping[int, Categories], delimiter: str | None) -> None:
+        """`delimiter` is None for JSON."""
+        self._columns, self._categories, self._is_csv = columns, categories, delimiter is not None
+        # Spreadsheets use semicolons where the comma is the decimal mark, but other programs do so anywhere.
+        self._usual_mark = None if delimiter == ";" else "."
+        self._points_are_decimal = delimiter in (",", None)
+        """So one stray "1,5" can never turn the other rows' 31.250 into 31250."""
         self._shown_marks: set[str] = set()
 
     def read(self, rows: Rows) -> list[Array]:
-        """An array for each column."""
+        """An array for each column. A row with a bad cell is added to `rows.problems`."""
         dtypes = map(self._columns.dtype, range(len(rows.cells)))
         texts = ["" if d == "string" else _joined(cells) for d, cells in zip(dtypes, rows.cells, strict=True)]
         for cells, text in zip(rows.cells, texts, strict=True):
             self._learn_marks(cells, text)
-        return [self._column(at, rows.cells[at], text, rows.numbers) for at, text in enumerate(texts)]
+        return [self._column(at, rows, text) for at, text in enumerate(texts)]
 
     def _learn_marks(self, cells: Sequence[Any], joined: str) -> None:
         """From cells that can be read only one way. In a column with one kind of mark, the first will do."""
@@ -75,21 +80,30 @@ class CellReader:
             return self._usual_mark
         return next(iter(self._shown_marks)) if len(self._shown_marks) == 1 else None
 
-    def _column(self, position: int, cells: Sequence[Any], joined: str, numbers: Sequence[int]) -> Array:
-        dtype = DTYPES[self._columns.dtype(position)]
+    def _column(self, position: int, rows: Rows, joined: str) -> Array:
+        dtype, cells = DTYPES[self._columns.dtype(position)], rows.cells[position]
+        if dtype.hasobject:
+            cells = self._texts(cells, self._categories.get(position))
         if all(mark == self._mark or mark not in joined for mark in ".,_"):  # Python alone reads 1_000.
             with suppress(AttributeError, ValueError, TypeError, OverflowError, InvalidInput):
                 return _all_at_once([c.replace(",", ".") for c in cells] if "," in joined else cells, dtype)
-        values = []
-        for number, cell in zip(numbers, cells, strict=True):
+        values: list[Any] = []
+        for at, cell in enumerate(cells):
             try:
                 values.append(_text(cell) if dtype.hasobject else self._number(cell, dtype))
             except InvalidInput as error:
-                raise InvalidInput(f"Row {number}, {self._columns.title(position)}: {error}") from None
+                values.append("" if dtype.hasobject else 0)
+                blame(rows, at, self._columns.title(position), str(error))
         return np.array(values, dtype)
 
+    def _texts(self, cells: Sequence[Any], categories: Categories | None) -> Sequence[Any]:
+        if categories is None:
+            return list(map(str.strip, cells)) if self._is_csv else cells
+        return list(map(categories.of_csv_cell if self._is_csv else categories.of_json_cell, cells))
+
     def _number(self, cell: Any, dtype: np.dtype[Any]) -> float:
-        if cell is None or (isinstance(cell, str) and cell.strip().lower() in ("", "nan")) or cell != cell:
+        text = cell.strip() if isinstance(cell, str) else None
+        if cell is None or cell != cell or text in MISSING or (text and text.lower() == "nan"):
             if dtype.kind != "f":
                 raise InvalidInput(f"the value is missing, and {dtype.name} has no NaN to stand for it.")
             return np.nan
@@ -111,7 +125,10 @@ class CellReader:
         text = _tidy(cell)
         readings = _readings(text)
         if either := _EITHER_WAY.fullmatch(text):
-            if self._mark and (self._shown_marks or either[1] == self._mark):
+            if either[1] == "." and self._points_are_decimal:
+                if self._shown_marks != {","}:
+                    return readings["."]
+            elif self._mark and (self._shown_marks or either[1] == self._mark):
                 return readings[self._mark]
             whole, fraction = readings[_OTHER_MARK[either[1]]], readings[either[1]]
             raise InvalidInput(
@@ -119,6 +136,12 @@ class CellReader:
                 "save the table with commas between columns, decimal points and no thousands separators."
             )
         return next(iter(readings.values()), _TRUTHS.get(text.lower(), ""))
+
+
+def blame(rows: Rows, at: int, column: str, why: str) -> None:
+    """A row's first problem is the one that is told."""
+    if at not in rows.problems:
+        rows.problems[at] = InvalidInput(f"Row {rows.numbers[at]}, {column}: {why}")
 
 
 def _joined(cells: Sequence[Any]) -> str:
@@ -134,7 +157,7 @@ def _all_at_once(cells: Sequence[Any], dtype: np.dtype[Any]) -> Array:
         "".join(cells).encode()
         return np.array(cells, object)
     if dtype.kind == "f":
-        values = np.array([np.nan if cell == "" or cell is None else float(cell) for cell in cells])
+        values = np.array([np.nan if cell is None or cell in MISSING else float(cell) for cell in cells])
         if np.isinf(values).any():
             raise OverflowError
         return cast(values, dtype)

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from oarlock.errors import InvalidInput, quote
+from oarlock.tasks.items import Options
 
 CELLS_AT_ONCE = 1 << 16
 """As Python's objects, cells take many times the room that they take in a tensor."""
@@ -20,6 +21,8 @@ class Columns:
     dtypes: tuple[str, ...]
     """One for each column. A matrix of any width has a single one."""
     any_width: bool = False
+    is_one_input: bool = False
+    """Its one name is then that of a tensor, such as X, which no header need have."""
 
     def fits(self, width: int) -> bool:
         return width > 0 if self.any_width else width == len(self.dtypes)
@@ -33,6 +36,12 @@ class Columns:
     def expected(self) -> str:
         return f"the model takes {len(self.dtypes)}{f': {listed(self.names)}' if self.names else ''}"
 
+    def fix(self) -> str:
+        """The end of a sentence about a table of another width."""
+        if self.names:
+            return f"{self.expected()}; start the file with a header that names them."
+        return f"{self.expected()}, which have no names; list them as `columns:` in model.yaml."
+
 
 class Rows(NamedTuple):
     """Some of a table's rows."""
@@ -41,6 +50,18 @@ class Rows(NamedTuple):
     """As messages give them: the row of the spreadsheet, or the place in the list, from 1."""
     cells: Sequence[Sequence[Any]]
     """A sequence for each of the model's columns."""
+    kept: dict[str, list[Any]]
+    is_empty: list[bool]
+    problems: dict[int, InvalidInput]
+    """By their places here, the rows that cannot be read. Their cells are empty."""
+
+
+class Places(NamedTuple):
+    """Where in a row the cells are."""
+
+    taken: list[int]
+    """For each of the model's columns."""
+    kept: dict[str, int]
 
 
 def listed(names: Sequence[str]) -> str:
@@ -86,3 +107,34 @@ def locate(names: Sequence[str], given: Sequence[str], where: str) -> list[int]:
             twins = listed([given[place] for place in places])
             raise InvalidInput(f"{where} has the column {quote(name)} more than once ({twins}); keep one.")
     return [places[0] for places in found]
+
+
+def places_in(header: Sequence[str], columns: Columns, options: Options, where: str) -> Places:
+    """`where` names the header, and starts the sentence of an error."""
+    keep = [name for text in options.keep for name in ([text] if text in header else text.split(","))]
+    keep = list(dict.fromkeys(filter(str.strip, keep)))
+    kept = dict(zip(keep, locate(keep, header, where), strict=True))
+    may_lack_its_name = columns.is_one_input and options.match == "position"
+    if columns.names and (not may_lack_its_name or matches(columns.names, header)[0]):
+        return Places(locate(columns.names, header, where), kept)
+    if options.match != "position":
+        raise InvalidInput(
+            f"{where} names its columns, but the model's have no names, so their order cannot be checked; "
+            "list them as `columns:` in model.yaml, or send `match=position` to take them as they stand."
+        )
+    if columns.any_width and kept:
+        raise InvalidInput("The model takes any number of columns, so `keep` needs `columns:` in model.yaml.")
+    # A column that is kept, and is one too many for the model, is no feature.
+    everything = list(range(len(header)))
+    for taken in (everything, [place for place in everything if place not in kept.values()]):
+        if columns.fits(len(taken)):
+            return Places(taken, kept)
+    raise InvalidInput(f"{where} has {len(header)} columns, but {columns.fix()}")
+
+
+def places_without_header(width: int, columns: Columns, options: Options) -> Places:
+    if not options.keep:
+        return Places(list(range(width)), {})
+    if not columns.names:
+        raise InvalidInput("`keep` names columns, and the table has no header.")
+    return places_in(columns.names, columns, options, "The table, which has no header,")

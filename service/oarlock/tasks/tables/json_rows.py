@@ -1,16 +1,30 @@
 """The rows of `{"rows": [records]}`, or of `{"columns": [...], "rows": [lists]}`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
+import orjson
+
 from oarlock.errors import InvalidInput, quote
-from oarlock.tasks.tables.columns import CELLS_AT_ONCE, Columns, Rows, locate
+from oarlock.tasks.items import Options
+from oarlock.tasks.tables.columns import (
+    CELLS_AT_ONCE,
+    Columns,
+    Places,
+    Rows,
+    places_in,
+    places_without_header,
+)
 
-_NO_NAMES = "the model's columns have no names; list them as `columns:` in model.yaml"
+_MOST_BAD_FIRST_ROWS = 100
+
+Pick = Callable[[int, Any], tuple[list[Any], Places]]
+"""From a row's number and the row to its values, and the places among them. It raises `InvalidInput`."""
 
 
-def json_rows(data: bytes, columns: Columns) -> Iterator[Rows]:
+def json_rows(data: bytes, columns: Columns, options: Options) -> Iterator[Rows]:
     try:
         table = json.loads(data)  # Unlike orjson, it reads the bare NaN that Python's clients write.
     except (ValueError, RecursionError):
@@ -20,40 +34,93 @@ def json_rows(data: bytes, columns: Columns) -> Iterator[Rows]:
         raise InvalidInput("`rows` must be a list of one or more rows, each an object or a list.")
     if isinstance(rows[0], dict) and header is not None:
         raise InvalidInput("`columns` goes with rows that are lists; objects name their own columns.")
-    cells = _records(rows, columns) if isinstance(rows[0], dict) else _lists(rows, header, columns)
+    pick = (
+        _records(columns, options) if isinstance(rows[0], dict) else _lists(rows[0], header, columns, options)
+    )
+    shape = _first_places(rows, pick)
     step = max(CELLS_AT_ONCE // max(len(rows[0]), 1), 1)
     for start in range(0, len(rows), step):
-        numbers = range(start + 1, min(start + step, len(rows)) + 1)
-        yield Rows(numbers, list(zip(*(next(cells) for _ in numbers), strict=True)))
+        yield _some(rows[start : start + step], start + 1, pick, shape)
 
 
-def _records(rows: list[Any], columns: Columns) -> Iterator[Sequence[Any]]:
+def _first_places(rows: list[Any], pick: Pick) -> Places:
+    """Where no row can be read, the fault is the table's, and is not marked on each."""
+    first: InvalidInput | None = None
+    for number, row in enumerate(rows[:_MOST_BAD_FIRST_ROWS], 1):
+        try:
+            return pick(number, row)[1]
+        except InvalidInput as error:
+            first = first or error
+    assert first is not None
+    raise first
+
+
+def _some(rows: list[Any], first: int, pick: Pick, shape: Places) -> Rows:
+    found = Rows(range(first, first + len(rows)), [], {name: [] for name in shape.kept}, [], {})
+    taken = []
+    for at, row in enumerate(rows):
+        try:
+            values, places = pick(first + at, row)
+            kept = [_writable(values[place], first + at) for place in places.kept.values()]
+            taken.append([values[place] for place in places.taken])
+            found.is_empty.append(all(value is None or value == "" or value != value for value in values))
+        except InvalidInput as error:
+            found.problems[at] = error
+            kept = [None] * len(shape.kept)
+            with suppress(AttributeError, InvalidInput):
+                kept = [_writable(row.get(name), first + at) for name in shape.kept]
+            taken.append([""] * len(shape.taken))
+            found.is_empty.append(False)
+        for cells, value in zip(found.kept.values(), kept, strict=True):
+            cells.append(value)
+    return found._replace(cells=list(zip(*taken, strict=True)))
+
+
+def _writable(value: Any, number: int) -> Any:
+    try:
+        # The body's reader has rounded an integer past 64 bits, which would come back as another id.
+        if isinstance(value, int | float) and abs(value) >= 1 << 64:
+            raise ValueError("it has too many digits; send it as text")
+        orjson.dumps(value)
+    except (orjson.JSONEncodeError, ValueError) as error:
+        raise InvalidInput(f"Row {number}: {quote(value, 40)} cannot be kept: {error}.") from None
+    return value
+
+
+def _records(columns: Columns, options: Options) -> Pick:
     if columns.names is None:
-        raise InvalidInput(f"The rows are objects, but {_NO_NAMES}, or send each row as a list, in order.")
-    keys: list[str] = []
-    seen = None
-    for number, row in enumerate(rows, 1):
+        raise InvalidInput(
+            "The rows are objects, but the model's columns have no names; list them as `columns:` in "
+            "model.yaml, or send each row as a list, in order."
+        )
+    known: dict[tuple[str, ...], Places] = {}
+
+    def pick(number: int, row: Any) -> tuple[list[Any], Places]:
         if not isinstance(row, dict):
             raise InvalidInput(f"Row {number} is {quote(row, 40)}; expected an object, as the first row is.")
-        if row.keys() != seen:
-            seen, given = row.keys(), list(row)
-            keys = [given[place] for place in locate(columns.names, given, f"Row {number}")]
-        yield [row[key] for key in keys]
+        if (keys := tuple(row)) not in known:
+            known[keys] = places_in(keys, columns, options, f"Row {number}")
+        return list(row.values()), known[keys]
+
+    return pick
 
 
-def _lists(rows: list[Any], header: Any, columns: Columns) -> Iterator[Sequence[Any]]:
-    if header is not None and (not isinstance(header, list) or set(map(type, header)) - {str, int}):
+def _lists(first: list[Any], header: Any, columns: Columns, options: Options) -> Pick:
+    if header is None:
+        width = len(first) if columns.any_width and first else len(columns.dtypes)
+        places = places_without_header(width, columns, options)
+        expected = columns.expected() if not columns.any_width else f"the first has {width}"
+    elif isinstance(header, list) and set(map(type, header)) <= {str, int}:
+        width, places = len(header), places_in(list(map(str, header)), columns, options, "`columns`")
+        expected = f"`columns` has {width}"
+    else:
         raise InvalidInput("`columns` must be a list of names.")
-    width = len(rows[0] if header is None else header)
-    places = None
-    if header is not None and columns.names:
-        places = locate(columns.names, list(map(str, header)), "`columns`")
-    elif not columns.fits(width):
-        if header is None:
-            raise InvalidInput(f"Row 1 has {width} values, but {columns.expected()}.")
-        raise InvalidInput(f"`columns` has {width} names, but {columns.expected()}, and {_NO_NAMES}.")
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, list) or len(row) != width:
-            found = f"has {len(row)} values" if isinstance(row, list) else f"is {quote(row, 40)}"
-            raise InvalidInput(f"Row {number} {found}; expected a list of {width}.")
-        yield row if places is None else [row[place] for place in places]
+
+    def pick(number: int, row: Any) -> tuple[list[Any], Places]:
+        if not isinstance(row, list):
+            raise InvalidInput(f"Row {number} is {quote(row, 40)}; expected a list of {width}.")
+        if len(row) != width:
+            raise InvalidInput(f"Row {number} has {len(row)} values, but {expected}.")
+        return row, places
+
+    return pick

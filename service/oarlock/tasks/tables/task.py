@@ -1,6 +1,7 @@
 """A table's rows to a model's inputs, and a classifier's probabilities to labels."""
 
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,39 +10,47 @@ from oarlock.errors import InvalidInput, quote
 from oarlock.spec.description import InputSpec
 from oarlock.spec.tensors import Array, Outputs, Tensors, stored_bytes
 from oarlock.tasks.base import Task
-from oarlock.tasks.items import Options, Result, Table
+from oarlock.tasks.items import Options, Table, marked
 from oarlock.tasks.labels import label_of, softmax
-from oarlock.tasks.tables.cells import CellReader
+from oarlock.tasks.tables.categories import Categories
+from oarlock.tasks.tables.cells import CellReader, blame
 from oarlock.tasks.tables.columns import Columns, Rows, listed
-from oarlock.tasks.tables.csv_rows import csv_rows, find_layout
+from oarlock.tasks.tables.csv_layout import find_layout
+from oarlock.tasks.tables.csv_rows import csv_rows
 from oarlock.tasks.tables.json_rows import json_rows
+from oarlock.tasks.tables.sheet import Rankings, Sheet
 
 _ROUNDING = 1e-3
-_BYTES_PER_LABEL = 64  # In the reply.
+# In the reply.
+_BYTES_PER_LABEL, _BYTES_PER_ERROR = 64, 160
 
 
 class TableTask(Task[Table]):
     takes = "rows"
 
-    def __init__(self, inputs: tuple[InputSpec, ...], columns: Columns) -> None:
+    def __init__(
+        self, inputs: tuple[InputSpec, ...], columns: Columns, categories: Mapping[int, Categories]
+    ) -> None:
         """`inputs` is one matrix, or an input for each column."""
-        self._inputs, self._columns = inputs, columns
+        self._inputs, self._columns, self._categories = inputs, columns, categories
 
     def steps(self) -> list[str]:
         names = self._columns.names
         return [f"find the columns {listed(names)} by name" if names else "take each row's values in order"]
 
-    def prepare(self, item: Table, options: Options) -> tuple[Tensors, Array]:
-        """The context is the rows' numbers, for messages."""
-        parts, reader = self._open(item)
+    def prepare(self, item: Table, options: Options) -> tuple[Tensors, Sheet]:
+        """The tensors leave out the rows that the sheet has an error for."""
+        parts, reader = self._open(item, options)
         blocks: list[list[Array]] = []
-        numbers: list[Array] = []
-        size = 0
+        sheet, size = Sheet(), 0
         for rows in parts:
             arrays = reader.read(rows)
+            sheet.extend(part := self._sheet_of(rows, arrays, options))
+            if part.errors:
+                answered = part.answered()
+                arrays = [column[answered] for column in arrays]
             blocks.append([np.stack(arrays, axis=1)] if len(self._inputs) == 1 else arrays)
-            numbers.append(np.array(rows.numbers, np.int32))
-            size += sum(map(stored_bytes, arrays))
+            size += sum(map(stored_bytes, arrays)) + len(part.errors) * _BYTES_PER_ERROR
             if size > options.limit.size:
                 raise options.limit.passed_by("The table, as tensors,")
         if not blocks:
@@ -49,18 +58,53 @@ class TableTask(Task[Table]):
         tensors = {}
         for spec, pieces in zip(self._inputs, zip(*blocks, strict=True), strict=True):
             whole = np.concatenate(pieces)
+            is_flat = len(spec.shape or ()) == 1
             tensors[spec.name] = (
-                whole.reshape(-1) if len(spec.shape or ()) == 1 else whole.reshape(len(whole), -1)
+                whole.reshape(-1) if is_flat else whole[:, None] if whole.ndim == 1 else whole
             )
-        return tensors, np.concatenate(numbers)
+        return tensors, sheet
 
-    def _open(self, item: Table) -> tuple[Iterator[Rows], CellReader]:
+    def _open(self, item: Table, options: Options) -> tuple[Iterator[Rows], CellReader]:
+        columns = self._columns
         if item.format == "json":
-            return json_rows(item.data, self._columns), CellReader(self._columns, usual_mark=".")
-        layout = find_layout(item.data, self._columns)
-        # Spreadsheets use semicolons where the comma is the decimal mark, but other programs do so anywhere.
-        reader = CellReader(self._columns, usual_mark=None if layout.delimiter == ";" else ".")
-        return csv_rows(item.data, layout, self._columns), reader
+            return json_rows(item.data, columns, options), CellReader(columns, self._categories, None)
+        layout = find_layout(item.data, columns, options)
+        rows = csv_rows(item.data, layout, columns, options.skip_empty_rows)
+        return rows, CellReader(columns, self._categories, layout.delimiter)
+
+    def _sheet_of(self, rows: Rows, arrays: list[Array], options: Options) -> Sheet:
+        may_fail = bytearray([True] * len(rows.numbers) if options.on_error == "mark" else rows.is_empty)
+        sheet = Sheet(array("i", rows.numbers), may_fail, rows.kept)
+        names, unreadable = self._columns.names, set(rows.problems)
+        for position, categories in self._categories.items():
+            for at in (at for at in categories.unknown_among(arrays[position]) if at not in unreadable):
+                sheet.unknown.setdefault(at, []).append(names[position] if names else str(position + 1))
+                if categories.refuses_others:
+                    why = (
+                        f"the model's encoder refuses {quote(rows.cells[position][at])}, which it never saw."
+                    )
+                    blame(rows, at, self._columns.title(position), why)
+        for at, problem in sorted(rows.problems.items()):
+            if not may_fail[at]:
+                raise problem
+            sheet.errors[at] = marked(problem)
+        return sheet
+
+
+def mark_rows_with_nan(sheet: Sheet, is_broken: Array, must_answer: bool) -> Array:
+    """`is_broken` has a value for each answered row. Returns those of them that are left."""
+    rows, errors = sheet.answered(), {}
+    for at in np.flatnonzero(is_broken).tolist():
+        error = InvalidInput(
+            f"Row {sheet.numbers[rows[at]]} gets NaN from the model, "
+            "which usually means that it cannot do without a value that the row leaves empty."
+        )
+        if sheet.may_fail[rows[at]]:
+            errors[at] = marked(error)
+        elif must_answer:
+            raise error
+    sheet.mark(errors)
+    return np.delete(np.arange(len(rows)), list(errors))
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,61 +116,42 @@ class Classes:
     """The output with each row's class, which exports from scikit-learn and its like have."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Rankings(Sequence[Result]):
-    """Results are made when asked for: as Python's objects, those of 100,000 rows would take 100 MB."""
-
-    names: list[str]
-    indices: Array
-    scores: Array
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    def __getitem__(self, rows: int | slice) -> Result:
-        indices, scores = self.indices[rows].tolist(), self.scores[rows].tolist()
-        return (
-            list(map(self._result, indices, scores))
-            if isinstance(rows, slice)
-            else self._result(indices, scores)
-        )
-
-    def _result(self, indices: list[int], scores: list[float]) -> Result:
-        pairs = zip(indices, scores, strict=True)
-        return {"labels": [{"label": self.names[at], "index": at, "score": score} for at, score in pairs]}
-
-
 class ClassifyRows(TableTask):
     route = "classify"
 
     def __init__(
-        self, inputs: tuple[InputSpec, ...], columns: Columns, classes: Classes, examples: list[Table]
+        self,
+        inputs: tuple[InputSpec, ...],
+        columns: Columns,
+        categories: Mapping[int, Categories],
+        classes: Classes,
+        examples: list[Table],
     ) -> None:
-        super().__init__(inputs, columns)
+        super().__init__(inputs, columns, categories)
         self._classes, self._examples = classes, examples
 
     def steps(self) -> list[str]:
         proviso = "" if self._classes.verdict else ", after a softmax unless they are probabilities"
         return [*super().steps(), f"rank the classes by {self._classes.scores}{proviso}"]
 
-    def finish(self, outputs: Outputs, context: Array, options: Options) -> Sequence[Result]:
-        probabilities = self._probabilities(outputs, context)
-        best = np.argsort(-probabilities, axis=1, kind="stable")[:, : options.top_k]
-        options.limit.check(best.size * _BYTES_PER_LABEL, "The labels of so many rows")
-        names = [label_of(index, self._classes.labels) for index in range(probabilities.shape[1])]
-        if self._classes.labels is None and self._classes.verdict:
-            _check_numbering(outputs[self._classes.verdict], probabilities)
-        scores = np.take_along_axis(probabilities, best, axis=1)
-        return _Rankings(names, best, scores)
-
-    def _probabilities(self, outputs: Outputs, row_numbers: Array) -> Array:
-        scores = outputs[self._classes.scores]
-        if (broken := ~np.isfinite(scores).all(axis=1)).any():
-            raise InvalidInput(
-                f"Row {row_numbers[broken.argmax()]} gets NaN from the model, "
-                "which usually means that it cannot do without a value that the row leaves empty."
-            )
+    def finish(self, outputs: Outputs, context: Sheet, options: Options) -> Rankings:
+        """`outputs` is empty where no row reached the model."""
+        labels = self._classes.labels
+        scores = outputs.get(self._classes.scores, np.empty((0, len(labels or ()))))
         verdict = outputs.get(self._classes.verdict or "")
+        options.limit.check(
+            len(scores) * min(scores.shape[1], options.top_k) * _BYTES_PER_LABEL, "The labels of so many rows"
+        )
+        left = mark_rows_with_nan(context, np.asarray(~np.isfinite(scores).all(axis=1)), must_answer=True)
+        scores, verdict = scores[left], None if verdict is None else verdict.reshape(len(scores), -1)[left]
+        if len(left):
+            scores = self._probabilities(scores, verdict)
+            if labels is None and verdict is not None:
+                _check_numbering(verdict, scores)
+        names = [label_of(index, labels) for index in range(scores.shape[1])]
+        return Rankings(context, names, context.spread(scores), options.top_k)
+
+    def _probabilities(self, scores: Array, verdict: Array | None) -> Array:
         fit = (scores.min(axis=1) >= -_ROUNDING) & (scores.max(axis=1) <= 1 + _ROUNDING)
         if verdict is None or verdict.size == len(scores):  # Else a row may have several classes at once.
             fit &= np.abs(scores.sum(axis=1) - 1) < _ROUNDING

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from oarlock.backends.endings import last_op
 from oarlock.errors import LoadError, quote
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.manifest import TextOptions
@@ -96,7 +97,8 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
             raise LoadError(f"model.yaml: task: rerank needs one score for a pair, not {classes}.")
         if given.activation == "softmax":
             raise LoadError("model.yaml: text.activation: the softmax of one score is always 1; use sigmoid.")
-        return Rerank(text, logits.name, given.activation or read_activation(export))
+        ending = last_op(export.graph, export.description.outputs.index(logits))
+        return Rerank(text, logits.name, given.activation or read_activation(export), ending != "sigmoid")
     own_labels = given_labels(export)
     labels = own_labels or model.labels
     if labels and classes and len(labels) != classes:

@@ -48,8 +48,15 @@ class Rerank(_Scoring):
 
     route = "rerank"
 
+    def __init__(self, text: TextInputs, output: str, activation: Activation, gives_logits: bool) -> None:
+        super().__init__(text, output, activation if gives_logits else "none")
+        self._gives_logits = gives_logits
+
     def finish(self, outputs: Outputs, context: Counted, options: Options) -> list[Result]:
-        return [{"score": float(self._scores(outputs)[0]), **context.as_result()}]
+        """`score` is CrossEncoder's, which may be a logit. `relevance` always lies in 0 to 1."""
+        score, raw = self._scores(outputs)[0], outputs[self._output].reshape(-1)
+        relevance = (sigmoid(raw) if self._gives_logits else raw)[0]
+        return [{"score": float(score), "relevance": float(relevance), **context.as_result()}]
 
     def examples(self) -> list[Text]:
         return [Text("When does the boat go?", document) for document in EXAMPLES]

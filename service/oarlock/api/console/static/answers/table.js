@@ -13,15 +13,21 @@ const upTo = (count) => Array.from({ length: count }, (_, at) => at);
 // A column is its name, and a function from a row's place to its cell.
 
 const labelColumns = (results) => [
-  ["Label", (row) => results[row].labels[0].label],
-  ["Probability", (row) => format.percent(results[row].labels[0].score)],
+  ["Label", (row) => results[row].labels?.[0].label ?? ""],
+  ["Probability", (row) => (results[row].labels ? format.percent(results[row].labels[0].score) : "")],
 ];
 
-function outputColumns({ name, shape, values }) {
+const remarkColumns = (results) =>
+  [
+    ["Never seen", (row) => results[row]?.unknown?.join(", ") ?? ""],
+    ["Error", (row) => results[row]?.error ?? ""],
+  ].filter(([, cell]) => results.some((_, row) => cell(row)));
+
+function outputColumns({ name, shape, values }, results) {
   const width = sizeOf(shape.slice(1));
   return upTo(Math.min(width, MOST_COLUMNS)).map((at) => [
     width > 1 ? `${name}[${at}]` : name,
-    (row) => format.element(values[row * width + at]),
+    (row) => (results[row]?.error ? "" : format.element(values[row * width + at])),
   ]);
 }
 
@@ -33,9 +39,10 @@ function sentColumns({ rows, count }, answers) {
   return upTo(width).map((at) => [headers ? rows[0][at] : `Column ${at + 1}`, (row) => rows[row + headers][at]]);
 }
 
-export function tableView({ table, results, outputs, count = outputs[0]?.shape[0] ?? 0 }) {
+export function tableView({ table, results = [], outputs, count = outputs[0]?.shape[0] ?? 0 }) {
   const byRow = outputs.filter(({ shape, values }) => values && shape[0] === count);
-  const answers = results ? labelColumns(results) : byRow.flatMap(outputColumns);
+  const scores = outputs.length ? byRow.flatMap((output) => outputColumns(output, results)) : labelColumns(results);
+  const answers = [...scores, ...remarkColumns(results)];
   // The answers come first, where a wide table cannot push them out of sight.
   const columns = [["Row", (row) => String(row + 1)], ...answers, ...sentColumns(table, count).slice(0, 100)];
   const kind = (at) => ({ class: at > 0 && at <= answers.length && "answer" });

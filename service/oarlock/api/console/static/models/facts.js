@@ -31,7 +31,7 @@ function notices({ state, error, others, failures, routing_error: routingError }
       return callout(tone(other.error), title, other.error);
     }),
     failures.map((newer) => callout("bad", `Version ${newer.version} failed to load`, newer.error)),
-    routingError && callout("bad", "The routing in model.yaml is not in force", routingError),
+    routingError && callout("bad", "Some of this model's settings are not in force", routingError),
   ];
 }
 

@@ -1,0 +1,78 @@
+"""Table rows on /predict. Each keeps its place in the outputs, also one that could not be answered."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+
+from oarlock.api.http.exchange import Exchange
+from oarlock.api.native.media import CSV, content_type_of
+from oarlock.api.native.predict_reply import reply_file, reply_json, tell_in_headers
+from oarlock.api.native.predict_schema import PredictRequest
+from oarlock.errors import InvalidInput
+from oarlock.serving.engine import Engine
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import DTYPES, Array
+from oarlock.tasks.items import Item, Options
+from oarlock.tasks.tables.stages import outputs_as_csv, row_outputs
+
+
+def refuse_what_is_for_rows(options: Options, file: str | None) -> None:
+    if options.keep or file == CSV:
+        raise InvalidInput(
+            f"{'`keep`' if options.keep else f'A reply in {CSV}'} is for table rows, and these are not."
+        )
+
+
+async def predict_rows(
+    engine: Engine,
+    exchange: Exchange,
+    request: PredictRequest,
+    signature: Signature,
+    tables: Sequence[Item],
+    file: str | None,
+) -> None:
+    call, offload = exchange.call, engine.offload
+    if request.keep and file not in (None, CSV):
+        raise InvalidInput(f"A reply in {file} has no place for `keep`; ask for JSON or {CSV}.")
+    ran = await engine.infer_rows(call, tables, request.options(), request.outputs)
+    if not ran.outputs:
+        ran = ran._replace(outputs=_without_rows(signature, request.outputs))
+    if file == CSV:
+        body = await offload.run(call, outputs_as_csv, *ran, engine.item_limit, stage="finish")
+        call.hold(len(body), "The reply")
+        tell_in_headers(exchange, request)
+        return await exchange.reply(body, content_type_of(CSV))
+    rows = await offload.run(call, row_outputs, *ran, stage="finish")
+    call.hold(call.held + len(rows.results), "The reply")
+    # A label of 0 would pass for an answer.
+    unmarkable = [name for name, array in rows.outputs.items() if rows.marked and array.dtype.kind != "f"]
+    if unmarkable and (file or request.output_format != "dense"):
+        raise InvalidInput(
+            f"{rows.first_error} Output {unmarkable[0]!r} has no NaN to stand for that row; "
+            f"ask for plain JSON or {CSV}, or leave it out with `outputs`."
+        )
+    if file:
+        remarks = {"unknown": rows.unknown, "marked": len(rows.marked)}
+        return await reply_file(exchange, request, rows.outputs, remarks, file, signature, offload)
+    data = {
+        name: await asyncio.to_thread(_with_nulls, rows.outputs[name], rows.marked) for name in unmarkable
+    }
+    results = {"results": orjson.Fragment(b"[%b]" % rows.results)}
+    return await reply_json(exchange, request, rows.outputs, results, data)
+
+
+def _without_rows(signature: Signature, wanted: Sequence[str] | None) -> dict[str, Array]:
+    specs = [signature.outputs[name] for name in wanted or signature.outputs]
+    return {
+        spec.name: np.empty((0, *(abs(size) for size in (spec.shape or ())[1:])), DTYPES[spec.dtype])
+        for spec in specs
+    }
+
+
+def _with_nulls(array: Array, rows: list[int]) -> Any:
+    values = array.astype(object)
+    values[rows] = None
+    return values
