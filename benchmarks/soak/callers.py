@@ -1,4 +1,4 @@
-"""Callers that never retry, and check every answer."""
+"""Callers that never retry, and check every answer and the version that gave it."""
 
 import contextlib
 import http.client
@@ -43,13 +43,18 @@ class Caller(threading.Thread):
 
     def _call(self, deployment):
         x, body = deployment.request(self._rng, **self._envelope)
-        started = monotonic()
+        started, asked = monotonic(), self._envelope.get("version")
+        may_answer = deployment.may_answer[asked]
         self._connection.request("POST", "/predict", body)
         response = self._connection.getresponse()
         reply = json.loads(response.read())
         self.slowest = max(self.slowest, monotonic() - started)
         if response.status != 200:
             self.failed.append(f"{deployment.name}: {response.status} {reply}")
+        elif reply["version"] not in may_answer | deployment.may_answer[asked]:
+            self.wrong.append(
+                f"{deployment.name} was answered by version {reply['version']}, not {may_answer}"
+            )
         elif deployment.is_right(x, reply):
             self.right += 1
         else:

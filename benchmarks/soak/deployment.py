@@ -1,9 +1,11 @@
 """A model's folder, and the faults done to it. Each fault returns once the model has recovered."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
+from time import sleep
 
 import numpy as np
 from tests.support.server import wait_for
@@ -16,7 +18,9 @@ class Deployment:
         self.name, self.model = folder.name, model
         self.variants = {}
         """For each version, the weights that may answer under its number."""
-        self._folder = folder
+        self.may_answer = {None: {"1"}}
+        """The versions that may answer now, by what a request asks for."""
+        self.folder = folder
         self._live = self._newest = 1
         self._write(1, 0)
         (folder / "model.yaml").write_text(manifest)
@@ -33,6 +37,14 @@ class Deployment:
         allowed = (self.model.answer(x, each) for each in variants or self.variants.get(reply["version"], ()))
         return any(y.shape == answer.shape and np.allclose(y, answer, 1e-4, 1e-4) for answer in allowed)
 
+    @contextlib.contextmanager
+    def changing_to(self, *versions, **aliases):
+        """Within the block the old versions may answer too, and after it only these."""
+        new = {None: set(map(str, versions))} | {alias: {str(number)} for alias, number in aliases.items()}
+        self.may_answer = {asked: each | self.may_answer.get(asked, set()) for asked, each in new.items()}
+        yield
+        self.may_answer = new
+
     def add_version(self):
         self._live = self._write(self._newest + 1, self._other_variant())
 
@@ -47,8 +59,9 @@ class Deployment:
         self.kill(server)
 
     def upgrade(self, server):
-        self.add_version()
-        self._wait_for(server, [(self._live, "ready")])
+        with self.changing_to(self._newest + 1):
+            self.add_version()
+            self._wait_for(server, [(self._live, "ready")])
 
     def change_in_place(self, server):
         self._write(self._live, variant := self._other_variant())
@@ -68,7 +81,9 @@ class Deployment:
 
     def _publish_bad(self, server, write, cause):
         self._newest += 1
-        write(folder := self._folder / str(self._newest))
+        write(staging := self.folder / ".staging")
+        sleep(0.02)  # File times move in ticks, and the rename must fall in a later one than the writes.
+        folder = staging.rename(self.folder / str(self._newest))
         self._wait_for(server, [(self._live, "ready"), (self._newest, "failed")])
         if cause not in (error := server.models(self.name)[-1]["error"]):
             raise AssertionError(f"{self.name} failed, but not for {cause!r}: {error}")
@@ -76,14 +91,35 @@ class Deployment:
         self._wait_for(server, [(self._live, "ready")])
 
     def roll_back(self, server):
-        shutil.rmtree(self._folder / str(self._live))
-        self._live = max(int(folder.name) for folder in self._folder.iterdir() if folder.is_dir())
-        self._wait_for(server, [(self._live, "ready")])
+        gone = self._live
+        self._live = max({int(folder.name) for folder in self.folder.iterdir() if folder.is_dir()} - {gone})
+        with self.changing_to(self._live):
+            shutil.rmtree(self.folder / str(gone))
+            self._wait_for(server, [(self._live, "ready")])
+
+    def publish_files_late(self, server, meanwhile):
+        """A version's graph comes first, then its golden case, and last another one, which it fails."""
+        live, variant, self._newest = self._live, self._other_variant(), self._newest + 1
+        self.variants[str(self._newest)] = (variant,)
+        folder = self.folder / str(self._newest)
+        self.model.write_model(folder, variant)
+        wait_for(lambda: "waits for golden" in str(server.models(self.name)[-1]["notes"]), "the wait")
+        meanwhile()
+        with self.changing_to(self._newest):
+            self.model.write_golden(folder / "golden/case.npz", variant)
+            self._wait_for(server, [(self._newest, "ready")])
+        meanwhile()
+        with self.changing_to(live):
+            self.model.write_golden(folder / "golden/late.npz", (variant + 1) % VARIANTS)
+            self._wait_for(server, [(live, "ready"), (self._newest, "failed")])
+        meanwhile()
+        shutil.rmtree(folder)
+        self._wait_for(server, [(live, "ready")])
 
     def _write(self, version, variant):
         self.variants[str(version)] = (variant, *self.variants.get(str(version), ())[:1])
         self._newest = max(self._newest, version)
-        self.model.write(self._folder / str(version), variant, golden_variant=variant)
+        self.model.write(self.folder / str(version), variant, golden_variant=variant)
         return version
 
     def _other_variant(self):

@@ -7,8 +7,8 @@ from statistics import median_low
 import psutil
 from tests.support.server import wait_for
 
-from benchmarks.soak import faults
-from benchmarks.soak.callers import Caller
+from benchmarks.soak import edits, faults
+from benchmarks.soak.callers import Caller, let_move_on
 from benchmarks.soak.deployment import Deployment
 from benchmarks.soak.fixed_models import Pictures, Spinning, must_not_batch
 from benchmarks.soak.models import Dense, Sparse
@@ -39,9 +39,11 @@ def endure(scratch, seconds):
         Deployment(repository / name, model, model.manifest)
         for name, model in {"spinning": Spinning(), "pictures": Pictures(), **must_not_batch()}.items()
     )
+    edited = edits.deploy(repository)
     with serving(repository, "--poll-seconds", 0.25, "--access-log") as server:
-        called = [dense] * 3 + [sparse] * 3 + [*undisturbed, spinning, pictures, *unbatched] * 2
+        called = [dense] * 3 + [sparse] * 3 + [*undisturbed, spinning, pictures, *unbatched] * 2 + edited
         callers = [Caller(server.port, [each], seed) for seed, each in enumerate(called)]
+        meanwhile = partial(let_move_on, callers, 30)
         plan = [
             ("Hung runs", partial(faults.hang_a_run, server, spinning, callers)),
             ("Truncated large bodies", partial(faults.truncate_large_bodies, server, dense)),
@@ -50,6 +52,8 @@ def endure(scratch, seconds):
             ("Half-closed connections", partial(faults.half_close, server, dense)),
             ("Pipelined connections", partial(faults.pipeline, server, dense)),
             ("Releases with NaN", partial(dense.publish_nan, server)),
+            *edits.plan(server, repository, meanwhile),
+            ("Releases with late files", partial(dense.publish_files_late, server, meanwhile)),
             *(
                 (name, partial(fault, each, server))
                 for name, fault in _OF_A_MODEL.items()

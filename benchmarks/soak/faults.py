@@ -91,4 +91,4 @@ def _connect(server):
 
 
 def _on_the_wire(body):
-    return b"POST /predict HTTP/1.1\r\nHost: soak\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+    return b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)

@@ -28,6 +28,7 @@ def run_fleet(scratch, seconds):
     routed = Deployment(folder / "routed", Dense(), yaml.safe_dump(ROUTINGS[-1]))
     routed.add_version()
     routed.add_version()
+    routed.may_answer = {None: {"1"}, "stable": {"3"}}
     with Store() as store:
         for file in filter(lambda path: path.is_file(), folder.rglob("*")):
             store.put(str(file.relative_to(scratch)), file.read_bytes())
@@ -73,8 +74,9 @@ def _reroute(server, store, routed, routing):
     def is_in_force():
         return server.model(routed.name)["aliases"] == {"stable": str(routing["aliases"]["stable"])}
 
-    _publish(store, routed, routing)
-    wait_for(is_in_force, f"the routing {routing}")
+    with routed.changing_to(*routing["traffic"], **routing["aliases"]):
+        _publish(store, routed, routing)
+        wait_for(is_in_force, f"the routing {routing}")
     _check_routing(server, routed, routing)
 
 

@@ -24,14 +24,17 @@ class Dense:
         self._weights = self._first.astype(float) @ self._second
 
     def write(self, folder, variant, golden_variant):
-        self._write_model(folder, variant)
-        (folder / "golden").mkdir(exist_ok=True)
-        np.savez(folder / "golden/case.npz", **self._golden(golden_variant))
+        self.write_model(folder, variant)
+        self.write_golden(folder / "golden/case.npz", golden_variant)
+
+    def write_golden(self, file, variant):
+        file.parent.mkdir(exist_ok=True)
+        np.savez(file, **self._golden(variant))
 
     def write_with_nan(self, folder):
         self._save(folder, np.full_like(self._second[0], np.nan))
 
-    def _write_model(self, folder, variant):
+    def write_model(self, folder, variant):
         self._save(folder, self._second[variant])
 
     def _save(self, folder, second):
@@ -75,7 +78,7 @@ class Sparse(Dense):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as exporter:
             list(exporter.map(self._export, self._folders, self._weights))
 
-    def _write_model(self, folder, variant):
+    def write_model(self, folder, variant):
         shutil.copytree(self._folders[variant], folder, dirs_exist_ok=True)
 
     def _export(self, folder, weights):
