@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from oarlock.errors import NotFound
 from oarlock.serving.grants import EVERYTHING
-from oarlock.serving.registry import late_files
+from oarlock.serving.registry import late_files, on_disk
 from serving.registry.stepped import watching, write
 from support.rig import publishing
 
 GOOD = [
-    "",
+    "versions: latest",
     "versions: all",
     "versions: [1]",
     "shadow: 3",
@@ -119,6 +119,17 @@ def test_a_version_that_comes_with_an_edit_gets_no_callers_by_accident(tmp_path,
         assert answering(server) == {1}
 
 
+def test_an_emptied_model_yaml_promotes_no_shadow_while_it_may_still_be_written(tmp_path, watch, monkeypatch):
+    publish(tmp_path, 1, 2)
+    write(tmp_path / "m", "shadow: 2", "model.yaml")
+    server = watch(tmp_path)
+    write(tmp_path / "m", "", "model.yaml")
+    server.scan(4)
+    assert answering(server) == {1}
+    monkeypatch.setattr(on_disk, "_EMPTY_FILE_SECONDS", 0)
+    assert server.scan() == ["m/2 v2"]
+
+
 def test_a_rollback_works_while_model_yaml_is_broken(tmp_path, watch):
     publish(tmp_path, 1, 2)
     server = watch(tmp_path)
@@ -158,7 +169,7 @@ def test_a_start_does_not_guess_which_version_was_meant(tmp_path, watch, text, l
     write(tmp_path / "m", text, "model.yaml")
     server = watch(tmp_path)
     assert server.scan(3) == listed and len(server.loads) <= 1
-    write(tmp_path / "m", "", "model.yaml")
+    write(tmp_path / "m", "versions: latest", "model.yaml")
     assert server.scan(2) == ["m/3 v3"]
 
 

@@ -128,7 +128,7 @@ def test_a_live_version_goes_on_answering_until_another_can_let_it_be_the_shadow
     with Traffic(server, "demoted") as traffic:
         settings.write_text("shadow: 2")
         traffic.reaches("1", 1)
-        settings.write_text("")
+        settings.write_text("versions: latest")
         traffic.reaches("2", 2)
 
 

@@ -8,6 +8,9 @@ from oarlock.repository.scan import Found
 from oarlock.repository.source import Source
 from oarlock.serving.registry.routing import Routing
 
+# A file that is being written or uploaded is empty or gone at first, and that would promote a shadow.
+_EMPTY_FILE_SECONDS = 10
+
 
 class OnDisk:
     def __init__(self) -> None:
@@ -22,6 +25,7 @@ class OnDisk:
         self.has_lost_a_version = False
         self._last_scan: Found | None = None
         self._is_settled = False
+        self._settings_changed_at = -inf
 
     def has_settled_on(self, found: Found) -> bool:
         """Two scans agree on it, so a third can be skipped."""
@@ -39,6 +43,10 @@ class OnDisk:
         before, now = earlier.fingerprints if earlier else {}, found.fingerprints
         previous = earlier or self.found or found
         is_confirmed = (previous.error, previous.manifest) == (found.error, found.manifest)
+        if not is_confirmed:
+            self._settings_changed_at = monotonic()
+        elif running and not is_trusted and _has_lost_its_routing(found, running):
+            is_confirmed = monotonic() - self._settings_changed_at >= _EMPTY_FILE_SECONDS
         if is_confirmed:
             self.settings_error = _objection(found, running) if running else None
         self._note_changes(found, is_trusted)
@@ -94,6 +102,10 @@ class OnDisk:
 
     def _keep_only(self, numbers: Collection[int]) -> None:
         self.fingerprints = {n: each for n, each in self.fingerprints.items() if n in numbers}
+
+
+def _has_lost_its_routing(new: Found, running: Found) -> bool:
+    return not new.manifest.model_fields_set and bool(Routing.of(running.manifest).versions)
 
 
 def _objection(new: Found, running: Found) -> str | None:
