@@ -56,6 +56,9 @@ class Settings(BaseSettings):
     load: Literal["eager", "on-demand"] = Field(
         "eager", description="Load each model at start, or at its first request."
     )
+    tune: bool = Field(
+        False, description="Run `oarlock tune` first, for the models whose results are not cached."
+    )
     max_models_mb: float | None = Field(
         None, gt=0, description="Memory for loaded models. Past it, on-demand models go back to idle."
     )

@@ -22,6 +22,7 @@ from oarlock.api.paddlex.routes import PaddleX
 from oarlock.api.v2 import rest_routes
 from oarlock.api.v2.grpc_port import grpc_service
 from oarlock.api.v2.rest_infer import RestInfer
+from oarlock.errors import SetupError
 from oarlock.serving.core import Core
 from oarlock.settings import Settings
 from oarlock.version import VERSION
@@ -38,7 +39,10 @@ _PROTOCOLS: tuple[type[Routes], ...] = (
 
 def create_app(settings: Settings | None = None) -> ASGIApp:
     """The ASGI app. Its lifespan loads the models, so run it in a server that has lifespans on."""
-    return app_for(Core(settings or Settings()))
+    settings = settings or Settings()
+    if settings.tune:
+        raise SetupError("`tune` is for `oarlock serve`; run `oarlock tune` before this app starts.")
+    return app_for(Core(settings))
 
 
 def app_for(core: Core) -> ASGIApp:

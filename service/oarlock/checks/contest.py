@@ -28,8 +28,8 @@ _MOST_ELEMENTS_TO_VARY = 1 << 17
 
 
 @dataclass(frozen=True, slots=True)
-class Course:
-    """What the first runtime sets for the others."""
+class Reference:
+    """Sample inputs with the native runtime's outputs, which other runtimes must match."""
 
     samples: list[Tensors]
     answers: list[Outputs | None]
@@ -38,28 +38,28 @@ class Course:
     """They take turns, since a change of shape costs some runtimes more than others."""
 
 
-def set_course(run: Run, description: Description, real: Sequence[Tensors], seen: Sequence[Shapes]) -> Course:
-    """`real` are inputs that are known to run, and `seen` the shapes of live requests."""
-    course = Course([], [], [])
+def make_reference(run: Run, description: Description, real: Sequence[Tensors]) -> Reference:
+    """`real` are inputs that are known to run."""
+    reference = Reference([], [], [])
 
     def runs(sample: Tensors) -> bool:
-        course.samples.append(sample)
+        reference.samples.append(sample)
         try:
-            course.answers.append(run(sample))
+            reference.answers.append(run(sample))
         except OarlockError:
-            course.answers.append(None)
-        return course.answers[-1] is not None
+            reference.answers.append(None)
+        return reference.answers[-1] is not None
 
     real = [sample for sample in real[:_MOST_REAL_SAMPLES] if runs(sample)]
     if not real:
         raise LoadError("No sample input ran; set `warmup_shape` or add a golden case.")
     largest = max(real, key=total_bytes)
-    guesses = (_samples(description, shapes)[0] for shapes in _likely_shapes(description, largest, seen))
+    guesses = (_samples(description, shapes)[0] for shapes in _likely_shapes(description, largest))
     usual = next(filter(runs, guesses), largest)
-    is_known = bool(seen) or any(spec.warmup_shape for spec in description.inputs)
+    is_known = any(spec.warmup_shape for spec in description.inputs)
     if not is_known and total_bytes(largest) >= total_bytes(usual) * _LEAST_SHARE_OF_A_GUESS:
         usual = largest
-    course.timed.append(usual)
+    reference.timed.append(usual)
     is_light = max(prod(tensor.shape) for tensor in usual.values()) <= _MOST_ELEMENTS_TO_VARY
     shapes = _shapes_of(usual if is_light else min(real, key=total_bytes))
     for sample in (
@@ -70,17 +70,17 @@ def set_course(run: Run, description: Description, real: Sequence[Tensors], seen
         runs(sample)
     shorter = {spec.name: _shorter(spec, shapes[spec.name]) for spec in description.inputs}
     if shorter != shapes and runs(sample := _samples(description, shorter)[0]) and is_light:
-        course.timed.append(sample)
-    return course
+        reference.timed.append(sample)
+    return reference
 
 
-def largest_difference(run: Run, course: Course) -> float:
-    """Between a runtime's answers and those of the course. Raises `LoadError` where they do not match."""
+def largest_difference(run: Run, reference: Reference) -> float:
+    """Between a runtime's answers and those of the reference. Raises `LoadError` where they do not match."""
     scales: dict[str, float] = {}
-    for name, array in (item for answer in course.answers for item in (answer or {}).items()):
+    for name, array in (item for answer in reference.answers for item in (answer or {}).items()):
         scales[name] = max(scales.get(name, _LEAST_SCALE), magnitudes(array).max(initial=0))
     largest = 0.0
-    for sample, expected in zip(course.samples, course.answers, strict=True):
+    for sample, expected in zip(reference.samples, reference.answers, strict=True):
         shapes = shown(_shapes_of(sample))
         try:
             actual = run(sample)
@@ -117,10 +117,7 @@ def _samples(description: Description, shapes: Shapes) -> list[Tensors]:
     return [with_words(make_sample(inputs, shapes, each), inputs, hints, each) for each in range(VARIANTS)]
 
 
-def _likely_shapes(description: Description, like: Tensors, seen: Sequence[Shapes]) -> Iterator[Shapes]:
-    complete = [shapes for shapes in seen if all(spec.name in shapes for spec in description.inputs)]
-    by_size = sorted(complete, key=lambda shapes: sum(prod(shape[1:]) for shape in shapes.values()))
-    yield from by_size[len(by_size) // 2 :][:1]
+def _likely_shapes(description: Description, like: Tensors) -> Iterator[Shapes]:
     rank = max(len(spec.shape or ()) for spec in description.outputs)
     for picture in (*_PICTURE_SIZES.get(rank, ()), _OBJECT_SIZE):
         yield {

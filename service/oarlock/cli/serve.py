@@ -41,6 +41,12 @@ def serve(**flags: Any) -> None:
             "Listening on %s with no key: anyone who reaches it can use it. Set OARLOCK_API_KEY.",
             settings.host,
         )
+    if settings.tune:
+        import uvloop
+
+        from oarlock.cli.tools.tuning import tune_before_serving
+
+        uvloop.run(tune_before_serving(settings))
     Server(settings, on_loaded=print_banner).serve_until_stopped()
 
 

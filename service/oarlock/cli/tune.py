@@ -26,23 +26,17 @@ def tune(
 
     async def work(progress: "Progress") -> Result:
         from oarlock.backends.runtimes import first_runtime
-        from oarlock.cli.tools.loading import load_all
-        from oarlock.serving.tuning.tuner import Outcome
+        from oarlock.cli.tools.tuning import tune_models
 
         facts: list[dict[str, Any]] = []
         lines: list[str] = []
-        async with load_all(options.select(path, version, cache_dir), progress, "at once") as loaded:
-            for source, model in progress.through("Measuring", loaded):
-                if isinstance(model, str):
-                    outcome = Outcome(problem=f"It cannot be loaded. {model}")
-                else:
-                    outcome = await model.tuning if model.tuning else Outcome(skipped="it is a pipeline")
-                runtime = source.files and first_runtime(source.files, source.manifest)
-                runtime = outcome.plan.entrant.runtime if outcome.plan else runtime
-                facts.append(
-                    {"name": source.name, "version": source.version, "runtime": runtime} | _facts(outcome)
-                )
-                lines += _lines(f"{source.name} version {source.version}: {runtime or '-'}", outcome)
+        for source, outcome in await tune_models(options.select(path, version, cache_dir), progress):
+            runtime = source.files and first_runtime(source.files, source.manifest)
+            runtime = outcome.plan.candidate.runtime if outcome.plan else runtime
+            facts.append(
+                {"name": source.name, "version": source.version, "runtime": runtime} | _facts(outcome)
+            )
+            lines += _lines(f"{source.name} version {source.version}: {runtime or '-'}", outcome)
         return Result(not any(each["error"] for each in facts), {"models": facts}, lines)
 
     run(work, as_json)
@@ -72,19 +66,19 @@ def _lines(title: str, outcome: "Outcome") -> Iterator[str]:
 def _rows(results: "Results", plan: "Plan") -> Iterator[tuple[str, ...]]:
     yield "Runtime", "Instances", "Threads", "Alone, ms", "Batch", "Requests/s", "Speed", "Difference", ""
     plain = results.entrants[0].timings[0]
-    for entrant in results.entrants:
-        if entrant.loss:
-            yield entrant.runtime, *"-" * 7, "out"
+    for candidate in results.entrants:
+        if candidate.loss:
+            yield candidate.runtime, *"-" * 7, "out"
             continue
-        for timing in entrant.timings:
+        for timing in candidate.timings:
             yield (
-                entrant.runtime,
+                candidate.runtime,
                 str(timing.instances),
                 str(timing.threads),
                 f"{timing.seconds[1] * 1000:.2f}",
                 str(timing.paying_batch()),
                 f"{timing.rate():.1f}",
                 f"{timing.rate() / plain.rate():.2f}x",
-                "-" if entrant.difference is None else f"{entrant.difference:.1e}",
+                "-" if candidate.difference is None else f"{candidate.difference:.1e}",
                 "chosen" if timing is plan.timing else "",
             )

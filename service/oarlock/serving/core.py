@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from time import monotonic
-from typing import Literal
 
 from oarlock.errors import SetupError
 from oarlock.host.cpus import usable_cpus
@@ -27,8 +26,6 @@ from oarlock.serving.registry.readiness import Readiness
 from oarlock.serving.registry.residency import Residency
 from oarlock.serving.release import check_against_the_last, check_golden_items
 from oarlock.serving.servable import Servable
-from oarlock.serving.tuning.contestant import Manners
-from oarlock.serving.tuning.tuned_model import TunedModel
 from oarlock.serving.tuning.tuner import Tuner
 from oarlock.settings import Settings
 from oarlock.spec.yaml_files import read_yaml
@@ -37,16 +34,14 @@ from oarlock.workers.messages import Checked
 from oarlock.workers.task_pool import TaskPool
 
 _HOUSEKEEPING_SECONDS = 1
-_QUIET_SECONDS = 0.25
-
-Contests = Literal["when idle", "at once", "never"]
 
 
 class Core:
-    def __init__(
-        self, settings: Settings, scanner: Scanner | None = None, contests: Contests = "when idle"
-    ) -> None:
-        """Raises `SetupError` where PATH or the cache cannot be used. A `scanner` stands in for PATH."""
+    def __init__(self, settings: Settings, scanner: Scanner | None = None, is_tuned: bool = True) -> None:
+        """Raises `SetupError` where PATH or the cache cannot be used.
+
+        A `scanner` stands in for PATH. Unless `is_tuned`, the results of `oarlock tune` are passed over.
+        """
         self.settings = settings
         self.metrics = Metrics()
         self.pool = TaskPool(settings.task_workers or usable_cpus())
@@ -55,9 +50,7 @@ class Core:
         self.readiness = Readiness(self.registry, settings.ready)
         self.engine = Engine(settings, self.registry, self.metrics, Offload(settings, self.pool))
         self.residency = Residency(self.registry, settings.max_models_mb)
-        polite = Manners(self._is_idle, niceness=10, delay_seconds=2)
-        manners = polite if contests == "when idle" else Manners(self._is_idle)
-        self.tuner = None if contests == "never" else Tuner(settings, manners)
+        self.tuner = Tuner(settings) if is_tuned else None
         try:
             PrivateCopies(settings.cache_dir).close()
         except OSError as error:
@@ -82,10 +75,6 @@ class Core:
         """Wait until each model that was found at start has loaded or failed."""
         await self._scanned.wait()
         await self.registry.until(lambda: not self.registry.is_loading())
-
-    def _is_idle(self) -> bool:
-        is_quiet = monotonic() - self.engine.last_admitted > _QUIET_SECONDS
-        return is_quiet and not any(e.leases or e.phase == "loading" for e in self.registry.entries())
 
     async def _follow_the_folder(self) -> None:
         await self.registry.rescan()
@@ -133,7 +122,7 @@ class Core:
     ) -> AbstractAsyncContextManager[Servable]:
         if not source.pipeline:
             opening = Opening(source, copy, stats, self.settings, self.engine.offload, self._hosts)
-            return (TunedModel(opening, tuner) if tuner else opening).open(checked)
+            return tuner.open(opening, checked) if tuner else opening.open(checked)
         if source.ocr_models:
             file = PipelineFile.model_validate({"ocr": source.ocr_models})
         else:

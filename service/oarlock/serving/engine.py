@@ -48,12 +48,9 @@ class Engine:
         """On what a task worker decodes for one request."""
         self.copies = Copies(settings, registry, offload, self.budget)
         self._unrouted = metrics.unrouted
-        self.last_admitted = 0.0
 
     def admit(self) -> Call:
-        call = Call(self.budget, self._unrouted)
-        self.last_admitted = call.started
-        return call
+        return Call(self.budget, self._unrouted)
 
     def attribute(
         self, call: Call, name: str | None, version: str | None = None, task: Route | None = None

@@ -43,9 +43,8 @@ class Opening:
         return f"{self.source.name} version {self.source.version}"
 
     @asynccontextmanager
-    async def open(self, checked: Checked | None) -> AsyncIterator[ModelServable]:
-        """As model.yaml says, with no contest."""
-        servable = await self.start(checked)
+    async def open(self, checked: Checked | None, plan: Plan | None = None) -> AsyncIterator[ModelServable]:
+        servable = await self.start(checked, plan)
         try:
             yield servable
         finally:
@@ -69,7 +68,7 @@ class Opening:
         starts = [asyncio.create_task(instance.start()) for instance in instances]
         try:
             await asyncio.gather(*starts)
-            return ModelServable(instances, manifest, self.stats, self.offload)
+            return ModelServable(instances, manifest, self.stats, self.offload, plan)
         except BaseException:
             # A version can be retired just as its load fails, which must not leave its other workers running.
             await asyncio.shield(_stop(instances, starts))
@@ -83,8 +82,8 @@ class Opening:
         instances, threads = manifest.instances, plain_threads(manifest)
         if plan is not None:
             instances, threads = plan.timing.instances, plan.timing.threads
-            if plan.entrant.runtime != first_runtime(files, manifest):
-                manifest = manifest.model_copy(update={"runtime": plan.entrant.runtime})
+            if plan.candidate.runtime != first_runtime(files, manifest):
+                manifest = manifest.model_copy(update={"runtime": plan.candidate.runtime})
         cache_dir = self.settings.cache_dir.absolute()
         libraries = tuple(self.copy / name for name in manifest.custom_ops)
         return [LoadSpec(copied, manifest, cache_dir, threads, at, libraries) for at in range(instances)]

@@ -2,13 +2,11 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
 from oarlock.checks.loading import Report
-from oarlock.checks.samples import Shapes
 from oarlock.checks.verdict import Verdict
 from oarlock.host.memory import own_bytes, resident_bytes
 from oarlock.serving.batching.batcher import Batcher
@@ -32,13 +30,15 @@ from oarlock.workers.instance import Instance
 
 log = logging.getLogger(__name__)
 
-_SHAPES_KEPT = 31
-_LOOK_SECONDS = 0.02
-
 
 class ModelServable(Servable):
     def __init__(
-        self, instances: Sequence[Instance[Batch]], manifest: Manifest, stats: Stats, offload: Offload
+        self,
+        instances: Sequence[Instance[Batch]],
+        manifest: Manifest,
+        stats: Stats,
+        offload: Offload,
+        plan: Plan | None,
     ) -> None:
         """The instances have started."""
         checked = instances[0].loaded.checked
@@ -48,11 +48,12 @@ class ModelServable(Servable):
         self.signature = Signature(description.inputs, description.outputs, description.optional_inputs)
         self.signature.rows_are_independent = rows_are_independent(self.report)
         limits = _batch_limits(self.report, manifest.batching)
+        if plan is not None:
+            limits = replace(limits, size=min(limits.size, plan.batch_bytes or inf))
+            self.add_note(plan.note)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
         self.instances = instances
         self._offload = offload
-        self._shapes: deque[Shapes] | None = None
-        self._audits_reason: str | None = None
         for instance in instances:
             instance.serve(self.batcher)
 
@@ -62,12 +63,7 @@ class ModelServable(Servable):
     async def run(self, tensors: Tensors, call: Call) -> Outputs:
         if self.signature.sliced(tensors):
             limit = self._offload.tensor_limit
-            return await run_in_slices(self._run_whole, tensors, call, self.signature, limit)
-        return await self._run_whole(tensors, call)
-
-    async def _run_whole(self, tensors: Tensors, call: Call) -> Outputs:
-        if self._shapes is not None and not call.is_probe:
-            self._shapes.append({name: tensor.shape for name, tensor in tensors.items()})
+            return await run_in_slices(self.batcher.run, tensors, call, self.signature, limit)
         return await self.batcher.run(tensors, call)
 
     async def answer(
@@ -99,48 +95,13 @@ class ModelServable(Servable):
     def has_backlog(self) -> bool:
         return self.batcher.has_waiting()
 
-    def watch_shapes(self) -> None:
-        self._shapes = deque(maxlen=_SHAPES_KEPT)
-
-    def stop_watching_shapes(self) -> list[Shapes]:
-        """Those of the latest requests."""
-        shapes, self._shapes = list(self._shapes or ()), None
-        return shapes
-
-    def follow(self, plan: Plan) -> None:
-        """Its instances are those of the plan already."""
-        self._shapes, queue = None, self.batcher.queue
-        queue.limits = replace(queue.limits, size=min(queue.limits.size, plan.batch_bytes or inf))
-        self.add_note(plan.note)
-
-    def trade_places(self, other: "ModelServable") -> None:
-        """Take the instances of another load of the same files. Each queue stays with its instances."""
-        of_the_runtime = self.instances[0].loaded.checked.report.description.notes
-        notes = [note for note in self.report.description.notes if note not in of_the_runtime]
-        self.instances, other.instances = other.instances, self.instances
-        self.batcher, other.batcher = other.batcher, self.batcher
-        self.report = other.report
-        self.batcher.on_dependence = self._stop_batching
-        for note in notes:
-            self.add_note(note)
-        if self._audits_reason:
-            self._run_singly(self._audits_reason)
-
-    async def drained(self) -> None:
-        while not self.batcher.is_empty():
-            await asyncio.sleep(_LOOK_SECONDS)
-
     async def close(self) -> None:
         self.batcher.close()
         await asyncio.gather(*(instance.stop() for instance in self.instances))
 
     def _stop_batching(self, difference: str) -> None:
-        self._audits_reason = f"An audit of live traffic stopped batching. {difference}"
-        log.error("%s: %s", self.instances[0].label, self._audits_reason)
-        self._run_singly(self._audits_reason)
-
-    def _run_singly(self, reason: str) -> None:
-        self.batcher.queue.limits = BatchLimits(rows=1)
+        reason = f"An audit of live traffic stopped batching. {difference}"
+        log.error("%s: %s", self.instances[0].label, reason)
         self.signature.rows_are_independent = False
         self.report = replace(self.report, batching=Verdict(False, reason))
         self.add_note(reason)

@@ -1,7 +1,6 @@
 """The process in which one runtime is checked and timed on a model. It serves no request."""
 
 import gc
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +9,9 @@ from time import perf_counter, process_time
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.model import Model, summarize
 from oarlock.checks import golden
-from oarlock.checks.contest import Course, largest_difference, set_course
+from oarlock.checks.contest import Reference, largest_difference, make_reference
 from oarlock.checks.golden_files import read_cases
 from oarlock.checks.loading import Report, check_model
-from oarlock.checks.samples import Shapes
 from oarlock.errors import LoadError
 from oarlock.host.memory import own_bytes
 from oarlock.spec.merging import merge
@@ -39,17 +37,17 @@ class Steps:
         export = Export(folder, spec.files.graph, spec.manifest, self._models[0].describe())
         self._examples = discover(export, with_examples=True)[1]
 
-    def set_course(self, sample: Tensors, seen: Sequence[Shapes]) -> Course:
+    def make_reference(self, sample: Tensors) -> Reference:
         model = self._models[0]
         description = model.describe()
         signature = Signature(description.inputs, description.outputs, description.optional_inputs)
         cases = [golden.inputs_of(case, signature) for case in read_cases(self._folder / "golden", signature)]
-        return set_course(model.run, description, [*self._examples, *cases] or [sample], seen)
+        return make_reference(model.run, description, [*self._examples, *cases] or [sample])
 
-    def check(self, course: Course) -> tuple[Report, float]:
-        """The checks of any load, and the largest difference from the course's answers."""
+    def check(self, reference: Reference) -> tuple[Report, float]:
+        """The checks of any load, and the largest difference from the reference's answers."""
         model = self._models[0]
-        difference = largest_difference(model.run, course)
+        difference = largest_difference(model.run, reference)
         return check_model(model, self._spec.manifest, self._folder / "golden", self._examples)[0], difference
 
     def lay_out(self, instances: int, threads: int) -> None:

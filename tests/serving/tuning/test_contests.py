@@ -1,17 +1,14 @@
 """`runtime: auto` in a real server. Faults decide who wins, so that the speed of the machine does not."""
 
-import os
 import shutil
-import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import onnx
-import psutil
 import pytest
 
 from support.commands import oarlock  # noqa: F401
-from support.server import MODELS, ROOT, Server, wait_for
+from support.server import MODELS, ROOT, Server
 
 FAULTS = {"PYTHONPATH": str(ROOT / "tests/support/runtime_faults")}
 TABLE = np.random.default_rng(0).random((2000, 64), np.float32)
@@ -28,47 +25,27 @@ def embedding(folder, fault="model", settings=""):
     (folder / "model.yaml").write_text(f"batching: {{max_size: 2}}\n{settings}")
 
 
-def contestants(server):
-    children = psutil.Process(server.process.pid).children()
-    return [child for child in children if "oarlock.workers.contest_child" in child.cmdline()]
-
-
-def test_it_switches_while_idle_loses_no_request_and_remembers(tmp_path):
+def test_a_server_measures_only_when_told_to_and_remembers(tmp_path):
     embedding(tmp_path / "models/words")
-    cache = ("--cache-dir", tmp_path / "cache")
-    with Server(tmp_path / "models", *cache, env=FAULTS) as server:
-
-        def ask(row):
-            np.testing.assert_array_equal(server.predict("words", {"x": [row]})["y"], TABLE[[row]])
-
-        def keep_busy(until):
-            with ThreadPoolExecutor(4) as pool:
-                return wait_for(lambda: list(pool.map(ask, range(16))) and until())
-
+    (tmp_path / "models/broken").mkdir()
+    (tmp_path / "models/broken/model.onnx").write_text("no model")
+    start = partial(Server, tmp_path / "models", "--cache-dir", tmp_path / "cache", env=FAULTS)
+    with start() as server:
         before, refusal = server.model("words"), server.post("words", {"x": [2000]})
-        assert before["runtime"] == "onnxruntime"
-        busy_until = time.monotonic() + 2.5  # An idle server would have begun by then.
-        keep_busy(lambda: time.monotonic() > busy_until)
-        assert "Measuring" not in server.log
+        assert (before["runtime"], before["notes"]) == ("onnxruntime", [])
 
-        (child,) = wait_for(lambda: contestants(server), "a contest")
-        keep_busy(lambda: child.status() == psutil.STATUS_STOPPED)
-        assert child.nice() > os.nice(0)
-
-        old = {worker["pid"] for worker in before["workers"]}
-        server.wait_for_log("Switching words")
-        keep_busy(lambda: not any(map(psutil.pid_exists, old)))
-        server.wait_for_log("Note on words.*runtime: auto chose")
+    with start("--tune") as server:
         after = server.model("words")
-        assert after["runtime"] == "openvino"
+        assert after["runtime"] == "openvino" and "Tuned words version 1" in server.log
         assert [after[key] for key in ("inputs", "outputs")] == [before[key] for key in ("inputs", "outputs")]
+        np.testing.assert_array_equal(server.predict("words", {"x": [7]})["y"], TABLE[[7]])
         assert server.post("words", {"x": [2000]}).json()["error"] == refusal.json()["error"]
         (note,) = after["notes"]
         assert "x as fast as onnxruntime on x [1], and agreed with it within 0.0e+00" in note
 
-    with Server(tmp_path / "models", *cache, env=FAULTS) as server:
+    with start("--tune") as server:
         assert (server.model("words")["runtime"], server.model("words")["notes"]) == ("openvino", [note])
-        assert len(server.model("words")["workers"]) == len(after["workers"])
+        assert "Tuned words" not in server.log
 
 
 def test_tune_prints_the_table_and_only_an_honest_winner_is_served(tmp_path, oarlock, monkeypatch):  # noqa: F811

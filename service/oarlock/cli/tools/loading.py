@@ -10,8 +10,9 @@ from oarlock.errors import LoadError
 from oarlock.repository.scan import Found, Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.call import Call
-from oarlock.serving.core import Contests, Core
+from oarlock.serving.core import Core
 from oarlock.serving.registry.entry import Entry
+from oarlock.serving.tuning.tuner import Outcome
 from oarlock.spec.tensors import Outputs, Tensor, Tensors
 
 _AS_A_COMMAND = {"poll_seconds": 0, "load": "eager", "max_models_mb": None, "record_dir": None}
@@ -30,9 +31,11 @@ class Loaded:
         self.engine = core.engine
         self.max_batch_size = entry.status().max_batch_size
         self.tensor_limit = core.engine.tensor_limit
-        self.tuning = core.tuner and core.tuner.outcomes.get(entry.servable)
-        """Its contest, where the command holds any. A pipeline has none."""
-        self._entry = entry
+        self._entry, self._tuner = entry, core.tuner
+
+    async def tune(self) -> Outcome:
+        assert self._tuner is not None and self._entry.servable is not None
+        return await self._tuner.tune(self._entry.servable)
 
     def bind(self, given: Tensors) -> dict[str, Tensor]:
         return self.signature.bind(given, self.tensor_limit)
@@ -66,10 +69,10 @@ class _Scanned(Scanner):
 
 @asynccontextmanager
 async def load_all(
-    selection: Selection, progress: Progress, contests: Contests = "never"
+    selection: Selection, progress: Progress, is_tuned: bool = False
 ) -> AsyncIterator[list[tuple[Source, Loaded | str]]]:
     """Each version that a server would try, with the reason in place of one that failed."""
-    core = Core(selection.settings.model_copy(update=_AS_A_COMMAND), _Scanned(selection), contests)
+    core = Core(selection.settings.model_copy(update=_AS_A_COMMAND), _Scanned(selection), is_tuned)
     registry, names = core.registry, list(selection.models)
     progress.begin(f"Loading {names[0] if len(names) == 1 else f'{len(names)} models'}", len(names))
     registry.watchers.add(lambda: progress.reach(sum(not registry.is_loading(name) for name in names)))

@@ -13,7 +13,8 @@ Item = TypeVar("Item")
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, is_quiet: bool = False) -> None:
+        self._is_quiet = is_quiet
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -23,11 +24,11 @@ class Progress:
             transient=True,
             redirect_stdout=False,
             refresh_per_second=4,  # Drawing takes time from what `bench` measures.
-            disable=not sys.stderr.isatty(),
+            disable=is_quiet or not sys.stderr.isatty(),
         )
 
     def begin(self, stage: str, steps: int | None = None) -> None:
-        if self._bar.disable:
+        if self._bar.disable and not self._is_quiet:
             print(f"{printable(stage)}...", file=sys.stderr, flush=True)
         for task in self._bar.task_ids:
             self._bar.remove_task(task)

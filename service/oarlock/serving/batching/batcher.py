@@ -47,12 +47,12 @@ class Batcher:
         self._deadlines = Alarm(self._expire)
         self._end_of_wait = Alarm(self._dispatch)
         self._triage = Triage()
-        self.on_dependence = on_dependence
+        self._on_dependence = on_dependence
         self._auditor = Auditor(self.run, manifest.precision, stats, self._found_dependence)
 
     def _found_dependence(self, difference: str) -> None:
         self.queue.limits = BatchLimits(rows=1)
-        self.on_dependence(difference)
+        self._on_dependence(difference)
 
     def check_room(self) -> None:
         if self.queue.depth >= self._max_queue:
@@ -117,7 +117,7 @@ class Batcher:
         return None
 
     def _worth_running(self, batch: Batch, start: float) -> Batch:
-        """A job that harms nobody by it always gets its run, since the guess at its time may be wrong."""
+        """Never shed the only waiting job: the estimate of its run time may be wrong."""
         if not batch or batch[0].is_retried or len(batch) + self.queue.depth == 1:
             return batch
         now, hopeless = self._triage.sort(batch, start)
@@ -143,9 +143,6 @@ class Batcher:
         _fail_overdue(jobs, monotonic())
         for job in _unanswered(jobs):
             self._deadlines.no_later_than(job.call.deadline)
-
-    def is_empty(self) -> bool:
-        return not (self.queue.depth or self._sent)
 
     def has_waiting(self) -> bool:
         return self.queue.depth > 0

@@ -38,29 +38,34 @@ class Timing(BaseModel):
         return f"{_counted(self.instances, 'instance')} with {_counted(self.threads, 'thread')}"
 
 
-class Entrant(BaseModel):
+class Candidate(BaseModel):
     runtime: str
     timings: list[Timing] = []
     """The first is with the instances and threads that the model has without a contest."""
     memory_bytes: int = 0
     """Of a worker with one instance."""
     difference: float | None = None
-    """The largest from the answers of the first entrant."""
+    """The largest from the answers of the first candidate."""
     loss: str | None = None
     """Why it is out, whatever its speed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    entrant: Entrant
+    candidate: Candidate
     timing: Timing
     batch_bytes: int | None
     """Past which a batch does not pay. In bytes, so that it carries over to other shapes."""
     note: str
 
+    @property
+    def extra_bytes(self) -> int:
+        """The memory of its instances past the first."""
+        return self.candidate.memory_bytes * (self.timing.instances - 1)
+
 
 class Results(BaseModel):
-    entrants: list[Entrant] = Field(min_length=1)
+    entrants: list[Candidate] = Field(min_length=1)
     """The first is the runtime that the model has without a contest."""
     timed_on: str
     request_bytes: int
@@ -72,29 +77,29 @@ class Results(BaseModel):
         first, *others = self.entrants
         plain = first.timings[0]
 
-        def best_layout(entrant: Entrant) -> Timing:
-            best, *narrower = entrant.timings
+        def best_layout(candidate: Candidate) -> Timing:
+            best, *narrower = candidate.timings
             for timing in narrower:
                 # A tie goes to fewer threads: under load the front displaces one, and the rest wait for it.
                 if (
                     timing.rate() >= best.rate()
                     and timing.seconds[1] <= plain.seconds[1] * _MOST_SLOWING_OF_A_LONE_REQUEST
-                    and (timing.instances - 1) * entrant.memory_bytes <= spare_bytes
+                    and (timing.instances - 1) * candidate.memory_bytes <= spare_bytes
                 ):
                     best = timing
             return best
 
         to_beat = best_layout(first)
         winners = [
-            (entrant, timing)
-            for entrant in others
-            if not entrant.loss and (timing := best_layout(entrant)).rate() >= to_beat.rate() * MARGIN
+            (candidate, timing)
+            for candidate in others
+            if not candidate.loss and (timing := best_layout(candidate)).rate() >= to_beat.rate() * MARGIN
             if timing.keeps_up_singly(to_beat)
         ]
-        entrant, timing = max(winners, key=lambda pair: pair[1].rate(), default=(first, to_beat))
+        candidate, timing = max(winners, key=lambda pair: pair[1].rate(), default=(first, to_beat))
 
         losses = [f"{other.runtime} is out. {other.loss}" for other in others if other.loss]
-        if entrant is first:
+        if candidate is first:
             verdicts = [
                 f"{other.runtime} had {best_layout(other).rate() / timing.rate():.2f}x its speed, and "
                 f"answers within {other.difference:.1e} of its own."
@@ -104,18 +109,18 @@ class Results(BaseModel):
             sentences = [f"Measured on {self.timed_on}, it stays on {first.runtime}.", *verdicts]
         else:
             sentences = [
-                f"runtime: auto chose {entrant.runtime}, which is {timing.rate() / to_beat.rate():.2f}x as "
+                f"runtime: auto chose {candidate.runtime}, which is {timing.rate() / to_beat.rate():.2f}x as "
                 f"fast as {first.runtime} on {self.timed_on}, and agreed with it within "
-                f"{entrant.difference:.1e}."
+                f"{candidate.difference:.1e}."
             ]
-        if timing is not entrant.timings[0]:
-            gain = timing.rate() / entrant.timings[0].rate()
+        if timing is not candidate.timings[0]:
+            gain = timing.rate() / candidate.timings[0].rate()
             sentences.append(f"{timing.layout()} each are {gain:.2f}x as fast as {plain.layout()}.")
         batch, batch_bytes = timing.paying_batch(), None
         if batch < self.largest_batch:
             batch_bytes = batch * self.request_bytes
             sentences.append(f"Batches of more than {_counted(batch, 'such request')} do not pay.")
-        return Plan(entrant, timing, batch_bytes, " ".join([*sentences, *losses]))
+        return Plan(candidate, timing, batch_bytes, " ".join([*sentences, *losses]))
 
 
 def _counted(count: int, noun: str) -> str:

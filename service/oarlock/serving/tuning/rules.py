@@ -12,8 +12,7 @@ _FEW_THREADS, _MOST_INSTANCES = 4, 64
 
 
 def weight_bytes(source: Source) -> int:
-    own = (m for m in source.members if not (m.is_companion or m.name.startswith("golden/")))
-    return sum(member.stamp[0] for member in own)
+    return sum(member.stamp[0] for member in source.model_files)
 
 
 def ruled_out_by(manifest: Manifest) -> str | None:

@@ -1,4 +1,4 @@
-"""What the contests of a server's models share: their turns, the cache, and the spare memory."""
+"""Loads a version as a contest has found best, and holds that contest when `oarlock tune` asks."""
 
 import asyncio
 import logging
@@ -6,14 +6,19 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from oarlock.errors import LoadError
 from oarlock.host.memory import available_bytes
 from oarlock.repository.source import Source
+from oarlock.serving.model_opener import Opening
+from oarlock.serving.model_servable import ModelServable
+from oarlock.serving.release import check_golden_items
 from oarlock.serving.servable import Servable
-from oarlock.serving.tuning.contestant import Manners
+from oarlock.serving.tuning.contest import Contest
 from oarlock.serving.tuning.results import Plan, Results
-from oarlock.serving.tuning.rules import ruled_out_by
+from oarlock.serving.tuning.rules import ruled_out_by, why_no_contest
 from oarlock.serving.tuning.store import Store
 from oarlock.settings import Settings
+from oarlock.workers.messages import Checked
 
 log = logging.getLogger(__name__)
 
@@ -30,43 +35,75 @@ class Outcome:
 
 
 class Tuner:
-    def __init__(self, settings: Settings, manners: Manners) -> None:
-        self.manners = manners
+    def __init__(self, settings: Settings) -> None:
         self._store = Store(settings.cache_dir)
-        self.step_seconds = settings.load_timeout_seconds
-        self.outcomes: dict[Servable, asyncio.Task[Outcome]] = {}
+        self._step_seconds = settings.load_timeout_seconds
         # Under --max-models-mb, further instances would push other models out.
         self._spare_bytes = 0 if settings.max_models_mb else available_bytes() * _SHARE_OF_MEMORY
-        self._taken: dict[object, int] = {}
-        self._turn = asyncio.Lock()
+        self._loaded: dict[Servable, tuple[Opening, Outcome]] = {}
 
-    async def known(self, source: Source) -> Results | None:
+    async def cached(self, source: Source) -> Results | None:
         if ruled_out_by(source.manifest) or not self._store.may_have(source):
             return None
         return await asyncio.to_thread(self._store.get, source)
 
-    def plan(self, results: Results, holder: object) -> Plan:
-        """The memory of its further instances is set aside until `holder` releases it."""
-        self.release(holder)
-        plan = results.plan(min(self._spare_bytes - sum(self._taken.values()), available_bytes() / 2))
-        self._taken[holder] = plan.entrant.memory_bytes * (plan.timing.instances - 1)
-        return plan
-
-    def release(self, holder: object) -> None:
-        self._taken.pop(holder, None)
-
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Two contests at once would spoil each other's timings."""
-        await asyncio.sleep(self.manners.delay_seconds)
-        async with self._turn:
-            await self.manners.until_idle()
-            yield
-
-    async def keep(self, source: Source, results: Results) -> bool:
+    async def open(self, opening: Opening, checked: Checked | None) -> AsyncIterator[ModelServable]:
+        """As the cached results say, or with none, as model.yaml does."""
+        results = await self.cached(opening.source)
+        plan = self._plan(results) if results else None
+        set_aside = plan.extra_bytes if plan else 0
+        self._spare_bytes -= set_aside
         try:
-            await asyncio.to_thread(self._store.put, source, results)
+            try:
+                servable = await opening.start(checked, plan)
+            except LoadError as error:
+                if plan is None:
+                    raise
+                log.warning("%s does not load as was measured best. %s", opening.label, error)
+                servable, results, plan = await opening.start(checked), None, None
+            self._loaded[servable] = opening, Outcome(results, plan)
+            try:
+                yield servable
+            finally:
+                del self._loaded[servable]
+                await asyncio.shield(servable.close())
+        finally:
+            self._spare_bytes += set_aside
+
+    async def tune(self, servable: Servable) -> Outcome:
+        """Measure a loaded version, unless it has been, and cache the results. Nothing else should run."""
+        if not isinstance(servable, ModelServable):
+            return Outcome(skipped="it is a pipeline")
+        (opening, outcome), first = self._loaded[servable], servable.instances[0]
+        if outcome.results:
+            return outcome
+        if reason := why_no_contest(opening.source, first.loaded):
+            return Outcome(skipped=reason)
+        try:
+            results = await Contest(first.label, first.order, first.loaded, self._step_seconds).run()
+            plan = await self._first_that_loads(results, opening)
+        except LoadError as error:
+            return Outcome(problem=f"It could not be measured. {error}")
+        try:
+            await asyncio.to_thread(self._store.put, opening.source, results)
         except OSError as error:
-            log.warning("What was measured of %s cannot be cached: %s.", source.name, error.strerror)
-            return False
-        return True
+            return Outcome(results, plan, problem=f"The cache cannot be written: {error.strerror}.")
+        return Outcome(results, plan)
+
+    def _plan(self, results: Results) -> Plan:
+        return results.plan(min(self._spare_bytes, available_bytes() / 2))
+
+    async def _first_that_loads(self, results: Results, opening: Opening) -> Plan:
+        """A winner that fails the checks of a load in real workers loses after all."""
+        own = results.entrants[0]
+        while (plan := self._plan(results)).timing is not own.timings[0]:
+            try:
+                async with opening.open(None, plan) as servable:
+                    await check_golden_items(opening.source, opening.copy, servable, opening.offload)
+                break
+            except LoadError as error:
+                if plan.candidate is own:
+                    raise
+                plan.candidate.loss = str(error)
+        return plan
