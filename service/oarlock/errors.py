@@ -42,6 +42,7 @@ class WorkerCrashed(OarlockError):
 
 class Overloaded(OarlockError):
     code = "overloaded"
+    retry_seconds = 1
 
 
 class RateLimited(OarlockError):

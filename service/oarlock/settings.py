@@ -45,12 +45,14 @@ class Settings(BaseSettings):
     max_body_mb: float = Field(64, gt=0, description="The largest request body, also after decompression.")
     max_tensor_mb: float = Field(256, gt=0, description="One request's tensors, at their expanded size.")
     max_pages: int = Field(100, ge=1, description="The most pages in one request for OCR.")
+    max_item_seconds: float = Field(120, gt=0, description="A task worker's time for one item or page.")
+    max_item_mb: float = Field(1024, gt=0, description="A task worker's memory for one item or page.")
     max_pending_mb: float = Field(1024, gt=0, description="All admitted requests and unsent replies.")
     max_json_depth: int = Field(64, ge=4, le=256, description="The deepest nesting in a JSON body.")
     task_workers: int | None = Field(
         None,
         ge=1,
-        description="The most processes for pictures, text and large JSON. Default: the usable CPUs.",
+        description="Processes for pictures, text and large JSON. Default: the usable CPUs.",
     )
     allow_code: bool = Field(False, description="Load the `hooks` and `custom_ops` that a model.yaml names.")
     load: Literal["eager", "on-demand"] = Field(

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from oarlock.codecs.image_files import count_pages
+from oarlock.codecs.image_files import count_frames
 from oarlock.codecs.images import open_images, read_rgb, read_size
 from oarlock.codecs.png_writer import write_png
 from oarlock.errors import InvalidInput, LoadError, TooLarge
@@ -241,13 +241,13 @@ def test_a_tiffs_pages_leave_out_its_thumbnails():
     thumbnail, turned = PICTURE.resize((2, 2)), Image.fromarray(np.rot90(PIXELS))
     thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
     data = saved(PICTURE, "TIFF", save_all=True, append_images=[thumbnail, turned], compression="tiff_lzw")
-    assert (count_pages(data), count_pages(saved(PICTURE))) == (2, 1)
+    assert (count_frames(data), count_frames(saved(PICTURE))) == (2, 1)
     np.testing.assert_array_equal(read_rgb(data, LIMIT, 0), PIXELS)
     np.testing.assert_array_equal(read_rgb(data, LIMIT, 1), np.rot90(PIXELS))
     one_page = saved(PICTURE, "TIFF", save_all=True, append_images=[thumbnail])
     np.testing.assert_array_equal(decode(one_page)[0], PIXELS)
     with pytest.raises(InvalidInput, match="cut short"):
-        count_pages(data[: len(data) * 2 // 3])
+        count_frames(data[: len(data) * 2 // 3])
 
 
 def test_lists():

@@ -20,5 +20,13 @@ class Loaded:
         return self.task.prepare(item, Options(**options))[0]
 
     def results(self, item, **options):
-        tensors, context = self.task.prepare(item, Options(**options))
-        return self.task.finish(self.model.run(tensors), context, Options(**options))
+        running, outputs = self.task.run(item, Options(**options)), None
+        try:
+            while True:
+                outputs = list(map(self._outputs, running.send(outputs)))
+        except StopIteration as end:
+            return end.value
+
+    def _outputs(self, run):
+        outputs = self.model.run(run.tensors)
+        return run.reduce.apply(outputs, run.tensors) if run.reduce else outputs

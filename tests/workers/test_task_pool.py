@@ -11,11 +11,12 @@ import numpy as np
 import psutil
 import pytest
 
-from oarlock.errors import InvalidInput, OarlockError, WorkerCrashed
+from oarlock.errors import InvalidInput, ModelError, OarlockError, WorkerCrashed
 from oarlock.spec.casting import dtype_named
 from oarlock.workers import task_pool
 from oarlock.workers.inbox import SLOT_BYTES
 from oarlock.workers.task_pool import TaskPool
+from support.yielding import sum_around_a_run
 
 FOR_EVER = (time.sleep, 1000)
 
@@ -45,9 +46,9 @@ def test_members_start_on_demand_up_to_the_ceiling_and_end_when_idle(monkeypatch
     monkeypatch.setattr(task_pool, "IDLE_SECONDS", 0.3)
 
     async def scenario(pool):
-        assert pool.members == []
+        assert pool.workers == []
         pids = set(await asyncio.gather(*(result(pool, os.getpid) for _ in range(9))))
-        await until(lambda: not pool.members)
+        await until(lambda: not pool.workers)
         assert 1 <= len(pids) <= 2 and not any(map(psutil.pid_exists, pids))
         return await result(pool, abs, -3)
 
@@ -86,7 +87,7 @@ def test_owners_take_turns():
 def test_an_owner_that_holds_every_member_gives_one_up():
     async def scenario(pool):
         hogs = [asyncio.create_task(result(pool, *FOR_EVER)) for _ in range(3)]
-        await until(lambda: sum(bool(member.sent) for member in pool.members) == 2)
+        await until(lambda: sum(bool(member.sent) for member in pool.workers) == 2)
         assert await result(pool, abs, -1, owner="b") == 1
         assert not any(hog.done() for hog in hogs)
 
@@ -97,7 +98,7 @@ def test_work_that_is_given_up_is_never_begun_and_a_hung_member_is_replaced(tmp_
     async def scenario(pool):
         hung = asyncio.create_task(result(pool, *FOR_EVER))
         waiting = asyncio.create_task(result(pool, os.mkdir, tmp_path / "begun"))
-        await until(lambda: pool.members and pool.members[0].sent)
+        await until(lambda: pool.workers and pool.workers[0].sent)
         hung.cancel()
         waiting.cancel()
         return await result(pool, abs, -1)
@@ -125,3 +126,56 @@ def test_a_member_that_cannot_start_fails_its_callers_and_is_tried_again(monkeyp
         return await result(pool, abs, -3)
 
     assert play(scenario) == 3
+
+
+async def paused(pool, array):
+    """Work that waits for its run: its task, the runs asked so far, and the event that answers them."""
+    asked, go = [], asyncio.Event()
+
+    async def infer(runs):
+        asked.append(runs)
+        await go.wait()
+        return [{"y": np.full(1 << 17, 2)}]
+
+    task = asyncio.create_task(pool.run("a", sum_around_a_run, array, infer=infer))
+    await until(lambda: asked)
+    return task, asked, go
+
+
+def test_a_worker_does_other_work_during_a_run_and_keeps_each_generators_arrays(monkeypatch):
+    monkeypatch.setattr(task_pool, "IDLE_SECONDS", 0.05)
+
+    async def scenario(pool):
+        waiting = [await paused(pool, np.full(1 << 17, value)) for value in (3, 5)]
+        pid = await result(pool, os.getpid)
+        await asyncio.sleep(0.4)  # Past its idle time.
+        for (task, asked, go), value in zip(waiting, (3, 5), strict=True):
+            go.set()
+            assert (await task)[0] == (value << 17, 2 << 17, pid) and len(asked) == 1
+        await until(lambda: not pool.workers)
+
+    play(scenario, ceiling=1)
+
+
+@pytest.mark.parametrize("fault", ["dies", "hangs"])
+def test_a_generator_starts_again_elsewhere_when_its_worker_is_lost(fault):
+    async def scenario(pool):
+        task, asked, go = await paused(pool, np.ones(4))
+        [worker] = pool.workers
+        if fault == "dies":
+            worker.child.kill()
+        else:
+            hog = asyncio.create_task(result(pool, *FOR_EVER))
+            await until(lambda: worker.sent or hog.done())
+        go.set()
+        (own, of_the_run, pid), _ = await task
+        assert (own, of_the_run, len(asked)) == (4, 2 << 17, 2) and pid != worker.child.pid
+
+    play(scenario, ceiling=1)
+
+
+def test_a_models_failure_is_raised_inside_the_generator():
+    async def fail(runs):
+        raise ModelError("It is broken.")
+
+    assert play(lambda pool: pool.run("a", sum_around_a_run, None, infer=fail))[0] == "It is broken."

@@ -60,7 +60,7 @@ def opened(data: bytes, which: str, page: int | None = None) -> Iterator[Image.I
         yield image
 
 
-def count_pages(data: bytes, which: str = "the image") -> int:
+def count_frames(data: bytes, which: str = "the image") -> int:
     """Only a TIFF has more than one."""
     with _decoder(data, which) as image:
         return len(list(_page_frames(image, which))) or 1 if isinstance(image, TiffImageFile) else 1

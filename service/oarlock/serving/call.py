@@ -42,6 +42,7 @@ class Call:
         "entry",
         "grant",
         "held",
+        "is_admitted",
         "is_probe",
         "outcome",
         "priority",
@@ -64,6 +65,8 @@ class Call:
         """Its key's. It is raised once the call's model is known, so that it is counted there."""
         self.routing_key: bytes | None = None
         self.is_probe = unrouted is None
+        self.is_admitted = False
+        """It is part of a request that has begun, which must not fail midway for lack of room."""
         self.entry: Entry | None = None
         self.held = 0
         self.queue_seconds = self.run_seconds = 0.0
@@ -89,11 +92,12 @@ class Call:
     def step(self, entry: "Entry", is_leased: bool = False) -> Iterator["Call"]:
         """A request to one of a pipeline's models, on this one's terms.
 
-        A version that the pipeline has leased for this request takes it even while it drains.
+        A version that the pipeline has leased for this request takes it even while it drains, or is full.
         """
         with Call(self._budget, self._unrouted) as step:
             step.priority, step.deadline = self.priority, self.deadline
-            step.attach(entry, is_leased)
+            step.is_admitted = is_leased
+            step.attach(entry)
             try:
                 yield step
             except Timeout:
@@ -112,13 +116,14 @@ class Call:
         if self.refusal is not None:
             raise self.refusal
 
-    def attach(self, entry: "Entry", may_drain: bool = False) -> "Servable":
+    def attach(self, entry: "Entry") -> "Servable":
         """Lease a version, or refuse at once if it cannot take the request."""
         self.count_under(entry)
         servable = entry.servable
-        if servable is None or not (entry.phase == "ready" or may_drain) or servable.trouble():
+        if servable is None or not (entry.phase == "ready" or self.is_admitted) or servable.trouble():
             raise Unavailable(entry.why_unavailable())
-        servable.check_room()
+        if not self.is_admitted:
+            servable.check_room()
         entry.lease()
         self._leased = True
         return servable

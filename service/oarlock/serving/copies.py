@@ -20,8 +20,9 @@ from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
 from oarlock.settings import Settings
+from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
-from oarlock.tasks.items import Item, Options, Text
+from oarlock.tasks.items import Item, Options, Overrides, Text
 from oarlock.tasks.stages import Render, Rendered, also_as_json, as_json
 
 log = logging.getLogger(__name__)
@@ -41,11 +42,13 @@ class Copies:
         self._in_flight: set[asyncio.Task[None]] = set()
         self._rests_until = -inf
 
-    def of_tensors(self, entry: Entry, servable: Servable, tensors: Tensors, outputs: Outputs) -> None:
-        if self.recorder.wants_one():
+    def of_tensors(
+        self, entry: Entry, servable: Servable, tensors: Tensors, outputs: Outputs, reduce: Reduce | None
+    ) -> None:
+        if reduce is None and self.recorder.wants_one():  # A golden case holds the model's own outputs.
             self.recorder.keep_tensors(entry, servable.signature, tensors, dict(outputs))
         if shadow := self._shadow_for(entry, servable):
-            compare = partial(self._compare_tensors, entry, tensors, dict(outputs))
+            compare = partial(self._compare_tensors, entry, tensors, reduce, dict(outputs))
             self._start(self._shadow(shadow, total_bytes(tensors) + total_bytes(outputs), compare))
 
     async def answering(
@@ -58,7 +61,8 @@ class Copies:
         call: Call,
     ) -> list[Rendered]:
         """What `servable.answer` gives. A copy needs the results as JSON, whatever the protocol sends."""
-        is_recorded = not call.is_probe and self.recorder.wants_one()
+        # A golden case has no keys for overrides, and would fail without them.
+        is_recorded = not call.is_probe and options.overrides == Overrides() and self.recorder.wants_one()
         shadow = None if call.is_probe else self._shadow_for(entry, servable)
         if not (is_recorded or shadow):
             return await servable.answer(items, options, render, call)
@@ -120,9 +124,15 @@ class Copies:
             self._rests_until = monotonic() + call.run_seconds * _REST_PER_SECOND_RUN
 
     async def _compare_tensors(
-        self, entry: Entry, tensors: Tensors, answer: Outputs, shadow: Servable, call: Call
+        self,
+        entry: Entry,
+        tensors: Tensors,
+        reduce: Reduce | None,
+        answer: Outputs,
+        shadow: Servable,
+        call: Call,
     ) -> Difference:
-        outputs = await shadow.run(await self._offload.bind(shadow.signature, tensors), call)
+        outputs = await shadow.run(await self._offload.bind(shadow.signature, tensors), call, reduce)
         return await asyncio.to_thread(output_difference, outputs, answer, entry.source.manifest.golden)
 
     async def _compare_items(

@@ -15,9 +15,9 @@ from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine
 from oarlock.serving.metrics import Metrics, Stats
 from oarlock.serving.model_opener import Opening
-from oarlock.serving.ocr.automatic import AutomaticOcr
-from oarlock.serving.ocr.pipeline import OcrPipeline
 from oarlock.serving.offload import Offload
+from oarlock.serving.pipelines.automatic_ocr import AutomaticOcr
+from oarlock.serving.pipelines.ocr import OcrPipeline
 from oarlock.serving.pipelines.pipeline import Pipeline
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
@@ -28,6 +28,7 @@ from oarlock.serving.release import check_against_the_last, check_golden_items
 from oarlock.serving.servable import Servable
 from oarlock.serving.tuning.tuner import Tuner
 from oarlock.settings import Settings
+from oarlock.spec.limits import Limit
 from oarlock.spec.yaml_files import read_yaml
 from oarlock.workers.hosts import Hosts
 from oarlock.workers.messages import Checked
@@ -44,7 +45,11 @@ class Core:
         """
         self.settings = settings
         self.metrics = Metrics()
-        self.pool = TaskPool(settings.task_workers or usable_cpus())
+        self.pool = TaskPool(
+            settings.task_workers or usable_cpus(),
+            settings.max_item_seconds,
+            Limit.of_mib(settings.max_item_mb, "--max-item-mb"),
+        )
         scanner = scanner or scanner_for(settings)
         self.registry = Registry(scanner, self._open, self.metrics, settings.load == "on-demand")
         self.readiness = Readiness(self.registry, settings.ready)

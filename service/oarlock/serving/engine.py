@@ -13,6 +13,8 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
+import numpy as np
+
 from oarlock.errors import InvalidInput, NotFound, Unavailable
 from oarlock.serving.batching.packing import detached
 from oarlock.serving.call import Budget, Call
@@ -23,17 +25,19 @@ from oarlock.serving.metrics import Metrics
 from oarlock.serving.offload import Offload
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
-from oarlock.serving.rows import run_rows
 from oarlock.serving.servable import Servable
 from oarlock.settings import Settings
 from oarlock.spec.description import Route
 from oarlock.spec.limits import Limit
-from oarlock.spec.tensors import Outputs, Tensor, Tensors, total_bytes
+from oarlock.spec.runs import Reduce, Run
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import DTYPES, Outputs, Tensor, Tensors, total_bytes
 from oarlock.tasks import stages
 from oarlock.tasks.items import Item, Options
 from oarlock.tasks.packed import PackedTask, require_kind, require_route
-from oarlock.tasks.stages import Ran, Render, Rendered
-from oarlock.tasks.tables.stages import join_tables
+from oarlock.tasks.stages import Render, Rendered
+from oarlock.tasks.tables.replies import RenderRows, predict
+from oarlock.tasks.tables.running import SEARCH
 
 
 class Engine:
@@ -42,7 +46,6 @@ class Engine:
         self.offload = offload
         self.budget = Budget(Limit.of_mib(settings.max_pending_mb, "--max-pending-mb"))
         self.body_limit = Limit.of_mib(settings.max_body_mb, "--max-body-mb")
-        self.max_pages = settings.max_pages
         self.tensor_limit = offload.tensor_limit
         self.item_limit = min(self.tensor_limit, self.budget.limit, key=lambda limit: limit.size)
         """On what a task worker decodes for one request."""
@@ -123,16 +126,17 @@ class Engine:
 
     async def _load(self, call: Call, entry: Entry) -> None:
         call.count_under(entry)
-        entry.lease()  # Or the next model to load could evict this one before it has answered.
-        try:
+        with entry.leased():  # Or the next model to load could evict this one before it has answered.
             self.registry.wake(entry)
             async with call.until_deadline():
                 await entry.settled.wait()
-        finally:
-            entry.release()
 
     async def infer(
-        self, call: Call, given: dict[str, Tensor], wanted: Sequence[str] | None = None
+        self,
+        call: Call,
+        given: dict[str, Tensor],
+        wanted: Sequence[str] | None = None,
+        reduce: Reduce | None = None,
     ) -> Outputs:
         """Check the inputs, queue them, and return the `wanted` outputs, or all. The call must be routed.
 
@@ -144,13 +148,14 @@ class Engine:
         tensors = await self.offload.bind(servable.signature, given)
         given.clear()
         call.hold(total_bytes(tensors))
-        call.check_fair_share()
-        servable.check_room()
+        if not call.is_admitted:
+            call.check_fair_share()
+            servable.check_room()
         call.submitted = monotonic()
-        outputs = await servable.run(tensors, call)
+        outputs = await servable.run(tensors, call, reduce)
         call.release()
         if not call.is_probe:
-            self.copies.of_tensors(entry, servable, tensors, outputs)
+            self.copies.of_tensors(entry, servable, tensors, outputs, reduce)
         if wanted:
             outputs = detached({name: outputs[name] for name in wanted}, total_bytes(outputs))
         call.hold(total_bytes(outputs), "The reply")
@@ -164,24 +169,34 @@ class Engine:
         return await self.offload.run(call, stages.join, task, numbered(items), options, stage="prepare")
 
     async def infer_rows(
-        self, call: Call, tables: Sequence[Item], options: Options, wanted: Sequence[str] | None
-    ) -> Ran:
+        self,
+        call: Call,
+        tables: Sequence[Item],
+        options: Options,
+        wanted: Sequence[str] | None,
+        render: RenderRows[Rendered],
+    ) -> Rendered:
         """As `tensors_of` and `infer` together, but a row that may be marked fails no other."""
         task, options = self._task_for(call, tables, options)
-        servable = _routed(call)[1]
+        entry, servable = _routed(call)
         if wanted:
             servable.signature.check_outputs(wanted)
 
-        async def attempt(tensors: Tensors) -> Outputs:
-            return await servable.run(await self.offload.bind(servable.signature, tensors), call)
+        async def infer(run: Run) -> Outputs:
+            if run.role == SEARCH:
+                return await servable.run(await self.offload.bind(servable.signature, run.tensors), call)
+            return await self.infer(call, dict(run.tensors), wanted)
 
-        table = await self.offload.run(call, join_tables, task, numbered(tables), options, stage="prepare")
-        return await run_rows(table, lambda tensors: self.infer(call, dict(tensors), wanted), attempt)
+        no_rows = _without_rows(servable.signature, wanted)
+        with entry.leased():  # `infer` ends the call's own lease, and the task may have to start again.
+            return await self.offload.run_task(
+                call, infer, predict, task, numbered(tables), options, no_rows, render
+            )
 
     async def answer(
         self, call: Call, items: Sequence[Item], options: Options, render: Render[Rendered]
     ) -> list[Rendered]:
-        """Take items through the task of the routed model. `render` gets each item's results."""
+        """Take items through the task of the routed model. `render` gets each item's or page's results."""
         entry, servable = _routed(call)
         _, options = self._task_for(call, items, options)
         call.check_fair_share()
@@ -193,7 +208,8 @@ class Engine:
     async def draw(self, call: Call, item: Item, options: Options) -> bytes:
         _, options = self._task_for(call, [item], options)
         call.submitted = monotonic()
-        picture = await _routed(call)[1].draw(item, options, call)
+        async with _routed(call)[1].runner(options, call) as runner:
+            picture = await runner.draw(item)
         call.release()
         call.hold(len(picture), "The reply")
         return picture
@@ -208,3 +224,11 @@ class Engine:
 def _routed(call: Call) -> tuple[Entry, Servable]:
     assert call.entry is not None and call.entry.servable is not None
     return call.entry, call.entry.servable
+
+
+def _without_rows(signature: Signature, wanted: Sequence[str] | None) -> Outputs:
+    specs = [signature.outputs[name] for name in wanted or signature.outputs]
+    return {
+        spec.name: np.empty((0, *(abs(size) for size in (spec.shape or ())[1:])), DTYPES[spec.dtype])
+        for spec in specs
+    }

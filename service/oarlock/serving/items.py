@@ -1,79 +1,46 @@
-"""A request's items through one model's task: prepare and finish in the pool, and the run in between."""
+"""A request's items through a task, a few parts at a time. A part is an item, a page or several texts."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from oarlock.errors import InvalidInput, TooLarge
+from oarlock.serving.backlog import Backlog
 from oarlock.serving.call import Call
-from oarlock.serving.offload import Offload
-from oarlock.serving.rows import run_rows
-from oarlock.serving.servable import Servable
-from oarlock.spec.tensors import Outputs, Tensors, total_bytes
+from oarlock.serving.offload import Infer, Offload, in_lanes
 from oarlock.tasks import stages
-from oarlock.tasks.items import ITS_OWN_FAULTS, Item, Options, Text, marked
-from oarlock.tasks.stages import Numbered, Prepared, Ran, Render, Rendered
-
-Each = TypeVar("Each")
-Result = TypeVar("Result")
+from oarlock.tasks.items import ITS_OWN_FAULTS, DocumentPage, Item, Marked, Options, Table, Text, marked
+from oarlock.tasks.packed import PackedTask
+from oarlock.tasks.stages import Numbered, Render, Rendered
 
 _TEXTS_A_GROUP, _CHARACTERS_A_GROUP = 16, 8000
-_MOST_GROUPS_AT_ONCE = 8
+# A text's work goes by its length, between what any text costs and where most models cut it.
+_LEAST_CHARACTERS, _MOST_CHARACTERS = 20, 2000
 
 
 def numbered(items: Sequence[Item]) -> Numbered:
     return list(enumerate(items)) if len(items) > 1 else [(None, items[0])]
 
 
-async def in_lanes(
-    work: Callable[[Each], Awaitable[Result]], todo: Sequence[Each], lanes: int
-) -> list[Result]:
-    """The results in order, from at most `lanes` at a time. The first failure ends the rest."""
-    if len(todo) == 1:
-        return [await work(todo[0])]
-    results: dict[int, Result] = {}
-    remaining = enumerate(todo)
-
-    async def lane() -> None:
-        for at, each in remaining:
-            results[at] = await work(each)
-
-    # No TaskGroup: before Python 3.13, a failure in one leaves its parent task marked as cancelled.
-    running = [asyncio.create_task(lane()) for _ in range(min(lanes, len(todo)))]
-    try:
-        await asyncio.gather(*running)
-    finally:
-        if unfinished := [task for task in running if task.cancel()]:
-            await asyncio.wait(unfinished)
-    return [results[at] for at in range(len(todo))]
-
-
+@dataclass(frozen=True, slots=True)
 class ItemRunner:
-    """Only a few of a request's items are on their way at a time, so a long one starves nobody."""
-
-    def __init__(self, servable: Servable, offload: Offload, options: Options, call: Call) -> None:
-        assert servable.task is not None
-        self._servable, self._task = servable, servable.task
-        self._offload, self._options, self._call = offload, options, call
+    task: PackedTask
+    infer: Infer
+    offload: Offload
+    backlog: Backlog
+    options: Options
+    call: Call
 
     async def answer(self, items: Sequence[Item], render: Render[Rendered]) -> list[Rendered]:
-        async def answer_group(group: Numbered) -> list[Rendered]:
-            try:
-                rendered = await self._answer_group(group, render)
-            except ITS_OWN_FAULTS as error:
-                # A table marks its rows by itself. What is left is the fault of the whole file.
-                if self._options.on_error != "mark" or self._task.takes == "rows":
-                    raise
-                if len(group) > 1:
-                    return [each for item in group for each in await answer_group([item])]
-                rendered = [render([marked(error)])]
-            size = sum(len(each) for each in rendered if isinstance(each, bytes))
-            self._call.hold(self._call.held + size, "The reply")
-            return rendered
-
+        """What `render` makes of each item, or of each page of documents."""
+        if self.task.reads_pages:
+            return await self._answer_pages(items, render)
         groups = list(_groups(numbered(items)))
-        answered = await in_lanes(answer_group, groups, min(self._offload.width + 1, _MOST_GROUPS_AT_ONCE))
+        if len(groups) == 1:  # It has nothing to wait for but the model's queue.
+            answered = [await self._answer_part(groups[0], render)]
+        else:
+            answered = await self._answer_in_turn(groups, render)
         by_place = {
             place: each
             for group, results in zip(groups, answered, strict=True)
@@ -82,45 +49,92 @@ class ItemRunner:
         return [by_place[place] for place, _ in numbered(items)]
 
     async def draw(self, item: Item) -> bytes:
-        [(outputs, context, _)] = await self._run_group(numbered([item]))
-        return await self._offload.run(
-            self._call, stages.draw, self._task, item, outputs, context, self._options, stage="finish"
-        )
-
-    async def _answer_group(self, group: Numbered, render: Render[Rendered]) -> list[Rendered]:
-        ran = await self._run_group(group)
-        with self._call.holding(sum(total_bytes(each.outputs) for each in ran), "The reply"):
-            return await self._offload.run(
-                self._call, stages.finish, self._task, ran, self._options, render, stage="finish"
+        if not self.task.reads_pages:
+            return await self.offload.run_task(
+                self.call, self.infer, stages.draw, self.task, item, self.options
             )
+        pages, wanted = await self._pages_of([item], may_mark=False), self.options.page
+        if (wanted or 1) > len(pages) or (len(pages) > 1 and wanted is None):
+            raise InvalidInput(
+                f"A reply in image/png shows one page, and the file has {len(pages)}; choose one with `page`."
+            )
+        page = pages[(wanted or 1) - 1]
+        with self.backlog.ticket(1, self.call.deadline) as ticket:
+            async with self.call.until_deadline(), self.backlog.turn(ticket, 1):
+                return await self.offload.run_task(
+                    self.call, self.infer, stages.draw, self.task, page, self.options
+                )
 
-    async def _run_group(self, group: Numbered) -> list[Ran]:
-        async def run(each: Prepared) -> Ran:
-            if each.may_fail is not None:
-                return await run_rows(each, self._run, self._run)
-            return Ran(await self._run(each.tensors), each.context, {})
+    async def _answer_pages(self, files: Sequence[Item], render: Render[Rendered]) -> list[Rendered]:
+        if self.options.page is not None:
+            raise InvalidInput("`page` is for a reply in image/png; JSON has every page.")
+        pages = await self._pages_of(files, self.options.on_error == "mark")
+        parts: list[Numbered] = [[(None, page)] for page in pages if isinstance(page, DocumentPage)]
+        answered = iter(await self._answer_in_turn(parts, render))
+        return [next(answered)[0] if isinstance(page, DocumentPage) else render([page]) for page in pages]
 
-        prepared = await self._offload.run(
-            self._call, stages.prepare, self._task, group, self._options, stage="prepare"
-        )
-        with self._call.holding(sum(total_bytes(each.tensors) + len(each.context) for each in prepared)):
-            return await in_lanes(run, prepared, len(prepared))
+    async def _pages_of(self, files: Sequence[Item], may_mark: bool) -> list[DocumentPage | Marked]:
+        """Every file is checked before any page is read."""
+        most, pages = self.offload.max_pages, list[DocumentPage | Marked]()
+        if len(files) > most:
+            raise TooLarge(
+                f"The request has {len(files)} files, past the limit of {most} pages (--max-pages)."
+            )
+        for at, item in enumerate(files):
+            assert not isinstance(item, Text)
+            file, which = np.frombuffer(item.data, np.uint8), f"Item {at + 1}" if files[1:] else "The file"
+            try:
+                count = await self.offload.run(
+                    self.call, stages.count_pages, self.task, file, which, most, self.options, stage="prepare"
+                )
+                pages += [DocumentPage(file, number, which) for number in range(count)]
+            except ITS_OWN_FAULTS as error:
+                if not may_mark:
+                    raise
+                pages.append(marked(error))
+        if (count := sum(isinstance(page, DocumentPage) for page in pages)) > most:
+            raise TooLarge(f"The request has {count} pages, past the limit of {most} (--max-pages).")
+        return pages
 
-    async def _run(self, given: Tensors) -> Outputs:
-        signature = self._servable.signature
-        rows = len(np.atleast_1d(next(iter(given.values())))) if self._task.takes == "rows" else 1  # type: ignore[arg-type]
-        if rows > 1 and all(spec.shape and spec.shape[0] == 1 for spec in signature.inputs.values()):
-            return await self._run_row_by_row(given, rows)
-        return await self._servable.run(await self._offload.bind(signature, given), self._call)
+    async def _answer_in_turn(self, parts: list[Numbered], render: Render[Rendered]) -> list[list[Rendered]]:
+        async def answer_part(part: Numbered) -> list[Rendered]:
+            async with self.backlog.turn(ticket, _work_of(part)):
+                return await self._answer_part(part, render)
 
-    async def _run_row_by_row(self, table: Tensors, rows: int) -> Outputs:
-        """For an export whose batch is fixed at one row."""
+        # The server's own checks are never refused for lack of time.
+        deadline = np.inf if self.call.is_probe else self.call.deadline
+        with self.backlog.ticket(sum(map(_work_of, parts)), deadline) as ticket:
+            async with self.call.until_deadline():
+                return await in_lanes(answer_part, parts, self.backlog.slots)
 
-        async def run_row(at: int) -> Outputs:
-            return await self._run({name: np.asarray(column)[at : at + 1] for name, column in table.items()})
+    async def _answer_part(self, part: Numbered, render: Render[Rendered]) -> list[Rendered]:
+        try:
+            rendered = await self.offload.run_task(
+                self.call, self.infer, stages.answer, self.task, part, self.options, render
+            )
+        except ITS_OWN_FAULTS as error:
+            # A table marks its rows by itself. What is left is the fault of the whole file.
+            if self.options.on_error != "mark" or self.task.takes == "rows":
+                raise
+            if len(part) > 1:
+                return [each for item in part for each in await self._answer_part([item], render)]
+            rendered = [render([marked(error)])]
+        self.call.hold(self.call.held + sum(map(_bytes_in, rendered)), "The reply")
+        return rendered
 
-        each = await in_lanes(run_row, range(rows), 2)
-        return {name: np.concatenate([np.atleast_1d(row[name]) for row in each]) for name in each[0]}
+
+def _bytes_in(rendered: object) -> int:
+    if isinstance(rendered, tuple):
+        return sum(map(_bytes_in, rendered))
+    return len(rendered) if isinstance(rendered, bytes) else 0
+
+
+def _work_of(part: Numbered) -> float:
+    """In a unit that only has to suit all requests for one model."""
+    first = part[0][1]
+    if isinstance(first, Text):
+        return sum(_LEAST_CHARACTERS + min(_length(each), _MOST_CHARACTERS) for each in part)
+    return len(first.data) + 1 if isinstance(first, Table) else 1
 
 
 def _groups(items: Numbered) -> Iterator[Numbered]:
@@ -128,7 +142,7 @@ def _groups(items: Numbered) -> Iterator[Numbered]:
     if not isinstance(items[0][1], Text):
         yield from ([each] for each in items)
         return
-    group: list[tuple[int | None, Item]] = []
+    group: list[tuple[int | None, Item | DocumentPage]] = []
     characters = 0
     for each in sorted(items, key=_length):
         if group and (len(group) == _TEXTS_A_GROUP or characters + _length(each) > _CHARACTERS_A_GROUP):
@@ -139,6 +153,6 @@ def _groups(items: Numbered) -> Iterator[Numbered]:
     yield group
 
 
-def _length(each: tuple[int | None, Item]) -> int:
+def _length(each: tuple[int | None, Item | DocumentPage]) -> int:
     item = each[1]
     return len(item.text) + len(item.pair or "") if isinstance(item, Text) else 0

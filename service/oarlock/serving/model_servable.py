@@ -2,13 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from math import inf
+
+import numpy as np
 
 from oarlock.checks.loading import Report
 from oarlock.checks.verdict import Verdict
 from oarlock.host.memory import own_bytes, resident_bytes
+from oarlock.serving.backlog import Backlog
 from oarlock.serving.batching.batcher import Batcher
 from oarlock.serving.batching.job import Batch
 from oarlock.serving.batching.lengths import ON_CPU, ON_GPU
@@ -16,16 +21,17 @@ from oarlock.serving.batching.queue import BatchLimits
 from oarlock.serving.call import Call
 from oarlock.serving.items import ItemRunner
 from oarlock.serving.metrics import Stats
-from oarlock.serving.offload import Offload
+from oarlock.serving.offload import Offload, in_lanes
 from oarlock.serving.servable import Servable, Status, WorkerStatus
 from oarlock.serving.slices import rows_are_independent, run_in_slices
 from oarlock.serving.tuning.results import Plan
 from oarlock.spec.limits import MIB
 from oarlock.spec.manifest import Batching, Manifest
+from oarlock.spec.merging import merge_key
+from oarlock.spec.runs import Reduce, Run
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Outputs, Tensors
-from oarlock.tasks.items import Item, Options
-from oarlock.tasks.stages import Render, Rendered
+from oarlock.spec.tensors import DTYPES, Outputs, Tensors, dense_bytes
+from oarlock.tasks.items import Options
 from oarlock.workers.instance import Instance
 
 log = logging.getLogger(__name__)
@@ -47,32 +53,58 @@ class ModelServable(Servable):
         description = self.report.description
         self.signature = Signature(description.inputs, description.outputs, description.optional_inputs)
         self.signature.rows_are_independent = rows_are_independent(self.report)
+        self._reply_limit = instances[0].order.reply_limit
+        self._row_bytes = sum(
+            dense_bytes(spec.shape[1:], DTYPES[spec.dtype])
+            for spec in description.outputs
+            if spec.shape and -1 not in spec.shape[1:]
+        )
         limits = _batch_limits(self.report, manifest.batching)
         if plan is not None:
             limits = replace(limits, size=min(limits.size, plan.batch_bytes or inf))
             self.add_note(plan.note)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
         self.instances = instances
-        self._offload = offload
+        self._offload, self._backlog = offload, Backlog(offload.parts_at_once)
         for instance in instances:
             instance.serve(self.batcher)
 
     def check_room(self) -> None:
         self.batcher.check_room()
 
-    async def run(self, tensors: Tensors, call: Call) -> Outputs:
+    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+        if reduce is None and self.signature.rows_are_independent:
+            self._check_reply(tensors)
+        run = self.batcher.run
         if self.signature.sliced(tensors):
             limit = self._offload.tensor_limit
-            return await run_in_slices(self.batcher.run, tensors, call, self.signature, limit)
-        return await self.batcher.run(tensors, call)
+            return await run_in_slices(partial(run, reduce=reduce), tensors, call, self.signature, limit)
+        return await run(tensors, call, reduce)
 
-    async def answer(
-        self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
-    ) -> list[Rendered]:
-        return await ItemRunner(self, self._offload, options, call).answer(items, render)
+    def _check_reply(self, tensors: Tensors) -> None:
+        """Outputs that the shapes show to be too large are refused before they are computed."""
+        shape = next(iter(tensors.values())).shape if tensors else ()
+        if shape and shape[0] * self._row_bytes > self._reply_limit.size and merge_key(tensors)[1]:
+            self._reply_limit.check(shape[0] * self._row_bytes, "The reply")
 
-    async def draw(self, item: Item, options: Options, call: Call) -> bytes:
-        return await ItemRunner(self, self._offload, options, call).draw(item)
+    @asynccontextmanager
+    async def runner(self, options: Options, call: Call) -> AsyncIterator[ItemRunner]:
+        assert self.task is not None
+        yield ItemRunner(self.task, partial(self._infer, call), self._offload, self._backlog, options, call)
+
+    async def _infer(self, call: Call, run: Run) -> Outputs:
+        """A table goes row by row through an export whose batch is fixed at one row."""
+        is_table = self.task is not None and self.task.takes == "rows"
+        rows = merge_key(run.tensors)[0] if is_table else 1
+        if rows <= 1 or not all(spec.shape and spec.shape[0] == 1 for spec in self.signature.inputs.values()):
+            return await self.run(await self._offload.bind(self.signature, run.tensors), call, run.reduce)
+
+        async def run_row(at: int) -> Outputs:
+            row = {name: np.asarray(column)[at : at + 1] for name, column in run.tensors.items()}
+            return await self._infer(call, replace(run, tensors=row))
+
+        each = await in_lanes(run_row, range(rows), 2)
+        return {name: np.concatenate([np.atleast_1d(row[name]) for row in each]) for name in each[0]}
 
     def trouble(self) -> str | None:
         for instance in self.instances:

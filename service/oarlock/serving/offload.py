@@ -1,7 +1,7 @@
 """A request's heavy work, done away from the event loop."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -10,25 +10,51 @@ from oarlock.codecs.json_reader import JsonRules, NotQuick, read_json, read_larg
 from oarlock.serving.call import Call
 from oarlock.settings import Settings
 from oarlock.spec.limits import MIB, Limit
+from oarlock.spec.runs import Run, Runs
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Tensor, Tensors, total_bytes
+from oarlock.spec.tensors import Outputs, Tensor, Tensors, total_bytes
 from oarlock.workers.task_pool import TaskPool
 
+Each = TypeVar("Each")
 Result = TypeVar("Result")
+Infer = Callable[[Run], Awaitable[Outputs]]
 
 THREAD_BYTES = 4 * MIB
 """NumPy's work on more than this goes to a thread, so that it holds up no other request."""
+_RUNS_AT_ONCE = 32  # Of one item, so that a page of many lines does not fill a model's queue.
+_MOST_PARTS_AT_ONCE = 16
+
+
+async def in_lanes(
+    work: Callable[[Each], Awaitable[Result]], todo: Sequence[Each], lanes: int
+) -> list[Result]:
+    """The results in order, from at most `lanes` at a time. The first failure ends the rest."""
+    if len(todo) == 1:
+        return [await work(todo[0])]
+    results: dict[int, Result] = {}
+    remaining = enumerate(todo)
+
+    async def lane() -> None:
+        for at, each in remaining:
+            results[at] = await work(each)
+
+    # No TaskGroup: before Python 3.13, a failure in one leaves its parent task marked as cancelled.
+    running = [asyncio.create_task(lane()) for _ in range(min(lanes, len(todo)))]
+    try:
+        await asyncio.gather(*running)
+    finally:
+        if unfinished := [task for task in running if task.cancel()]:
+            await asyncio.wait(unfinished)
+    return [results[at] for at in range(len(todo))]
 
 
 class Offload:
     def __init__(self, settings: Settings, pool: TaskPool) -> None:
         self.tensor_limit = Limit.of_mib(settings.max_tensor_mb, "--max-tensor-mb")
+        self.max_pages = settings.max_pages
+        self.parts_at_once = min(pool.ceiling + 2, _MOST_PARTS_AT_ONCE)
+        """Of one model's long requests: enough to keep the task workers and the model busy."""
         self._pool = pool
-
-    @property
-    def width(self) -> int:
-        """How many pieces of work can run at once."""
-        return self._pool.ceiling
 
     async def run(
         self,
@@ -43,9 +69,39 @@ class Offload:
         Oarlock's classes that the front has imported. With `stage`, its time is counted for the model.
         """
         async with call.until_deadline():
-            result, seconds = await self._pool.run(call.entry and call.entry.name, function, *arguments)
+            result: Result
+            result, [seconds] = await self._pool.run(call.entry and call.entry.name, function, *arguments)
         if stage and call.entry and not call.is_probe:
             call.entry.stats.observe_task(stage, seconds)
+        return result
+
+    async def run_task(
+        self, call: Call, infer: Infer, function: Callable[..., Runs[Result]], *arguments: Any
+    ) -> Result:
+        """As `run`, for a generator. Each run that it yields goes to `infer`."""
+        held = 0
+
+        def hold(size: int, what: str) -> None:
+            nonlocal held
+            call.hold(max(call.held - held, 0) + size, what)
+            held = size
+
+        async def infer_all(runs: list[Run]) -> list[Outputs]:
+            hold(sum(total_bytes(run.tensors) for run in runs), "The request")
+            outputs = await in_lanes(infer, runs, _RUNS_AT_ONCE)
+            hold(sum(map(total_bytes, outputs)), "The reply")
+            return outputs
+
+        result: Result
+        try:
+            async with call.until_deadline():
+                owner = call.entry and call.entry.name
+                result, seconds = await self._pool.run(owner, function, *arguments, infer=infer_all)
+        finally:
+            hold(0, "The request")
+        if call.entry and not call.is_probe:
+            call.entry.stats.observe_task("prepare", sum(seconds[:-1]))
+            call.entry.stats.observe_task("finish", seconds[-1])
         return result
 
     async def read_json(self, call: Call, body: bytes, rules: JsonRules) -> Any:

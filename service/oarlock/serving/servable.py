@@ -1,12 +1,15 @@
 """What the registry holds for each loaded version: a model with its workers, or a pipeline."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from oarlock.checks.loading import Report
 from oarlock.errors import InvalidInput
 from oarlock.serving.call import Call
+from oarlock.serving.items import ItemRunner
+from oarlock.spec.runs import Reduce
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.tasks.items import Item, Options
@@ -45,8 +48,8 @@ class Servable(Protocol):
     def check_room(self) -> None:
         """Raise `Overloaded` if a request would be refused, so that none is decoded in vain."""
 
-    async def run(self, tensors: Tensors, call: Call) -> Outputs:
-        """Run inputs that `signature` has bound, and give every output."""
+    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+        """Run inputs that `signature` has bound, and give every output, or what `reduce` makes of them."""
 
     def status(self) -> Status:
         return Status()
@@ -65,12 +68,12 @@ class Servable(Protocol):
         """What it counts for under --max-models-mb."""
         return 0
 
+    def runner(self, options: Options, call: Call) -> AbstractAsyncContextManager[ItemRunner]:
+        """For one request's items, which `task` takes."""
+        raise InvalidInput("This model takes only tensors.")
+
     async def answer(
         self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
     ) -> list[Rendered]:
-        """The rendered results of items that `task` takes, in their order."""
-        raise InvalidInput("This model takes only tensors.")
-
-    async def draw(self, item: Item, options: Options, call: Call) -> bytes:
-        """A PNG file of the item with its result on it."""
-        raise InvalidInput("This model takes only tensors.")
+        async with self.runner(options, call) as runner:
+            return await runner.answer(items, render)

@@ -62,6 +62,11 @@ def split(outputs: Outputs, specs: Iterable[OutputSpec], rows: Sequence[int]) ->
     return shares
 
 
+def split_rows(outputs: Outputs, rows: Sequence[int]) -> list[Outputs] | None:
+    """As `split`, for outputs that all have a row for each row of the run."""
+    return split(outputs, [OutputSpec(name, "float32", None, split="rows") for name in outputs], rows)
+
+
 def _between(array: Array, edges: list[int]) -> list[Array] | None:
     return [array[start:end] for start, end in pairwise(edges)] if array.shape[:1] == (edges[-1],) else None
 

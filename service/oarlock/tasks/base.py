@@ -8,13 +8,15 @@ from typing import Any, Generic, TypeVar
 
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import Description, InputSpec, OutputSpec, Route
+from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.merging import merge, merge_key
 from oarlock.spec.overrides import public_name
+from oarlock.spec.runs import Run, Runs
 from oarlock.spec.tensors import Outputs, Tensors
-from oarlock.tasks.items import Item, Kind, Options, Result
+from oarlock.tasks.items import DocumentPage, Item, Kind, Options, Result
 
-OwnItem = TypeVar("OwnItem", bound=Item)
+OwnItem = TypeVar("OwnItem", bound=Item | DocumentPage)
 
 
 class Unhonoured(Exception):
@@ -50,7 +52,7 @@ class Export:
 
 
 class Task(ABC, Generic[OwnItem]):
-    """Two plain functions, `prepare` and `finish`, with the settings that they need.
+    """An item's way to its results: `run`, or for one run of one model just `prepare` and `finish`.
 
     A task is made once, in the model's worker, and pickled for the task workers. So it holds only settings
     and paths, and opens whatever is costly through a cached function. It raises `InvalidInput` or `TooLarge`
@@ -62,17 +64,29 @@ class Task(ABC, Generic[OwnItem]):
     """None where items only become tensors for /predict."""
     role: str | None = None
     """Its part in a task of several models, such as OCR."""
+    reads_pages = False
+    """Whether its files are documents. `run` then gets one `DocumentPage` at a time."""
 
     @abstractmethod
     def steps(self) -> list[str]:
         """What it does to an item and to the outputs, in a few words each, for people to check."""
 
-    @abstractmethod
+    def run(self, item: OwnItem, options: Options) -> Runs[Sequence[Result]]:
+        """In one task worker from start to end. It begins again if that worker is lost."""
+        tensors, context = self.prepare(item, options)
+        [outputs] = yield [Run(tensors)]
+        return self.finish(outputs, context, options)
+
     def prepare(self, item: OwnItem, options: Options) -> tuple[Tensors, Any]:
-        """Every input of the model, and a context for `finish` that can be pickled."""
+        """Every input of the model, and a context for `finish`. Items on /predict get only this."""
+        raise NotImplementedError
 
     def finish(self, outputs: Outputs, context: Any, options: Options) -> Sequence[Result]:
         """One result, or one for each row of a table. `outputs` are this item's own."""
+        raise NotImplementedError
+
+    def count_pages(self, data: bytes, which: str, max_pages: int, limit: Limit) -> int:
+        """Check a document against the limits, without reading a page. `which` names it in errors."""
         raise NotImplementedError
 
     def join(self, prepared: Sequence[Tensors]) -> Tensors:

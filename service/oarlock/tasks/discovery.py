@@ -1,6 +1,5 @@
 """Which task a loaded model has. It runs in the model's worker."""
 
-import pickle
 from contextlib import suppress
 
 from oarlock.errors import LoadError, OarlockError
@@ -11,7 +10,7 @@ from oarlock.spec.tensors import Tensors
 from oarlock.tasks import hooks, ocr, pictures, scans, tables, text
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.items import Options
-from oarlock.tasks.packed import PackedTask
+from oarlock.tasks.packed import PackedTask, pack
 
 # The first that finds a task wins, so the particular ones come first.
 _FINDERS = (hooks.find, scans.find, ocr.find, pictures.find, text.find, tables.find)
@@ -41,5 +40,4 @@ def discover(export: Export, with_examples: bool) -> tuple[PackedTask | None, li
     for item in items if with_examples else ():
         with suppress(OarlockError):  # A made-up item may mean nothing to this model.
             examples.append(signature.bind(task.prepare(item, Options())[0], NO_LIMIT))
-    steps, example = tuple(task.steps()), items[0] if items else None
-    return PackedTask(task.takes, task.route, task.role, steps, example, data=pickle.dumps(task)), examples
+    return pack(task), examples

@@ -1,7 +1,6 @@
 """A user's `hooks.py` as a task. The server lets it get this far only with --allow-code."""
 
 import json
-import pickle
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -59,16 +58,11 @@ class Hooks(Task[Anything]):
                 isinstance(prepared, tuple | list) and len(prepared) == 2 and isinstance(prepared[0], Mapping)
             ):
                 raise TypeError("it must return (tensors by name, context)")
-            # The context may hold the hooks' own classes, which can be found only while they are in use.
-            return {str(name): _tensor(value) for name, value in prepared[0].items()}, pickle.dumps(
-                prepared[1]
-            )
+            return {str(name): _tensor(value) for name, value in prepared[0].items()}, prepared[1]
 
     def finish(self, outputs: Outputs, context: Any, options: Options) -> list[Result]:
         with self._calling("finish") as module:
-            result = module.finish(
-                {name: array.copy() for name, array in outputs.items()}, pickle.loads(context)
-            )
+            result = module.finish({name: array.copy() for name, array in outputs.items()}, context)
             return [json.loads(orjson.dumps(result, _as_plain, orjson.OPT_NON_STR_KEYS))]
 
     @contextmanager

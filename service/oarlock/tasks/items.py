@@ -1,11 +1,12 @@
 """What a caller sends in place of tensors, still undecoded, and what it may ask of a task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from oarlock.errors import InvalidInput, ModelError, OarlockError, TooLarge, WorkerCrashed
 from oarlock.spec.limits import NO_LIMIT, Limit
+from oarlock.spec.tensors import Array
 
 Kind = Literal["pictures", "text", "rows", "scans", "anything"]
 
@@ -48,9 +49,35 @@ class Anything:
     is_json: bool
 
 
+@dataclass(frozen=True, slots=True)
+class DocumentPage:
+    file: Array
+    """The document's bytes, which the front sends as an array without copying them."""
+    number: int
+    """From 0."""
+    which: str
+    """The file's name in errors."""
+
+
 Item = Picture | Text | Table | Scan | Anything
 Result = Any
 """What JSON can hold, in which NumPy arrays may stand for lists."""
+
+
+SideRule = Literal["max", "min", "resize_long"]
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """What one request changes of the settings of OCR's exports."""
+
+    side: int | None = None
+    rule: SideRule | None = None
+    pixel_threshold: float | None = None
+    box_threshold: float | None = None
+    unclip_ratio: float | None = None
+    orient: bool | None = None
+    """None turns lines where there is a model for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +94,7 @@ class Options:
     """On the memory of one item, decoded or as tensors."""
     page: int | None = None
     """The one to draw of a document, from 1."""
+    overrides: Overrides = field(default_factory=Overrides)
     on_error: Literal["fail", "mark"] = "fail"
     keep: Sequence[str] = ()
     """The columns whose cells are copied into each row's result."""

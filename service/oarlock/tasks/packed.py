@@ -1,10 +1,14 @@
 """A task as the front holds it: what it can do, and its pickle, which only task workers open."""
 
+import pickle
 from dataclasses import dataclass, field
+from functools import lru_cache
 from secrets import token_hex
+from typing import Any
 
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import Route
+from oarlock.tasks.base import Task
 from oarlock.tasks.items import Item, Kind
 
 
@@ -16,11 +20,25 @@ class PackedTask:
     role: str | None = field(default=None, compare=False)
     steps: tuple[str, ...] = field(default=(), compare=False)
     example: Item | None = field(default=None, compare=False)
+    reads_pages: bool = field(default=False, compare=False)
     refusal: str | None = field(default=None, compare=False)
     """Why it takes no items."""
     data: bytes = field(default=b"", compare=False, repr=False)
     key: str = field(default_factory=token_hex)
     """Stands for `data` in a task worker's cache."""
+
+
+def pack(task: Task[Any]) -> PackedTask:
+    steps, example = tuple(task.steps()), next(iter(task.examples()), None)
+    return PackedTask(
+        task.takes, task.route, task.role, steps, example, task.reads_pages, data=pickle.dumps(task)
+    )
+
+
+@lru_cache(maxsize=256)
+def opened(packed: PackedTask) -> Task[Any]:
+    task: Task[Any] = pickle.loads(packed.data)
+    return task
 
 
 _WHAT_A_ROUTE_NEEDS = {

@@ -1,50 +1,25 @@
-"""What the front asks of a task worker. A context stays pickled in between, since it may be of any class."""
+"""What the front asks of a task worker."""
 
-import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
+from itertools import islice
+from typing import Any, TypeVar
 
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, TooLarge
+from oarlock.spec.runs import Run, Runs
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Array, Outputs, Tensors, total_bytes
-from oarlock.tasks.base import Task
-from oarlock.tasks.items import Item, Options, Result
-from oarlock.tasks.packed import PackedTask
-from oarlock.tasks.tables.sheet import Sheet
+from oarlock.tasks.items import DocumentPage, Item, Options, Result
+from oarlock.tasks.packed import PackedTask, opened
 
 Rendered = TypeVar("Rendered")
 Render = Callable[[Sequence[Result]], Rendered]
 """Turns one item's results into what a protocol sends. It runs in the task worker, so it must pickle."""
-Numbered = Sequence[tuple[int | None, Item]]
-"""Items with their places in the request, for errors. None is the place of a request's only item."""
+Numbered = Sequence[tuple[int | None, Item | DocumentPage]]
+"""Items with their places in the request, for errors. None is the place of one that needs no number."""
 
 _RESULTS_AT_ONCE = 128  # A long table's results are made as they are asked for.
-
-
-class Prepared(NamedTuple):
-    tensors: Tensors
-    context: bytes
-    may_fail: Array | None
-    """For a table: whether each row of the tensors is marked if the model fails on it."""
-
-    @classmethod
-    def of(cls, tensors: Tensors, context: Any) -> "Prepared":
-        may_fail = (
-            np.frombuffer(context.may_fail, bool)[context.answered()] if isinstance(context, Sheet) else None
-        )
-        return cls(tensors, pickle.dumps(context), may_fail)
-
-
-class Ran(NamedTuple):
-    outputs: Outputs
-    context: bytes
-    failures: Mapping[int, Result]
-    """For a table: the rows of the tensors that the model failed on, which the outputs leave out."""
 
 
 def as_json(results: Sequence[Result]) -> bytes:
@@ -57,36 +32,50 @@ def also_as_json(render: Render[Rendered], results: Sequence[Result]) -> tuple[R
     return render(results), as_json(results)
 
 
-@lru_cache(maxsize=256)
-def opened(packed: PackedTask) -> Task[Any]:
-    task: Task[Any] = pickle.loads(packed.data)
-    return task
+def answer(
+    packed: PackedTask, items: Numbered, options: Options, render: Render[Rendered]
+) -> Runs[list[Rendered]]:
+    """The items go side by side, so that their runs can share batches."""
+    task, results = opened(packed), dict[int, Sequence[Result]]()
+    generators = [task.run(item, options) for _, item in items]
+    given: dict[int, Any] = dict.fromkeys(range(len(items)))
+    while True:
+        asked: dict[int, list[Run]] = {}
+        for at, outputs in given.items():
+            try:
+                with _about(items[at][0]):
+                    send = generators[at].throw if isinstance(outputs, Exception) else generators[at].send
+                    asked[at] = send(outputs)
+            except StopIteration as end:
+                results[at] = end.value
+        if not asked:
+            return [render(results[at]) for at in range(len(items))]
+        runs = [run for own in asked.values() for run in own]
+        options.limit.check(sum(total_bytes(run.tensors) for run in runs), "The request's tensors")
+        try:
+            every = iter((yield runs))
+        except Exception as error:
+            if len(items) > 1:  # It is not known whose run has failed.
+                raise
+            given = {0: error}
+        else:
+            given = {at: list(islice(every, len(own))) for at, own in asked.items()}
 
 
-def prepare(packed: PackedTask, items: Numbered, options: Options) -> list[Prepared]:
-    return [Prepared.of(*each) for each in prepare_each(packed, items, options)]
+def draw(packed: PackedTask, item: Item | DocumentPage, options: Options) -> Runs[bytes]:
+    task = opened(packed)
+    with _about(None):
+        [result] = yield from task.run(item, options)
+    return task.draw(item, result, options)
+
+
+def count_pages(packed: PackedTask, file: Array, which: str, max_pages: int, options: Options) -> int:
+    return opened(packed).count_pages(file.tobytes(), which, max_pages, options.limit)
 
 
 def join(packed: PackedTask, items: Numbered, options: Options) -> tuple[Tensors, dict[str, Any]]:
     task, prepared = opened(packed), list(prepare_each(packed, items, options))
     return task.join([tensors for tensors, _ in prepared]), task.remarks([context for _, context in prepared])
-
-
-def finish(
-    packed: PackedTask, ran: Sequence[Ran], options: Options, render: Render[Rendered]
-) -> list[Rendered]:
-    task, rendered = opened(packed), []
-    for outputs, pickled, failures in ran:
-        context = pickle.loads(pickled)
-        if failures:
-            context.mark(failures)
-        rendered.append(render(task.finish(outputs, context, options)))
-    return rendered
-
-
-def draw(packed: PackedTask, item: Item, outputs: Outputs, context: bytes, options: Options) -> bytes:
-    task = opened(packed)
-    return task.draw(item, task.finish(outputs, pickle.loads(context), options)[0], options)
 
 
 def output_as_png(outputs: Outputs, signature: Signature) -> bytes:

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from oarlock.errors import LoadError, OarlockError, error_for
+from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
 from oarlock.workers.hosts import Hosts
@@ -139,9 +140,9 @@ class Instance(Generic[Batch]):
     def seconds_running(self) -> float:
         return self.worker.seconds_running() if self.worker else 0.0
 
-    def send(self, batch: Batch, requests: Sequence[Tensors]) -> None:
+    def send(self, batch: Batch, requests: Sequence[Tensors], reduce: Reduce | None) -> None:
         assert self.worker is not None
-        self.worker.run(self, batch, requests)
+        self.worker.run(self, batch, requests, reduce)
 
     def take_turn(self) -> None:
         if self._listener is not None:

@@ -11,7 +11,8 @@ from oarlock.checks.loading import check_model
 from oarlock.errors import CheckFailed, LoadError, ModelError, OarlockError
 from oarlock.host.allocator import give_back_freed_memory
 from oarlock.host.memory import own_bytes
-from oarlock.spec.tensors import Tensors, total_bytes
+from oarlock.spec.runs import Reduce
+from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.tasks.base import Export
 from oarlock.tasks.discovery import discover
 from oarlock.workers.child_side import connect
@@ -49,11 +50,13 @@ class Hosted:
         grown = max(own_bytes() - before, 0)
         self.loaded = Loaded(checked, self._model.describe().device, seconds, cpu_seconds, grown)
 
-    def run(self, tensors: Tensors, is_lone: bool) -> Reply:
+    def run(self, tensors: Tensors, is_lone: bool, reduce: Reduce | None) -> Reply:
         started, cpu_before = perf_counter(), process_time()
         header: Header = {}
         try:
             outputs = self._model.run(tensors)
+            if reduce is not None:
+                outputs = _reduced(outputs, tensors, reduce)
             self._order.reply_limit.check(total_bytes(outputs), "The reply")
         except OarlockError as error:
             header, outputs = {"code": error.code, "error": without_paths(str(error), self._order)}, {}
@@ -72,9 +75,18 @@ class Hosted:
             os._exit(1)
 
 
+def _reduced(outputs: Outputs, inputs: Tensors, reduce: Reduce) -> Outputs:
+    try:
+        return reduce.apply(outputs, inputs)
+    except (ValueError, IndexError):
+        shapes = {name: list(array.shape) for name, array in outputs.items()}
+        raise ModelError(f"The model's task cannot read outputs of the shapes {shapes}.") from None
+
+
 def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Reply:
     if "run" in header:
-        return models[header["run"]].run(tensors, header["lone"])
+        reduce = Reduce(*header["reduce"]) if header["reduce"] else None
+        return models[header["run"]].run(tensors, header["lone"], reduce)
     if "unload" in header:
         models.pop(header["unload"], None)
         gc.collect()

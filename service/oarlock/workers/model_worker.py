@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from oarlock.errors import CheckFailed, LoadError
 from oarlock.host.memory import own_bytes
 from oarlock.spec.limits import MIB
+from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Tensors
 from oarlock.workers.frames import Frame
 from oarlock.workers.messages import Loaded, Order
@@ -74,8 +75,10 @@ class ModelWorker(Supervised[Sent]):
             self.release(instance)
             raise
 
-    def run(self, instance: "Instance[Any]", batch: Any, requests: Sequence[Tensors]) -> None:
-        header = {"run": instance.number, "lone": len(requests) == 1}
+    def run(
+        self, instance: "Instance[Any]", batch: Any, requests: Sequence[Tensors], reduce: Reduce | None
+    ) -> None:
+        header = {"run": instance.number, "lone": len(requests) == 1, "reduce": reduce and tuple(reduce)}
         self.send(Sent(instance, instance.run_allowance, batch), header, requests)
 
     def release(self, instance: "Instance[Any]") -> None:

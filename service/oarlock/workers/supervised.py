@@ -70,6 +70,10 @@ class Supervised(Generic[Work]):
     def seconds_running(self) -> float:
         return monotonic() - self.since if self.sent else 0.0
 
+    def rest_again(self) -> None:
+        """Have `rested` called after another `idle_seconds` without work."""
+        self._idle_timer = self._loop.call_later(self.idle_seconds, self._look_at_rest)
+
     def _on_frame(self, frame: Frame) -> None:
         self.since = monotonic()
         self.answered(self.sent.popleft(), frame)
@@ -84,7 +88,7 @@ class Supervised(Generic[Work]):
         if self._idle_timer is not None:
             self._idle_timer.cancel()
         if not self.sent:
-            self._idle_timer = self._loop.call_later(self.idle_seconds, self._look_at_rest)
+            self.rest_again()
             return
         work, seconds = self.sent[0], self.seconds_running()
         if seconds >= work.allowance.seconds:

@@ -1,15 +1,24 @@
-"""The pool of task workers: plain functions, run in processes that start on demand and end when idle."""
+"""The pool of task workers: processes that start on demand, run functions, and end when idle.
+
+A function may be a generator that yields model runs. It then stays in one worker, which does other work
+while the front has the runs made. If that worker dies or is held up, the function starts again in another.
+"""
 
 import asyncio
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import count
+from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
-from oarlock.errors import WorkerCrashed, error_for
-from oarlock.spec.tensors import Tensors
+from oarlock.errors import InvalidInput, ModelError, TooLarge, WorkerCrashed, error_for
+from oarlock.host.memory import own_bytes
+from oarlock.spec.limits import NO_LIMIT, Limit, in_mib
+from oarlock.spec.runs import Run
+from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
 from oarlock.workers.process import Child, ChildDied
 from oarlock.workers.supervised import Allowance, Supervised
@@ -17,156 +26,278 @@ from oarlock.workers.values import as_tensors, from_child
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
+Infer = Callable[[list[Run]], Awaitable[list[Outputs]]]
 
 IDLE_SECONDS = 20.0
-_LONGEST = Allowance(600, "was killed after ten minutes")
 # Work that nobody waits for any more may run on this long, which is cheaper than starting another process.
 _ABANDONED_SECONDS = 1
 # A model with no worker waits this long before it takes one from a model that has several.
 _PATIENCE_SECONDS = 0.5
+# When every worker has been on one step this long, a spare one starts, so that the other requests go on.
+_HELD_UP_SECONDS, _MOST_SPARES = 1, 2
+_LEAST_SECONDS_BEFORE_MOVING = 0.25
+_NEVER = Allowance(inf, "")  # The pool ends a step by itself, since it must then refuse and not retry.
+_numbers = count()
+
+
+class _StartAgain(Exception):
+    """The worker that holds the generator has ended, or is held up."""
 
 
 @dataclass(slots=True, eq=False)
-class _Errand:
+class _Work:
+    """One call of a function, from its first step to its last."""
+
     owner: Hashable
+    pauses: bool
+    number: int = field(default_factory=_numbers.__next__)
+    began: float = field(default_factory=monotonic)
+    seconds: list[float] = field(default_factory=list)
+    worker: "_Worker | None" = None
+    """The one that holds its generator."""
+    has_crashed: bool = False
+
+    def leave_worker(self) -> None:
+        if self.worker is not None:
+            self.worker.drop(self)
+        self.worker = None
+
+
+@dataclass(slots=True, eq=False)
+class _Step:
+    work: _Work
     payload: Tensors
     reply: asyncio.Future[Frame]
-    allowance: Allowance = _LONGEST
+    allowance: Allowance = _NEVER
     queued_at: float = field(default_factory=monotonic)
-    has_crashed: bool = False
-    was_displaced: bool = False
+    bytes_before: int | None = None
+
+
+class _Lines(dict[Hashable, deque[_Step]]):
+    """Waiting steps, by owner."""
+
+    def add(self, step: _Step, goes_first: bool = False) -> None:
+        line = self.setdefault(step.work.owner, deque())
+        line.insert(0 if goes_first else len(line), step)
+
+    def take(self, owner: Hashable) -> _Step:
+        step = self[owner].popleft()
+        if not self[owner]:
+            del self[owner]
+        return step
+
+    def live(self) -> list[_Step]:
+        return [step for line in self.values() for step in line if not step.reply.done()]
 
 
 class TaskPool:
-    def __init__(self, ceiling: int) -> None:
-        self.ceiling = ceiling
-        self.members: list[_Member] = []
-        self._waiting: dict[Hashable, deque[_Errand]] = {}
-        """By owner, in the order of their turns."""
+    def __init__(self, ceiling: int, most_seconds: float = inf, memory_limit: Limit = NO_LIMIT) -> None:
+        """Work is refused past `most_seconds` in all, or when one step takes more than `memory_limit`."""
+        self.ceiling, self.most_seconds, self.memory_limit = ceiling, most_seconds, memory_limit
+        self.workers: list[_Worker] = []
+        self._unbegun = _Lines()
+        self._last_turns: Counter[Hashable] = Counter()
         self._starting: set[asyncio.Task[None]] = set()
 
     async def run(
-        self, owner: Hashable, function: Callable[..., Result], *arguments: Any
-    ) -> tuple[Result, float]:
-        """The function's result, and its seconds. Owners take turns, and cancelling drops the work."""
-        reply: asyncio.Future[Frame] = asyncio.get_running_loop().create_future()
-        errand = _Errand(owner, as_tensors((function, arguments)), reply)
-        self._waiting.setdefault(owner, deque()).append(errand)
+        self, owner: Hashable, function: Callable[..., Any], *arguments: Any, infer: Infer | None = None
+    ) -> tuple[Any, list[float]]:
+        """The function's result, and the seconds of each step. A generator needs `infer` for its runs.
+
+        Owners take turns, and cancelling drops the work.
+        """
+        work = _Work(owner, pauses=infer is not None)
+        while True:
+            try:
+                is_done, value = await self._step(work, (function, arguments))
+                while not is_done:
+                    assert infer is not None
+                    value = await _outputs_or_fault(infer, value)
+                    is_done, value = await self._step(work, value)
+                return value, work.seconds
+            except _StartAgain:
+                work.seconds.clear()
+            finally:
+                work.leave_worker()
+
+    async def _step(self, work: _Work, given: object) -> tuple[bool, Any]:
+        if work.worker is not None and not work.worker.child.connected:
+            raise _StartAgain
+        step = _Step(work, as_tensors(given), asyncio.get_running_loop().create_future())
+        if work.worker is not None:
+            work.worker.waiting.add(step)
+        else:
+            self._unbegun.add(step, goes_first=work.has_crashed)
         self.hand_out()
         try:
-            header, tensors = await reply
+            header, tensors = await step.reply
         finally:
-            errand.payload = {}  # One that was given up keeps its place in the line, but not its memory.
+            step.payload = {}  # One that was given up keeps its place in the line, but not its memory.
+            del step  # An error's traceback holds this frame, and the step holds the error.
         if "error" in header:
             raise error_for(header["code"], header["error"])
-        return from_child(tensors), header["seconds"]
+        work.seconds.append(header["seconds"])
+        return header["done"], from_child(tensors)
 
     async def close(self) -> None:
-        for line in self._waiting.values():
-            for errand in line:
-                errand.reply.cancel()
+        for step in self._unbegun.live():
+            step.reply.cancel()
         await asyncio.gather(*self._starting)
-        for member in self.members:
-            for errand in member.sent:
-                errand.reply.cancel()
-            member.child.kill()
-        await asyncio.gather(*(member.life for member in self.members))
+        for worker in self.workers:
+            for step in (*worker.sent, *worker.waiting.live()):
+                step.reply.cancel()
+            worker.child.kill()
+        await asyncio.gather(*(worker.life for worker in self.workers))
 
     def hand_out(self) -> None:
-        for member in self.members:
-            if not member.sent and member.child.connected and (errand := self._next()):
-                member.send(errand, {}, [errand.payload])
-        waiting = sum(map(len, self._waiting.values()))
-        while waiting > len(self._starting) and len(self.members) + len(self._starting) < self.ceiling:
+        for worker in sorted(self.idle_workers(), key=lambda worker: len(worker.paused)):
+            if step := self._next(worker.waiting):
+                worker.begin(step)
+        waiting, most = sum(map(len, self._unbegun.values())), self._most_workers()
+        while waiting > len(self._starting) and len(self.workers) + len(self._starting) < most:
             self._starting.add(asyncio.create_task(self._start()))
 
-    def _next(self) -> _Errand | None:
-        """From the owner that has the fewest workers, and among those, whose turn it is."""
+    def idle_workers(self) -> list["_Worker"]:
+        return [worker for worker in self.workers if not worker.sent and worker.child.connected]
+
+    def _most_workers(self) -> int:
+        if self.workers and all(worker.seconds_running() > _HELD_UP_SECONDS for worker in self.workers):
+            return min(max(self.ceiling, len(self.workers) + 1), self.ceiling + _MOST_SPARES)
+        return self.ceiling
+
+    def _next(self, own: _Lines) -> _Step | None:
+        """Of the owner with the fewest workers, or whose turn it is. What it has begun goes first."""
         running = self._running()
-        while self._waiting:
-            owner = min(self._waiting, key=running.__getitem__)
-            line = self._waiting.pop(owner)
-            while line and line[0].reply.done():
-                line.popleft()
-            errand = line.popleft() if line else None
-            if line:
-                self._waiting[owner] = line
-            if errand:
-                return errand
+        while own or self._unbegun:
+            owner = min((*own, *self._unbegun), key=lambda each: (running[each], self._last_turns[each]))
+            step = (own if owner in own else self._unbegun).take(owner)
+            if not step.reply.done():
+                self._last_turns[owner] = next(_numbers)
+                return step
         return None
 
     def _running(self) -> Counter[Hashable]:
-        return Counter(errand.owner for member in self.members for errand in member.sent)
+        return Counter(step.work.owner for worker in self.workers for step in worker.sent)
 
     async def _start(self) -> None:
         try:
-            self.members.append(
-                _Member(await Child.start("oarlock.workers.task_child", "a task worker"), self)
-            )
+            child = await Child.start("oarlock.workers.task_child", "a task worker")
+            self.workers.append(_Worker(child, self))
         except (ChildDied, OSError) as error:
-            if errand := None if self.members else self._next():
-                self.retry(errand, str(error) if isinstance(error, ChildDied) else "could not be started")
+            if step := None if self.workers else self._next(_Lines()):
+                _crashed(step, str(error) if isinstance(error, ChildDied) else "could not be started")
             await asyncio.sleep(0.05)
         self._starting.discard(asyncio.current_task())
         self.hand_out()
 
-    def retry(self, errand: _Errand, how: str) -> None:
-        """Its worker has died. Once may be bad luck."""
-        if errand.reply.done():
-            return
-        if errand.has_crashed and not errand.was_displaced:
-            errand.reply.set_exception(WorkerCrashed(f"The task worker {how}, on this request's second try."))
-            return
-        errand.has_crashed |= not errand.was_displaced
-        errand.was_displaced, errand.queued_at = False, monotonic()
-        self._waiting.setdefault(errand.owner, deque()).appendleft(errand)
-
-    def should_displace(self, member: "_Member") -> bool:
+    def should_displace(self, worker: "_Worker") -> bool:
         """Whether its owner has other workers, while an owner with none has waited too long."""
         running, overdue = self._running(), monotonic() - _PATIENCE_SECONDS
-        rivals = [each for each in self.members if each.sent and each.sent[0].owner == member.sent[0].owner]
+        owner = worker.sent[0].work.owner
+        rivals = [each for each in self.workers if each.sent and each.sent[0].work.owner == owner]
         return (
             len(rivals) > 1
-            and member is max(rivals, key=lambda rival: rival.since)
-            and any(
-                not running[owner] and any(not e.reply.done() and e.queued_at < overdue for e in line)
-                for owner, line in self._waiting.items()
-            )
+            and worker is max(rivals, key=lambda rival: rival.since)
+            and any(not running[s.work.owner] and s.queued_at < overdue for s in self._unbegun.live())
         )
 
 
-class _Member(Supervised[_Errand]):
+async def _outputs_or_fault(infer: Infer, runs: list[Run]) -> list[Outputs] | tuple[str, str]:
+    try:
+        return await infer(runs)
+    except (InvalidInput, ModelError) as error:
+        return error.code, str(error)
+
+
+def _fail(step: _Step, error: Exception) -> None:
+    if not step.reply.done():
+        step.reply.set_exception(error)
+
+
+def _crashed(step: _Step, how: str) -> None:
+    """Once may be bad luck."""
+    second = WorkerCrashed(f"The task worker {how}, on this request's second try.")
+    _fail(step, second if step.work.has_crashed else _StartAgain())
+    step.work.has_crashed = True
+
+
+class _Worker(Supervised[_Step]):
     def __init__(self, child: Child, pool: TaskPool) -> None:
         super().__init__(child)
         self.idle_seconds = IDLE_SECONDS
+        self.paused: set[_Work] = set()
+        """The work whose generators it holds."""
+        self.waiting = _Lines()
+        """Their next steps."""
+        self._dropped: list[int] = []
         self._pool = pool
         self._is_dismissed = False
 
-    def answered(self, work: _Errand, frame: Frame) -> None:
+    def begin(self, step: _Step) -> None:
+        work = step.work
+        header = {"work": work.number, "pauses": work.pauses, "resumes": work.worker is self}
+        self.send(step, header | {"dropped": self._dropped}, [step.payload])
+        self._dropped = []
+        if work.pauses:
+            work.worker = self
+            self.paused.add(work)
+
+    def drop(self, work: _Work) -> None:
+        """The child is told with its next step."""
+        self.paused.discard(work)
+        self._dropped.append(work.number)
+
+    def answered(self, work: _Step, frame: Frame) -> None:
         if not work.reply.done():
             work.reply.set_result(frame)
         self._pool.hand_out()
 
-    def still_running(self, work: _Errand, seconds: float) -> None:
+    def still_running(self, work: _Step, seconds: float) -> None:
         if work.reply.done():
             if seconds > _ABANDONED_SECONDS:
                 self._dismiss()
-        elif self._pool.should_displace(self):
-            work.was_displaced = True
+        elif excess := self._excess(work, seconds):
+            _fail(work, TooLarge(f"Working on this input takes more than {excess}."))
             self._dismiss()
+        elif self._pool.should_displace(self):
+            self._dismiss()
+        if seconds > _HELD_UP_SECONDS or self._pool.idle_workers():
+            self._move_the_waiting()
+            self._pool.hand_out()
+
+    def _excess(self, step: _Step, seconds: float) -> str | None:
+        """The bound that the step has passed, if any."""
+        most_seconds, memory = self._pool.most_seconds, self._pool.memory_limit
+        if sum(step.work.seconds) + seconds > most_seconds:
+            return f"{most_seconds:g} s (--max-item-seconds)"
+        size = own_bytes(self.child.pid)
+        step.bytes_before = step.bytes_before or size
+        return f"{in_mib(memory.size)} ({memory.flag})" if size - step.bytes_before > memory.size else None
+
+    def _move_the_waiting(self) -> None:
+        """Starting again pays once the wait has cost as much time as the work so far."""
+        for step in self.waiting.live():
+            if monotonic() - step.queued_at > max(
+                step.queued_at - step.work.began, _LEAST_SECONDS_BEFORE_MOVING
+            ):
+                _fail(step, _StartAgain())
 
     def rested(self) -> None:
-        self._dismiss()
+        if self.paused:
+            self.rest_again()
+        else:
+            self._dismiss()
 
     def _dismiss(self) -> None:
         self._is_dismissed = True
         self.child.kill()
 
-    def ended(self, lost: list[_Errand], how: str) -> None:
-        self._pool.members.remove(self)
-        for errand in lost:
-            if not self._is_dismissed and not errand.reply.done():
+    def ended(self, lost: list[_Step], how: str) -> None:
+        self._pool.workers.remove(self)
+        for step in lost:
+            if not self._is_dismissed and not step.reply.done():
                 log.warning("A task worker %s.", how)
-            self._pool.retry(errand, how)
+                _crashed(step, how)
+        for step in (*lost, *self.waiting.live()):
+            _fail(step, _StartAgain())
         self._pool.hand_out()

@@ -90,7 +90,7 @@ class SteppedWorker:
     def seconds_running(self):
         return 0
 
-    def send(self, batch, requests):
+    def send(self, batch, requests, reduce):
         self.sent.append(batch)
         self.inputs.append(merge(requests)["x"])
 

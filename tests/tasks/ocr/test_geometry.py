@@ -94,10 +94,10 @@ def test_a_line_is_normalised_as_bgr_before_it_is_padded_and_squeezed_when_too_l
 
 def test_repeats_merge_before_blanks_are_dropped():
     scores = np.eye(4, dtype=np.float32)[[1, 1, 0, 1, 3, 2, 2, 0]] * np.arange(8, 0, -1)[:, np.newaxis] / 8
-    reading = ctc.best_path({"y": scores[np.newaxis]})
+    reading = ctc.best_path(ctc.best_classes({"y": scores[np.newaxis]}, {}))
     assert ctc.spell(reading, "ab") == "aa b"
     assert reading.score == pytest.approx((8 + 5 + 4 + 3) / 8 / 4)
-    assert ctc.best_path({"y": np.eye(4)[np.newaxis, [0, 0]]}) == ctc.Reading((), 0, 4)
+    assert ctc.best_path(ctc.best_classes({"y": np.eye(4)[np.newaxis, [0, 0]]}, {})) == ctc.Reading((), 0, 4)
 
 
 def test_arabic_is_put_in_written_order_and_its_numbers_are_not():

@@ -4,8 +4,7 @@ from PIL import Image
 
 from oarlock.errors import InvalidInput, TooLarge
 from oarlock.spec.limits import NO_LIMIT, Limit
-from oarlock.tasks.ocr.pages import list_pages, read_page
-from oarlock.tasks.ocr.results import Contents
+from oarlock.tasks.ocr.pages import count_pages, is_pdf, read_page
 from support.ocr_pages import document, empty_pdf, encrypted_pdf, saved
 
 COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200)]
@@ -15,8 +14,8 @@ ONE_MIB = Limit.of_mib(1, "--max-tensor-mb")
 
 
 def read_all(data):
-    contents = list_pages(data, "The file", 10, ONE_MIB)
-    return [read_page(data, number, ONE_MIB) for number in range(contents.pages)]
+    count = count_pages(data, "The file", 10, ONE_MIB)
+    return [read_page(data, number, ONE_MIB) for number in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +24,7 @@ def read_all(data):
     ids=range(3),
 )
 def test_each_page_has_its_own_size_and_colours(data, kind):
-    assert list_pages(data, "The file", 3, NO_LIMIT) == Contents(kind, 3)
+    assert (count_pages(data, "The file", 3, NO_LIMIT), is_pdf(data)) == (3, kind == "pdf")
     for pixels, picture, colour in zip(read_all(data), PICTURES, COLOURS, strict=True):
         assert pixels.shape == (picture.height, picture.width, 3)
         assert np.abs(pixels[15, 20].astype(int) - colour).max() < 5
@@ -50,7 +49,7 @@ def test_each_page_has_its_own_size_and_colours(data, kind):
 )
 def test_a_bad_file_is_refused_from_its_headers(data, error, message):
     with pytest.raises(error, match=message):
-        list_pages(data, "The file", 10, ONE_MIB)
+        count_pages(data, "The file", 10, ONE_MIB)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from oarlock.errors import InvalidInput, NotFound, OarlockError, RateLimited, Timeout, quote
+from oarlock.errors import InvalidInput, NotFound, OarlockError, Overloaded, RateLimited, Timeout, quote
 
 _STATUSES = {
     "invalid_input": (400, "Refused before it reached the model."),
@@ -58,7 +58,9 @@ def error_response(error: OarlockError, body: object = None, status: int | None 
     """Another protocol gives its own `body`, and perhaps its own `status`."""
     status = status or status_of(error)
     headers = (
-        {"retry-after": str(error.retry_seconds)} if isinstance(error, RateLimited) else _HEADERS.get(status)
+        {"retry-after": str(error.retry_seconds)}
+        if isinstance(error, RateLimited | Overloaded)
+        else _HEADERS.get(status)
     )
     text = orjson.dumps(body or {"error": message_of(error), "code": error.code})
     return Response(text, status, headers, "application/json")

@@ -10,7 +10,7 @@ from oarlock.api.native.predict_schema import OPERATION, PredictRequest
 from oarlock.api.native.submission import read_submission
 from oarlock.api.native.submitted_items import items_of
 from oarlock.errors import InvalidInput
-from oarlock.serving.ocr.pipeline import NO_TENSORS, OcrPipeline
+from oarlock.serving.pipelines.ocr import NO_TENSORS, OcrPipeline
 from oarlock.spec.signature import Signature
 
 

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
 import orjson
 
 from oarlock.api.http.exchange import Exchange
@@ -14,9 +14,9 @@ from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.errors import InvalidInput
 from oarlock.serving.engine import Engine
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import DTYPES, Array
+from oarlock.spec.tensors import Array, total_bytes
 from oarlock.tasks.items import Item, Options
-from oarlock.tasks.tables.stages import outputs_as_csv, row_outputs
+from oarlock.tasks.tables.replies import outputs_as_csv, row_outputs
 
 
 def refuse_what_is_for_rows(options: Options, file: str | None) -> None:
@@ -37,16 +37,14 @@ async def predict_rows(
     call, offload = exchange.call, engine.offload
     if request.keep and file not in (None, CSV):
         raise InvalidInput(f"A reply in {file} has no place for `keep`; ask for JSON or {CSV}.")
-    ran = await engine.infer_rows(call, tables, request.options(), request.outputs)
-    if not ran.outputs:
-        ran = ran._replace(outputs=_without_rows(signature, request.outputs))
+    infer = partial(engine.infer_rows, call, tables, request.options(), request.outputs)
     if file == CSV:
-        body = await offload.run(call, outputs_as_csv, *ran, engine.item_limit, stage="finish")
+        body = await infer(partial(outputs_as_csv, engine.item_limit))
         call.hold(len(body), "The reply")
         tell_in_headers(exchange, request)
         return await exchange.reply(body, content_type_of(CSV))
-    rows = await offload.run(call, row_outputs, *ran, stage="finish")
-    call.hold(call.held + len(rows.results), "The reply")
+    rows = await infer(row_outputs)
+    call.hold(total_bytes(rows.outputs) + len(rows.results), "The reply")
     # A label of 0 would pass for an answer.
     unmarkable = [name for name, array in rows.outputs.items() if rows.marked and array.dtype.kind != "f"]
     if unmarkable and (file or request.output_format != "dense"):
@@ -62,14 +60,6 @@ async def predict_rows(
     }
     results = {"results": orjson.Fragment(b"[%b]" % rows.results)}
     return await reply_json(exchange, request, rows.outputs, results, data)
-
-
-def _without_rows(signature: Signature, wanted: Sequence[str] | None) -> dict[str, Array]:
-    specs = [signature.outputs[name] for name in wanted or signature.outputs]
-    return {
-        spec.name: np.empty((0, *(abs(size) for size in (spec.shape or ())[1:])), DTYPES[spec.dtype])
-        for spec in specs
-    }
 
 
 def _with_nulls(array: Array, rows: list[int]) -> Any:

@@ -159,7 +159,7 @@ def _of_server(gateway: Gateway) -> Iterator[Metric]:
             "Memory of the loaded versions, as --max-models-mb counts it.",
             core.residency.used_bytes,
         ),
-        ("task_workers", "Task workers that are running.", len(core.pool.members)),
+        ("task_workers", "Task workers that are running.", len(core.pool.workers)),
         ("store_up", "1 while the object store answers.", core.registry.scanner.store_is_up),
         (
             "keys_file_ok",

@@ -15,7 +15,7 @@ from oarlock.api.native.task_schema import FILE_REPLIES, OPERATIONS, REQUESTS
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import Route
 from oarlock.tasks.stages import as_json
-from oarlock.tasks.tables.stages import labels_as_csv
+from oarlock.tasks.tables.replies import labels_as_csv
 
 
 class Tasks(Routes):

@@ -1,18 +1,39 @@
 """Pages in PaddleX's terms."""
 
-from typing import Any
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from oarlock.tasks.ocr.results import Contents, Line, Page
+import orjson
+
+from oarlock.tasks.ocr.results import Line, Page, PageResult
 from oarlock.tasks.ocr.settings import LONGEST_SIDE
 
 
-def kept_lines(page: Page, threshold: float) -> list[Line]:
+class WrittenPage(NamedTuple):
+    json: bytes
+    width: int
+    height: int
+    is_of_pdf: bool
+
+
+def write_page(threshold: float, orients: bool, draws: bool, results: Sequence[PageResult]) -> WrittenPage:
+    """It runs in the task worker, which still has the page's pixels."""
+    page = results[0].page
+    written: dict[str, Any] = {"prunedResult": _pruned_result(page, threshold, orients)}
+    if draws:
+        written["ocrImage"] = b64encode(page.draw(_kept_lines(page, threshold), ".jpg")).decode()
+        written["inputImage"] = b64encode(page.draw([], ".jpg")).decode()
+    return WrittenPage(orjson.dumps(written), page.width, page.height, page.is_of_pdf)
+
+
+def _kept_lines(page: Page, threshold: float) -> list[Line]:
     """Unlike /ocr, PaddleX keeps a line in which nothing was read."""
     return [line for line in page.lines if line.score >= threshold]
 
 
-def pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any]:
-    kept, rules = kept_lines(page, threshold), page.rules
+def _pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any]:
+    kept, rules = _kept_lines(page, threshold), page.rules
     turns = [-1 if line.was_turned is None else int(line.was_turned) for line in page.lines]
     return {
         "model_settings": {"use_doc_preprocessor": False, "use_textline_orientation": orients},
@@ -36,11 +57,11 @@ def pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any]
     }
 
 
-def data_info(contents: Contents, pages: list[Page]) -> dict[str, Any]:
+def data_info(pages: list[WrittenPage]) -> dict[str, Any]:
     sizes = [{"width": page.width, "height": page.height} for page in pages]
-    if contents.kind == "image":
+    if len(pages) == 1 and not pages[0].is_of_pdf:
         return {**sizes[0], "type": "image"}
-    return {"numPages": len(pages), "pages": sizes, "type": contents.kind}
+    return {"numPages": len(pages), "pages": sizes, "type": "pdf" if pages[0].is_of_pdf else "tiff"}
 
 
 def _bounds(line: Line) -> list[int]:

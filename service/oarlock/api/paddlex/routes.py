@@ -2,9 +2,7 @@
 
 import asyncio
 import re
-from base64 import b64encode
 from functools import partial
-from time import monotonic
 from typing import Any
 from uuid import uuid4
 
@@ -16,13 +14,14 @@ from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.http.errors import error_response, message_of, status_of
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Routes, grant_of
-from oarlock.api.paddlex.replies import data_info, kept_lines, pruned_result
+from oarlock.api.paddlex.replies import data_info, write_page
 from oarlock.api.paddlex.schema import ERRORS, OPERATION, PaddlexRequest, PaddlexStatus
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.raw import file_from_base64
 from oarlock.errors import InvalidInput, OarlockError, Unavailable
 from oarlock.serving.call import Call
-from oarlock.serving.ocr.pipeline import OcrPipeline
+from oarlock.serving.pipelines.ocr import OcrPipeline
+from oarlock.tasks.items import Options, Picture
 
 _PATH = re.compile(r"/paddlex/([^/]+)/ocr")
 _REQUEST = TypeAdapter(PaddlexRequest)
@@ -70,7 +69,6 @@ class PaddleX(Routes):
         except OarlockError as error:
             vars(error)["log_id"] = request.log_id  # For `refusal`, which gets nothing but the error.
             raise
-        call.release()
         head = orjson.dumps(_status(request.log_id, 0, "Success"))[:-1]
         listed = [piece for page in pages for piece in (b",", page)][1:]
         pieces = [head, b',"result":{"ocrResults":[', *listed, b'],"dataInfo":', orjson.dumps(info), b"}}"]
@@ -83,25 +81,13 @@ class PaddleX(Routes):
         request.check_switches()
         pipeline = await self.engine.route(call, name, task="ocr")
         assert isinstance(pipeline, OcrPipeline)
-        overrides, threshold = request.overrides(pipeline.can_orient), request.text_rec_score_thresh or 0.0
-        file = await _file_of(request)
-        call.check_fair_share()
-        call.submitted = monotonic()
-        written = []
-        async with pipeline.reader(call, overrides) as reader:
-            [document] = await reader.open([file])
-            [pages] = await reader.read([document])
-            for number, page in enumerate(pages):
-                result: dict[str, Any] = {"prunedResult": pruned_result(page, threshold, overrides.orient)}
-                pictures = (
-                    {"ocrImage": kept_lines(page, threshold), "inputImage": []} if request.visualize else {}
-                )
-                for key, lines in pictures.items():
-                    result[key] = b64encode(await reader.draw(document, number, lines, ".jpg")).decode()
-                written.append(orjson.dumps(result))
-                call.hold(call.held + len(written[-1]), "The reply")
-                await asyncio.sleep(0)  # A long document must not hold up other requests.
-        return written, data_info(document.contents, pages)
+        options = Options(
+            threshold=request.text_rec_score_thresh, overrides=request.overrides(pipeline.can_orient)
+        )
+        orients = pipeline.can_orient and options.overrides.orient is not False
+        render = partial(write_page, options.threshold or 0.0, orients, bool(request.visualize))
+        pages = await self.engine.answer(call, [Picture(await _file_of(request))], options, render)
+        return [page.json for page in pages], data_info(pages)
 
 
 async def _file_of(request: PaddlexRequest) -> bytes:

@@ -7,7 +7,8 @@ from pydantic.alias_generators import to_camel
 
 from oarlock.api.http.errors import INFERENCE_ERRORS
 from oarlock.errors import InvalidInput, quote
-from oarlock.tasks.ocr.settings import LONGEST_SIDE, Overrides, Rule
+from oarlock.tasks.items import Overrides, SideRule
+from oarlock.tasks.ocr.settings import LONGEST_SIDE
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Lacking = Annotated[bool | None, Field(description="Refused when it is true.")]
@@ -27,7 +28,7 @@ class PaddlexRequest(_Camel):
     file_type: Literal[0, 1] | None = Field(None, description="Required: 0 for a PDF, 1 for a picture.")
     use_textline_orientation: bool | None = Field(None, description="On where the pipeline has an orienter.")
     text_det_limit_side_len: int | None = Field(None, ge=1, le=100 * LONGEST_SIDE)
-    text_det_limit_type: Rule | None = None
+    text_det_limit_type: SideRule | None = None
     text_det_thresh: Share | None = None
     text_det_box_thresh: Share | None = None
     text_det_unclip_ratio: float | None = Field(None, ge=0, le=100)
@@ -55,7 +56,7 @@ class PaddlexRequest(_Camel):
             self.text_det_thresh,
             self.text_det_box_thresh,
             self.text_det_unclip_ratio,
-            can_orient and self.use_textline_orientation is not False,
+            False if can_orient and self.use_textline_orientation is False else None,
         )
 
 

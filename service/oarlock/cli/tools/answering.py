@@ -15,7 +15,7 @@ from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, SetupError, suggest
 from oarlock.serving.golden_items import OPTION_KEYS, results_in
-from oarlock.serving.ocr.automatic import with_automatic
+from oarlock.serving.pipelines.automatic_ocr import with_automatic
 from oarlock.tasks.forms import item_from_file
 from oarlock.tasks.items import Item, Options, Text
 from oarlock.tasks.stages import as_json

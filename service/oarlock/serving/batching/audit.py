@@ -9,6 +9,7 @@ from oarlock.checks.independence import disagreement
 from oarlock.errors import InvalidInput, ModelError, OarlockError
 from oarlock.serving.call import Call
 from oarlock.serving.metrics import Stats
+from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 
 _SHARE_OF_TIME = 0.012
@@ -21,7 +22,7 @@ _THREAD_BYTES = 256 << 10
 class Auditor:
     def __init__(
         self,
-        run: Callable[[Tensors, Call], Awaitable[Outputs]],
+        run: Callable[[Tensors, Call, Reduce | None], Awaitable[Outputs]],
         precision: str,
         stats: Stats,
         on_difference: Callable[[str], None],
@@ -39,22 +40,25 @@ class Auditor:
         earned = max(self._run_seconds_since, waited if waited > _LEAST_SECONDS_BETWEEN else 0)
         return self._auditing is None and earned * _SHARE_OF_TIME >= self._last_cost
 
-    def audit(self, tensors: Tensors, batched: Outputs) -> None:
-        self._auditing = asyncio.create_task(self._audit(tensors, dict(batched)))
+    def audit(self, tensors: Tensors, reduce: Reduce | None, batched: Outputs) -> None:
+        self._auditing = asyncio.create_task(self._audit(tensors, reduce, dict(batched)))
 
     def close(self) -> None:
         if self._auditing is not None:
             self._auditing.cancel()
 
-    async def _audit(self, tensors: Tensors, batched: Outputs) -> None:
+    async def _audit(self, tensors: Tensors, reduce: Reduce | None, batched: Outputs) -> None:
         probe = Call()
         try:
-            alone = await self._run(tensors, probe)
+            alone = await self._run(tensors, probe, reduce)
         except (InvalidInput, ModelError):
             self._conclude("A request that was answered in a batch fails when it runs alone.")
         except OarlockError:
             pass  # A worker that dies says nothing about batching.
         else:
+            if reduce is not None:
+                # A class that was picked from scores may change at a tie, so the scores decide.
+                alone = {name: array for name, array in alone.items() if array.dtype.kind == "f"}
             if total_bytes(alone) > _THREAD_BYTES:
                 self._conclude(await asyncio.to_thread(disagreement, alone, batched, self._precision))
             else:

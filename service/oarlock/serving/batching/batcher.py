@@ -17,6 +17,7 @@ from oarlock.serving.call import Call
 from oarlock.serving.metrics import Stats
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Manifest
+from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.instance import Instance
 
@@ -62,9 +63,9 @@ class Batcher:
                 f"The model's queue is full, at {self._max_queue} requests (batching.max_queue)."
             )
 
-    async def run(self, tensors: Tensors, call: Call) -> Outputs:
+    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
         runs_alone = call.is_probe or self.queue.limits.rows == 1
-        job = self._packer.job(tensors, call, self._loop.create_future(), runs_alone)
+        job = self._packer.job(tensors, call, self._loop.create_future(), runs_alone, reduce)
         self.queue.add(job)
         self._deadlines.no_later_than(call.deadline)
         if not self._dispatch_is_planned:
@@ -131,7 +132,7 @@ class Batcher:
 
     def _send(self, instance: Instance[Batch], batch: Batch) -> None:
         try:
-            instance.send(batch, self._packer.pack(batch))
+            instance.send(batch, self._packer.pack(batch), batch[0].reduce)
         except MemoryError:
             self._blame(batch, TooLarge("There is too little memory to run this request."))
         else:
@@ -165,7 +166,7 @@ class Batcher:
         else:
             if self._auditor.is_due(seconds):
                 chosen = _to_audit(batch)
-                self._auditor.audit(batch[chosen].tensors, shares[chosen])
+                self._auditor.audit(batch[chosen].tensors, batch[chosen].reduce, shares[chosen])
             self._answer(batch, shares, seconds)
         self._dispatch()
 

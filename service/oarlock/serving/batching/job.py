@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from oarlock.serving.call import Call
+from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors
 
 
@@ -22,6 +23,7 @@ class Job:
     points: int = 0
     length: int = 0
     """Its tokens, where it may be padded to share a run with longer jobs."""
+    reduce: Reduce | None = None
     queued_at: float = field(default_factory=monotonic)
     is_retried: bool = False
     has_crashed: bool = False

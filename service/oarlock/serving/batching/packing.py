@@ -5,8 +5,9 @@ import asyncio
 from oarlock.serving.batching.job import Batch, Job
 from oarlock.serving.call import Call
 from oarlock.spec.description import Description
-from oarlock.spec.merging import merge_key, split
+from oarlock.spec.merging import merge_key, split, split_rows
 from oarlock.spec.padding import cut, has_length, pad, padded_key, padded_length
+from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Coo, Outputs, Tensors, dense_bytes, stored_bytes, total_bytes
 
 _UNCOUNTED_BYTES = 256 << 10
@@ -24,9 +25,17 @@ class Packer:
         self._outputs, self._padding = description.outputs, description.padding
         self._sparse = {spec.name for spec in description.inputs if spec.stays_sparse}
         self._runs_alone_with = frozenset(description.runs_alone_with)
+        self._has_rows = all(spec.split == "rows" for spec in description.outputs)
         self._required = len(description.inputs)
 
-    def job(self, tensors: Tensors, call: Call, answer: asyncio.Future[Outputs], runs_alone: bool) -> Job:
+    def job(
+        self,
+        tensors: Tensors,
+        call: Call,
+        answer: asyncio.Future[Outputs],
+        runs_alone: bool,
+        reduce: Reduce | None,
+    ) -> Job:
         rows, key = merge_key(tensors)
         size = points = length = 0
         for name, tensor in tensors.items():
@@ -42,7 +51,9 @@ class Packer:
         if key is not None and self._padding and len(tensors) == self._required:
             length = padded_length(tensors, self._padding) or 0
             key = padded_key(tensors, self._padding) if length else key
-        return Job(tensors, call, answer, key, rows, size, points, length)
+        if reduce is not None and key is not None:
+            key = (key, reduce) if self._has_rows else None
+        return Job(tensors, call, answer, key, rows, size, points, length, reduce)
 
     def pack(self, batch: Batch) -> list[Tensors]:
         """Each job's tensors, ready to be joined along dimension 0."""
@@ -52,9 +63,12 @@ class Packer:
 
     def unpack(self, batch: Batch, outputs: Outputs) -> list[Outputs] | None:
         """Each job's answer, or None where the outputs do not divide as they did at load."""
-        if (shares := split(outputs, self._outputs, [job.rows for job in batch])) is None:
+        is_reduced, rows = batch[0].reduce is not None, [job.rows for job in batch]
+        if (
+            shares := split_rows(outputs, rows) if is_reduced else split(outputs, self._outputs, rows)
+        ) is None:
             return None
-        if self._padding and (longest := max(job.length for job in batch)):
+        if self._padding and not is_reduced and (longest := max(job.length for job in batch)):
             if not has_length(outputs, self._padding, longest):
                 return None
             shares = [cut(share, self._padding, job.length) for share, job in zip(shares, batch, strict=True)]

@@ -21,6 +21,7 @@ from oarlock.serving.pipelines.ops import Op
 from oarlock.serving.pipelines.plan import Outdated, Plan
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
+from oarlock.spec.runs import Reduce
 from oarlock.spec.shapes import fits
 from oarlock.spec.tensors import Outputs, Tensors
 
@@ -38,7 +39,8 @@ class Pipeline(Follower):
         for model in list(self._plan.models.values())[:1]:
             model.check_room()
 
-    async def run(self, tensors: Tensors, call: Call) -> Outputs:
+    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+        assert reduce is None  # No task runs on a pipeline of steps.
         """A request never mixes versions: where a model changes under it, it starts again."""
         while True:
             await self._until_checked(call)

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from time import monotonic
 from typing import Literal
@@ -115,6 +115,14 @@ class Entry:
     def lease(self) -> None:
         """The version stays open until each lease has been released."""
         self.leases += 1
+
+    @contextmanager
+    def leased(self) -> Iterator["Entry"]:
+        self.lease()
+        try:
+            yield self
+        finally:
+            self.release()
 
     def release(self) -> None:
         self.leases -= 1

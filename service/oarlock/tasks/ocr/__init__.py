@@ -2,7 +2,12 @@
 
 from typing import Any
 
-from oarlock.tasks.base import Export, Task
+from oarlock.errors import LoadError
+from oarlock.spec.description import Description
+from oarlock.tasks.base import Export, Task, Unhonoured
+from oarlock.tasks.packed import PackedTask, opened, pack
+
+# The front imports this module to name its functions, so each imports OpenCV only when it is called.
 
 
 def find(export: Export) -> Task[Any] | None:
@@ -12,3 +17,20 @@ def find(export: Export) -> Task[Any] | None:
     from oarlock.tasks.readers.paddle_ocr import read_part
 
     return read_part(export)
+
+
+def assume_part(role: str, description: Description) -> PackedTask:
+    """For a model that has no settings file."""
+    from oarlock.tasks.readers import paddle_ocr
+
+    try:
+        return pack(paddle_ocr.assume_part(role, description))
+    except Unhonoured as reason:
+        raise LoadError(str(reason)) from None
+
+
+def assemble(parts: dict[str, PackedTask], names: dict[str, str]) -> PackedTask:
+    """The whole task, from the tasks and the names of its models, by role."""
+    from oarlock.tasks.ocr.task import Ocr
+
+    return pack(Ocr({role: opened(part) for role, part in parts.items()}, names))

@@ -7,7 +7,7 @@ from unicodedata import bidirectional
 
 import numpy as np
 
-from oarlock.spec.tensors import Outputs
+from oarlock.spec.tensors import Outputs, Tensors
 
 _LEFT_TO_RIGHT_RUN = re.compile(r"[A-Za-z\d](?:[ -~\d]*[A-Za-z\d])?%?|.", re.DOTALL)
 _MIRRORED = dict(zip("()[]{}<>", ")(][}{><", strict=True))
@@ -21,13 +21,23 @@ class Reading:
     class_count: int
 
 
-def best_path(outputs: Outputs) -> Reading:
-    """Of one line's [1, steps, classes]. This takes less time than sending them to another process does."""
-    ((scores,),) = outputs.values()
-    best = scores.argmax(axis=1)
+def best_classes(outputs: Outputs, inputs: Tensors) -> Outputs:
+    """In the model's worker, since a line's [steps, classes] scores take megabytes."""
+    (scores,) = outputs.values()
+    best = scores.argmax(axis=2)
+    return {
+        "classes": best,
+        "scores": np.take_along_axis(scores, best[..., None], axis=2)[..., 0],
+        "class_count": np.full(len(scores), scores.shape[2]),
+    }
+
+
+def best_path(line: Outputs) -> Reading:
+    """From what `best_classes` gives for one line."""
+    (best,), (scores,), (class_count,) = line["classes"], line["scores"], line["class_count"]
     steps = np.flatnonzero((np.diff(best, prepend=0) != 0) & (best != 0))
-    score = float(scores[steps, best[steps]].mean()) if len(steps) else 0.0
-    return Reading(tuple(best[steps].tolist()), score, scores.shape[1])
+    score = float(scores[steps].mean()) if len(steps) else 0.0
+    return Reading(tuple(best[steps].tolist()), score, int(class_count))
 
 
 def misfit(entries: int, classes: int) -> str | None:

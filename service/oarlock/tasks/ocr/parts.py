@@ -8,12 +8,12 @@ from oarlock.errors import InvalidInput, ModelError
 from oarlock.spec.limits import Limit
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Task
-from oarlock.tasks.items import Options, Picture
+from oarlock.tasks.items import Options, Overrides, Picture
 from oarlock.tasks.ocr import ctc
 from oarlock.tasks.ocr.examples import example_lines, example_pages
 from oarlock.tasks.ocr.preparation import PagePreparation, Preparation
 from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE
-from oarlock.tasks.ocr.settings import Overrides, RegionRules, SideLimit
+from oarlock.tasks.ocr.settings import RegionRules, SideLimit
 from oarlock.tasks.pictures.classify import Classify
 
 

@@ -1,16 +1,10 @@
 """What OCR finds, before a protocol gives it its own form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from oarlock.tasks.ocr.settings import RegionRules, SideLimit
-
-
-@dataclass(frozen=True, slots=True)
-class Contents:
-    kind: Literal["image", "tiff", "pdf"]
-    """A TIFF of one page is an image."""
-    pages: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +26,23 @@ class Page:
     size: SideLimit | None
     """None where the detector's size follows another rule."""
     rules: RegionRules
+    is_of_pdf: bool
+    draw: Callable[[list[Line], str], bytes]
+    """The page with these lines on it, as a file of this suffix."""
 
     def kept(self, threshold: float | None) -> list[Line]:
         return [line for line in self.lines if line.text.strip() and line.score >= (threshold or 0)]
 
-    def as_result(self, threshold: float | None) -> dict[str, Any]:
-        lines = self.kept(threshold)
-        return {
-            "width": self.width,
-            "height": self.height,
-            "text": "\n".join(line.text for line in lines),
-            "lines": [{"text": line.text, "score": line.score, "polygon": line.polygon} for line in lines],
-        }
+
+class PageResult(dict[str, Any]):
+    """A page's result on /ocr. Another protocol, or a drawing, goes by its `page`."""
+
+    def __init__(self, page: Page, threshold: float | None) -> None:
+        lines = page.kept(threshold)
+        super().__init__(
+            width=page.width,
+            height=page.height,
+            text="\n".join(line.text for line in lines),
+            lines=[{"text": line.text, "score": line.score, "polygon": line.polygon} for line in lines],
+        )
+        self.page = page

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from math import ceil
-from typing import Literal
 
-Rule = Literal["max", "min", "resize_long"]
+from oarlock.tasks.items import SideRule
 
 LONGEST_SIDE = 4000
 _STRIDE = 32  # The detector halves a page five times.
@@ -15,7 +14,7 @@ class SideLimit:
     """max shrinks the long side to `side`, min grows the short side to it, and resize_long always scales."""
 
     side: int = 960
-    rule: Rule = "max"
+    rule: SideRule = "max"
 
     def size_for(self, height: int, width: int) -> tuple[int, int]:
         long, short = max(height, width), min(height, width)
@@ -65,15 +64,3 @@ class RegionRules:
             f"find regions: pixels above {self.pixel_threshold:g}, mean at least {self.box_threshold:g}, "
             f"grown by {self.unclip_ratio:g}"
         )
-
-
-@dataclass(frozen=True, slots=True)
-class Overrides:
-    """What one request changes of the exports' settings."""
-
-    side: int | None = None
-    rule: Rule | None = None
-    pixel_threshold: float | None = None
-    box_threshold: float | None = None
-    unclip_ratio: float | None = None
-    orient: bool = True

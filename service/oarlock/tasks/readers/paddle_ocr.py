@@ -10,6 +10,7 @@ from oarlock.spec.description import Description
 from oarlock.spec.image_plan import plan_for
 from oarlock.tasks import pictures
 from oarlock.tasks.base import Export, Task, Unhonoured
+from oarlock.tasks.items import SideRule
 from oarlock.tasks.ocr.dictionary import Dictionary, find_dictionary
 from oarlock.tasks.ocr.parts import ClassifyingOrienter, Detector, Orienter, Recogniser
 from oarlock.tasks.ocr.preparation import (
@@ -22,7 +23,7 @@ from oarlock.tasks.ocr.preparation import (
 )
 from oarlock.tasks.ocr.roles import DETECT, ORIENT, ORIENTATIONS, RECOGNIZE, ROLES
 from oarlock.tasks.ocr.roles import SETTINGS_FILE as FILE
-from oarlock.tasks.ocr.settings import FixedSize, RegionRules, Rule, SideLimit
+from oarlock.tasks.ocr.settings import FixedSize, RegionRules, SideLimit
 from oarlock.tasks.pictures.classify import Classify
 from oarlock.tasks.readers.files import read_settings, reading
 
@@ -52,7 +53,7 @@ class _Decode(_Op):
 class _PageSize(_Op):
     resize_long: PositiveInt | None = None
     limit_side_len: PositiveInt | None = None
-    limit_type: Rule | None = None
+    limit_type: SideRule | None = None
     image_shape: tuple[PositiveInt, PositiveInt] | None = None
     keep_ratio: bool = False
 

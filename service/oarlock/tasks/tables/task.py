@@ -1,16 +1,17 @@
 """A table's rows to a model's inputs, and a classifier's probabilities to labels."""
 
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oarlock.errors import InvalidInput, quote
 from oarlock.spec.description import InputSpec
+from oarlock.spec.runs import Runs
 from oarlock.spec.tensors import Array, Outputs, Tensors, stored_bytes
 from oarlock.tasks.base import Task
-from oarlock.tasks.items import Options, Table, marked
+from oarlock.tasks.items import Options, Result, Table, marked
 from oarlock.tasks.labels import label_of, softmax
 from oarlock.tasks.tables.categories import Categories
 from oarlock.tasks.tables.cells import CellReader, blame
@@ -18,6 +19,7 @@ from oarlock.tasks.tables.columns import Columns, Rows, listed
 from oarlock.tasks.tables.csv_layout import find_layout
 from oarlock.tasks.tables.csv_rows import csv_rows
 from oarlock.tasks.tables.json_rows import json_rows
+from oarlock.tasks.tables.running import run_rows
 from oarlock.tasks.tables.sheet import Rankings, Sheet
 
 _ROUNDING = 1e-3
@@ -37,6 +39,11 @@ class TableTask(Task[Table]):
     def steps(self) -> list[str]:
         names = self._columns.names
         return [f"find the columns {listed(names)} by name" if names else "take each row's values in order"]
+
+    def run(self, item: Table, options: Options) -> Runs[Sequence[Result]]:
+        tensors, sheet = self.prepare(item, options)
+        outputs = yield from run_rows(tensors, sheet)
+        return self.finish(outputs, sheet, options)
 
     def prepare(self, item: Table, options: Options) -> tuple[Tensors, Sheet]:
         """The tensors leave out the rows that the sheet has an error for."""

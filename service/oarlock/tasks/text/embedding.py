@@ -1,5 +1,6 @@
 """A text's embedding, as sentence-transformers computes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,12 @@ import numpy as np
 from oarlock.errors import LoadError
 from oarlock.spec.description import OutputSpec
 from oarlock.spec.manifest import TextOptions
-from oarlock.spec.tensors import Array, Outputs
+from oarlock.spec.runs import Reduce, Run, Runs
+from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Export, Unhonoured
-from oarlock.tasks.items import Options, Result
+from oarlock.tasks.items import Options, Result, Text
 from oarlock.tasks.readers.sbert import Pooling, SentenceModel, read_pooling
-from oarlock.tasks.text.task import Counted, TextInputs, TextTask
+from oarlock.tasks.text.task import TextInputs, TextTask
 
 POOLED_OUTPUTS = ("sentence_embedding", "text_embeds")
 TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
@@ -51,17 +53,36 @@ class Embed(TextTask):
             steps.append(f"keep {how.dimensions} dimensions")
         return super().steps() + steps
 
-    def finish(self, outputs: Outputs, context: Counted, options: Options) -> list[Result]:
-        how = self._reduction
-        vector = outputs[how.output][0].astype(np.float32, copy=False)
-        if how.pooling:
-            prompt = "" if how.pools_prompt else self.text.prompt(options)
-            skipped = self.text.tokenizer.prompt_tokens(prompt) if prompt else 0
-            skipped = min(skipped, context.tokens - 1)
-            vector = np.concatenate([_pool(mode, vector[: context.tokens], skipped) for mode in how.pooling])
+    def run(self, item: Text, options: Options) -> Runs[list[Result]]:
+        how, text = self._reduction, self.text
+        tensors, context = self.prepare(item, options)
+        prompt = "" if how.pools_prompt else text.prompt(options)
+        skipped = text.tokenizer.prompt_tokens(prompt) if prompt else 0
+        mask = next((each.name for each in text.inputs if each.role == "mask"), None)
+        [outputs] = yield [
+            Run(tensors, Reduce.of(pool, how.output, how.pooling, skipped, mask or context.tokens))
+        ]
+        vector = outputs["vector"][0]
         if how.normalize:
             vector = vector / np.float32(max(float(np.linalg.norm(vector)), 1e-12))
         return [{"embedding": vector[: how.dimensions], **context.as_result()}]
+
+
+def pool(
+    outputs: Outputs, inputs: Tensors, name: str, modes: Sequence[Pooling], skipped: int, tokens: str | int
+) -> Outputs:
+    """In the model's worker. `tokens` is the length of each text, or the name of the mask that tells it."""
+    states = outputs[name].astype(np.float32, copy=False)
+    if not modes:
+        return {"vector": states}
+    counts = (
+        np.count_nonzero(np.asarray(inputs[tokens]), 1) if isinstance(tokens, str) else [tokens] * len(states)
+    )
+    vectors = [
+        np.concatenate([_pool(mode, text[:count], min(skipped, count - 1)) for mode in modes])
+        for text, count in zip(states, counts, strict=True)
+    ]
+    return {"vector": np.stack(vectors)}
 
 
 def _pool(mode: Pooling, every_token: Array, skipped: int) -> Array:

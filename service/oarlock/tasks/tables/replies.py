@@ -1,18 +1,19 @@
-"""What the front asks of a task worker for rows on /predict, and for a reply in CSV."""
+"""Rows on /predict, and replies in CSV, as a task worker makes them."""
 
-import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oarlock.errors import InvalidInput
 from oarlock.spec.limits import Limit
+from oarlock.spec.runs import Runs
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.items import Options, Result
-from oarlock.tasks.packed import PackedTask
-from oarlock.tasks.stages import Numbered, Prepared, as_json, opened, prepare_each
+from oarlock.tasks.packed import PackedTask, opened
+from oarlock.tasks.stages import Numbered, Rendered, as_json, prepare_each
 from oarlock.tasks.tables.csv_writer import write_csv
+from oarlock.tasks.tables.running import run_rows
 from oarlock.tasks.tables.sheet import Rankings, RowResults, Sheet
 from oarlock.tasks.tables.task import mark_rows_with_nan
 
@@ -31,22 +32,28 @@ class RowOutputs:
     """The columns in which some value is unknown."""
 
 
-def join_tables(packed: PackedTask, items: Numbered, options: Options) -> Prepared:
+RenderRows = Callable[[Outputs, Sheet], Rendered]
+"""It runs in the task worker, so it must pickle."""
+
+
+def predict(
+    packed: PackedTask, items: Numbered, options: Options, no_rows: Outputs, render: RenderRows[Rendered]
+) -> Runs[Rendered]:
+    """The tables as one run. `no_rows` stands for its outputs where every row is marked."""
     prepared, sheet = list(prepare_each(packed, items, options)), Sheet()
     for _, each in prepared:
         sheet.extend(each)
-    return Prepared.of(opened(packed).join([tensors for tensors, _ in prepared]), sheet)
+    outputs = yield from run_rows(opened(packed).join([tensors for tensors, _ in prepared]), sheet)
+    return render(_aligned(outputs or no_rows, sheet), sheet)
 
 
-def row_outputs(outputs: Outputs, context: bytes, failures: Mapping[int, Result]) -> RowOutputs:
-    sheet, outputs = _aligned(outputs, context, failures)
+def row_outputs(outputs: Outputs, sheet: Sheet) -> RowOutputs:
     unknown = list(dict.fromkeys(name for names in sheet.unknown.values() for name in names))
     first_error = sheet.errors[min(sheet.errors)]["error"] if sheet.errors else None
     return RowOutputs(outputs, as_json(RowResults(sheet)), sorted(sheet.errors), first_error, unknown)
 
 
-def outputs_as_csv(outputs: Outputs, context: bytes, failures: Mapping[int, Result], limit: Limit) -> bytes:
-    sheet, outputs = _aligned(outputs, context, failures)
+def outputs_as_csv(limit: Limit, outputs: Outputs, sheet: Sheet) -> bytes:
     _check_rows(outputs, len(sheet.numbers))
     columns: list[tuple[str, Array]] = []
     for name, array in outputs.items():
@@ -66,9 +73,7 @@ def labels_as_csv(limit: Limit, results: Sequence[Result]) -> bytes:
     return write_csv(results.sheet, results.columns(), limit)
 
 
-def _aligned(outputs: Outputs, context: bytes, failures: Mapping[int, Result]) -> tuple[Sheet, Outputs]:
-    sheet: Sheet = pickle.loads(context)
-    sheet.mark(failures)
+def _aligned(outputs: Outputs, sheet: Sheet) -> Outputs:
     count = len(sheet.numbers) - len(sheet.errors)
     is_broken = np.zeros(count, bool)
     for array in outputs.values():
@@ -76,9 +81,9 @@ def _aligned(outputs: Outputs, context: bytes, failures: Mapping[int, Result]) -
             is_broken |= np.isnan(array).any(axis=tuple(range(1, array.ndim)))
     left = mark_rows_with_nan(sheet, is_broken, must_answer=False)
     if not sheet.errors:
-        return sheet, outputs
+        return outputs
     _check_rows(outputs, count)
-    return sheet, {name: sheet.spread(array[left]) for name, array in outputs.items()}
+    return {name: sheet.spread(array[left]) for name, array in outputs.items()}
 
 
 def _check_rows(outputs: Outputs, count: int) -> None:

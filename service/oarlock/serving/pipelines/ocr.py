@@ -1,31 +1,31 @@
 """The servable of an OCR pipeline."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from oarlock.checks.loading import Report
-from oarlock.errors import InvalidInput, LoadError, Overloaded
+from oarlock.errors import InvalidInput, LoadError, ModelError, Overloaded
 from oarlock.repository.source import Source
+from oarlock.serving.backlog import Backlog
 from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
-from oarlock.serving.ocr.reading import Crew, Member, Reader
+from oarlock.serving.items import ItemRunner
 from oarlock.serving.pipelines.following import BATCHING, RETRY_SECONDS, Follower
 from oarlock.serving.pipelines.plan import Outdated
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.release import check_golden_items
 from oarlock.spec.description import Description
+from oarlock.spec.runs import Reduce, Run
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
-from oarlock.tasks.items import Item, Marked, Options, Picture
-from oarlock.tasks.ocr import stages
-from oarlock.tasks.ocr.results import Page
+from oarlock.tasks import ocr
+from oarlock.tasks.items import Options
 from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE
-from oarlock.tasks.ocr.settings import Overrides
 from oarlock.tasks.packed import PackedTask
-from oarlock.tasks.stages import Render, Rendered
 
 NO_TENSORS = "An OCR pipeline gives no tensors; send the file to /ocr."
 _PARTS = (("detect", DETECT), ("recognize", RECOGNIZE), ("orient", ORIENT))
@@ -39,72 +39,54 @@ class OcrPipeline(Follower):
         self.signature, self.example = Signature((), ()), {}
         self.can_orient = bool(file.ocr and file.ocr.orient)
         self._copy = copy
-        self._crew: Crew
-        self._page_slots = asyncio.Semaphore(2 * engine.offload.width + 2)
+        self._entries: dict[str, Entry] = {}
+        """The versions that answer together, by role."""
+        self._backlog = Backlog(engine.offload.parts_at_once)
 
     def check_room(self) -> None:
-        for entry in self._crew.entries():
+        for entry in self._entries.values():
             if entry.servable is not None:
                 entry.servable.check_room()
 
-    async def run(self, tensors: Tensors, call: Call) -> Outputs:
+    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
         raise InvalidInput(NO_TENSORS)
 
-    async def answer(
-        self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
-    ) -> list[Rendered]:
-        if options.page is not None:
-            raise InvalidInput("`page` is for a reply in image/png; JSON has every page.")
-        async with self.reader(call, Overrides()) as reader:
-            if options.on_error == "mark":
-                documents: Sequence[Sequence[Page | Marked]] = await reader.read_or_mark(_files(items))
-            else:
-                documents = await reader.read(await reader.open(_files(items)))
-        offload, threshold = self._engine.offload, options.threshold
-        return [await offload.run(call, stages.render_pages, render, pages, threshold) for pages in documents]
-
-    async def draw(self, item: Item, options: Options, call: Call) -> bytes:
-        async with self.reader(call, Overrides()) as reader:
-            [document] = await reader.open(_files([item]))
-            count, number = document.contents.pages, (options.page or 1) - 1
-            if number >= count or (count > 1 and options.page is None):
-                raise InvalidInput(
-                    f"A reply in image/png shows one page, and the file has {count}; choose one with `page`."
-                )
-            page = await reader.read_one(document, number)
-            return await reader.draw(document, number, page.kept(options.threshold), ".png")
-
     @asynccontextmanager
-    async def reader(self, call: Call, overrides: Overrides) -> AsyncIterator[Reader]:
+    async def runner(self, options: Options, call: Call) -> AsyncIterator[ItemRunner]:
         """A request never mixes versions: those that it begins with stay open until it ends."""
         if not call.is_probe:  # A golden case is part of the check that others wait for.
             await self._until_checked(call)
+        assert self.task is not None
         with ExitStack() as leases:
-            for entry in self._crew.entries():
-                entry.lease()
-                leases.callback(entry.release)
-            yield Reader(self._crew, self._engine, self._page_slots, call, overrides)
+            entries = {role: leases.enter_context(entry.leased()) for role, entry in self._entries.items()}
+            infer = partial(self._infer, entries, call)
+            yield ItemRunner(self.task, infer, self._engine.offload, self._backlog, options, call)
+
+    async def _infer(self, entries: dict[str, Entry], call: Call, run: Run) -> Outputs:
+        entry = entries[run.role or ""]
+        try:
+            with call.step(entry, is_leased=True) as step:
+                return await self._engine.infer(step, dict(run.tensors), reduce=run.reduce)
+        except (InvalidInput, ModelError) as error:
+            raise type(error)(f"Model {entry.name!r}: {error}") from None
 
     def _refusal(self, at: int, problem: object) -> LoadError:
         return LoadError(f"{self._source.pipeline}: ocr.{_PARTS[at][0]}: {problem}")
 
     async def _adopt(self, entries: list[Entry]) -> None:
-        members = [await self._member(at, entry) for at, entry in enumerate(entries)]
-        crew = Crew(*members)
-        steps = [
-            f"{member.task.role} {member.entry.name}: {step}"
-            for member in filter(None, (crew.detector, crew.orienter, crew.recogniser))
-            for step in member.task.steps
-        ]
+        by_role = {role: entry for (_, role), entry in zip(_PARTS, entries, strict=False)}
+        parts = {_PARTS[at][1]: await self._part(at, entry) for at, entry in enumerate(entries)}
+        names = {role: entry.name for role, entry in by_role.items()}
+        task = await self._engine.offload.run(Call(), ocr.assemble, parts, names)
         notes = [
-            f"{member.entry.name} has no inference.yml, so it gets the usual settings of PP-OCR."
-            for member in members
-            if member.entry.servable and member.task is not member.entry.servable.task
+            f"{entry.name} has no inference.yml, so it gets the usual settings of PP-OCR."
+            for role, entry in by_role.items()
+            if entry.servable and parts[role] is not entry.servable.task
         ]
         devices = dict.fromkeys(e.servable.report.description.device for e in entries if e.servable)
         description = Description(",".join(devices), (), (), (*notes, *self._source.notes))
-        self._crew, self.report = crew, Report(description, BATCHING, (), warmed_up=False)
-        self.task = PackedTask("pictures", "ocr", None, tuple(steps), crew.detector.task.example)
+        self._entries, self.task = by_role, task
+        self.report = Report(description, BATCHING, (), warmed_up=False)
         if self._checked:  # The first time, the load runs them.
             await self._run_golden_cases()
 
@@ -117,12 +99,12 @@ class OcrPipeline(Follower):
             await asyncio.sleep(RETRY_SECONDS)  # A full queue says nothing about a golden case.
             raise Outdated from None
 
-    async def _member(self, at: int, entry: Entry) -> Member:
+    async def _part(self, at: int, entry: Entry) -> PackedTask:
         if entry.servable is None:
             raise self._refusal(at, entry.why_unavailable())
         role, task = _PARTS[at][1], entry.servable.task
         if task is not None and task.role == role:
-            return Member(entry, task)
+            return task
         if task is not None and task.refusal:
             raise self._refusal(at, f"model {entry.name!r} cannot be used. {task.refusal}")
         if task is not None and (task.role or task.route):
@@ -133,16 +115,10 @@ class OcrPipeline(Follower):
             )
         try:
             description = entry.servable.report.description
-            return Member(
-                entry, await self._engine.offload.run(Call(), stages.assume_part, role, description)
-            )
+            return await self._engine.offload.run(Call(), ocr.assume_part, role, description)
         except LoadError as error:
             raise self._refusal(at, error) from None
 
 
 def _use(task: PackedTask) -> str:
     return f"use as a {task.role}" if task.role else f"/{task.route}"
-
-
-def _files(items: Sequence[Item]) -> list[bytes]:
-    return [item.data for item in items if isinstance(item, Picture)]
