@@ -16,8 +16,10 @@ from oarlock.errors import Overloaded
 
 _SHORTER_BY = 4
 _PARTS_REMEMBERED = 32
-# The pace is an estimate, so a request that only just seems late waits, and is judged again later.
-_SHARE_OF_WAIT_BELIEVED = 0.75
+# The pace is an estimate, so a request far back that only just seems late waits, and is judged again.
+_SHARE_BELIEVED = 0.7
+# On the parts that run as it begins. With none, under lasting overload each would end just too late.
+_MARGIN = 1.5
 
 
 @dataclass(slots=True, eq=False)
@@ -87,9 +89,9 @@ class Backlog:
         for ticket in self._tickets:
             is_short = ticket.work * _SHORTER_BY <= longest
             ahead = min(2 * short_work_ahead + ticket.work, work_ahead) if is_short else work_ahead
-            # Without a margin, under lasting overload each would begin with no time to spare.
-            margin = min(ahead, self.slots * part)
-            seconds = (ahead * _SHARE_OF_WAIT_BELIEVED + margin + ticket.work) * pace
+            hopeful = (ahead + ticket.work) * _SHARE_BELIEVED
+            careful = min(ahead, self.slots * part) * _MARGIN + ticket.work
+            seconds = max(hopeful, careful) * pace
             # The first in line is never refused: the estimate may be wrong, and only work can correct it.
             if ahead and not ticket.has_begun and now + seconds > ticket.deadline:
                 _refuse(ticket, ahead * pace)
