@@ -12,7 +12,7 @@ from oarlock.settings import Settings
 from oarlock.spec.limits import MIB, Limit
 from oarlock.spec.runs import Run, Runs
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Outputs, Tensor, Tensors, total_bytes
+from oarlock.spec.tensors import Coo, Outputs, Tensor, Tensors, total_bytes
 from oarlock.workers.task_pool import TaskPool
 
 Each = TypeVar("Each")
@@ -112,6 +112,10 @@ class Offload:
         return await self.run(call, read_large_json, np.frombuffer(body, np.uint8), rules, self.tensor_limit)
 
     async def bind(self, signature: Signature, given: Tensors) -> dict[str, Tensor]:
-        if total_bytes(given) > THREAD_BYTES // 4:
+        size = total_bytes(given)
+        # Sorting sparse entries takes far longer than casting as many bytes.
+        if size > THREAD_BYTES // 4 and (
+            size > THREAD_BYTES or any(isinstance(t, Coo) for t in given.values())
+        ):
             return await asyncio.to_thread(signature.bind, given, self.tensor_limit)
         return signature.bind(given, self.tensor_limit)

@@ -37,6 +37,7 @@ class Signature:
         self.inputs = {spec.name: spec for spec in inputs}
         self.optional = {spec.name: spec for spec in optional}
         """The inputs that a request may leave out. They are in neither `inputs` nor `raw_inputs`."""
+        self._every_input = self.inputs | self.optional
         self.outputs = {spec.name: spec for spec in outputs}
         self.raw_inputs = {raw.name: raw for spec in inputs for raw in _raw_tensors(spec)}
         """The inputs for a protocol with no sparse type: each sparse or ragged one is its two raw tensors."""
@@ -75,8 +76,9 @@ class Signature:
         limit.check(size, "The request's tensors")
 
         bound: dict[str, Tensor] = {}
-        chosen = {name: spec for name, spec in self.optional.items() if name in given}
-        for name, spec in (self.inputs | chosen).items():
+        for name, spec in self._every_input.items():
+            if name not in given:  # It is optional.
+                continue
             tensor, source = given[name], spec.sparse
             try:
                 if spec.ragged:

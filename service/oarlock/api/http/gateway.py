@@ -94,16 +94,17 @@ class Gateway(FastAPI):
         if (found := self._handler_for(path) if len(path) < 1000 else None) is None:
             return await self._route(path, headers, scope, receive, _adding(reply_headers, send))
         protocol, handler = found
-        call, route = self.core.engine.admit(), f"{scope['method']} {scope['path'][:200]}"
+        call = self.core.engine.admit()
         exchange = Exchange(scope, receive, send, headers, request_id, reply_headers, call)
         try:
             with call:
                 await self._handle(exchange, handler)
         except (Exception, asyncio.CancelledError) as error:
-            self.ended(route, headers, request_id, call, error)
+            self.ended(_route_of(scope), headers, request_id, call, error)
             await self._fail(exchange, protocol, error)
         else:
-            self.ended(route, headers, request_id, call)
+            if self.request_log.every_request or self._tracer is not None:
+                self.ended(_route_of(scope), headers, request_id, call)
 
     def _find_handler(self, path: str) -> tuple[Routes, Handler] | None:
         return next(((each, handler) for each in self.protocols if (handler := each.handler(path))), None)
@@ -155,6 +156,10 @@ class Gateway(FastAPI):
                 raise StalledUpload(
                     f"The body stalled or came too slowly for {seconds:g} s (--stall-timeout-seconds)."
                 ) from None
+
+
+def _route_of(scope: Scope) -> str:
+    return f"{scope['method']} {scope['path'][:200]}"
 
 
 def _adding(headers: Headers, send: Send) -> Send:

@@ -18,16 +18,21 @@ CLOSE = (b"connection", b"close")
 
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, so that they never send into a close.
 _MAX_HEAD_BYTES = MIB  # Generous, since a read that ends in one request's head may begin in another's body.
+_UNREAD_BODY_BYTES = 64 << 10
 _REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n%b\r\n%b"
 
 
 class Connection(HttpToolsProtocol):
     """uvicorn's connection, with the guards that it lacks."""
 
-    head_bytes = 0
-    has_stopped_sending = False
-    _unanswered: tuple[RequestResponseCycle, ...] = ()
-    """Pipelined requests before the latest, which uvicorn would not tell that the client has gone."""
+    # With these in its dict too, it would pass the 30 attributes up to which Python reads them fast.
+    __slots__ = ("_unanswered", "has_stopped_sending", "head_bytes")
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.head_bytes, self.has_stopped_sending = 0, False
+        self._unanswered: tuple[RequestResponseCycle, ...] = ()
+        """Pipelined requests before the latest, which uvicorn would not tell that the client has gone."""
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -65,9 +70,25 @@ class Connection(HttpToolsProtocol):
             )
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        """uvicorn copies every piece into a buffer and out again. A piece that waits alone needs neither."""
+        cycle = self.cycle
+        if cycle.response_complete:
+            return
+        if not cycle.body:
+            cycle.body = body  # type: ignore[assignment]
+        else:
+            if type(cycle.body) is not bytearray:  # Adding to bytes would copy them all, each time.
+                cycle.body = bytearray(cycle.body)
+            cycle.body += body
+        if len(cycle.body) > _UNREAD_BODY_BYTES:
+            self.flow.pause_reading()
+        cycle.message_event.set()
+
     def on_message_complete(self) -> None:
-        if not self._offers_an_upgrade():
-            super().on_message_complete()
+        if not (self._offers_an_upgrade() or self.cycle.response_complete):
+            self.cycle.more_body = False
+            self.cycle.message_event.set()
 
     def on_response_complete(self) -> None:
         if self.pipeline or self.transport.is_closing():

@@ -1,6 +1,7 @@
 """The media types of request and reply bodies."""
 
 import re
+from functools import lru_cache
 
 from oarlock.api.http.accept import weights
 from oarlock.errors import InvalidInput, quote
@@ -13,6 +14,7 @@ _WILDCARDS = {"*/*": None, "application/*": None, "image/*": PNG}
 _CHARSET = re.compile(rb';\s*charset\s*=\s*"?([\w-]{1,40})', re.IGNORECASE)
 
 
+@lru_cache(maxsize=64)
 def media_type(content_type: bytes) -> str:
     return content_type.partition(b";")[0].strip().lower().decode("latin-1")
 

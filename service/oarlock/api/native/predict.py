@@ -24,7 +24,7 @@ class Predict(Routes):
         submission = await read_submission(self.core, exchange, PredictRequest)
         file = wanted_file(exchange.headers.get(b"accept"))
         request, signature = submission.request, submission.servable.signature
-        if isinstance(submission.servable, OcrPipeline):
+        if type(submission.servable) is OcrPipeline:
             raise InvalidInput(NO_TENSORS)
         if request.inputs is not None and request.input is not None:
             raise InvalidInput("The body has both `input` and `inputs`; send one.")

@@ -1,7 +1,7 @@
 """A /predict submission as tensors: from JSON, from files, or from pictures."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import unquote
 
 import numpy as np
@@ -47,8 +47,10 @@ async def read_inputs(core: Core, call: Call, submission: Submission[PredictRequ
     elif request.input is None and request.inputs is None:
         raise InvalidInput(f"The body needs `inputs`; the model takes {list(signature.inputs)}.")
     else:
-        nodes = {None: request.input} if request.inputs is None else dict(request.inputs.items())
-        request.input = request.inputs = None
+        # `_read_nodes` empties it, so that the parsed lists do not wait in the queue.
+        nodes = cast(Nodes, request.inputs)
+        if request.inputs is None:
+            nodes, request.input = {None: request.input}, None
 
     if call.held > THREAD_BYTES:
         given = await asyncio.to_thread(_read_nodes, nodes, signature, files)
@@ -82,6 +84,8 @@ def holds_items(submission: Submission[PredictRequest]) -> bool:
             for part in submission.parts
         ]
         return any(map(kind_of_part, submission.parts)) and not any(is_tensor)
+    if node is None:
+        return False
     if takes == "text" and isinstance(node, np.ndarray):
         return bool(node.dtype.hasobject)
     return is_item_form(node) and mark_of(node) != "image"

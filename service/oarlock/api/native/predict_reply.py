@@ -65,17 +65,18 @@ async def reply_json(
 ) -> None:
     """`data` stands in for the elements of some outputs."""
     call, form = exchange.call, request.output_format
-
-    def written() -> dict[str, Any]:
-        tensors = {name: write_tensor(array, form) for name, array in outputs.items()}
-        return tensors | {name: tensors[name] | {"data": each} for name, each in data.items()}
-
     if form == "coo":
         indices = sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
         call.hold(call.held + indices * 8, "The reply")
     is_slow = form == "coo" and call.held > THREAD_BYTES
-    tensors = await asyncio.to_thread(written) if is_slow else written()
+    tensors = await asyncio.to_thread(_written, outputs, form) if is_slow else _written(outputs, form)
+    for name in data:
+        tensors[name]["data"] = data[name]
     await exchange.reply_json({**reply_head(exchange, request), **remarks, "outputs": tensors}, call.held)
+
+
+def _written(outputs: Outputs, form: str) -> dict[str, dict[str, Any]]:
+    return {name: write_tensor(array, form) for name, array in outputs.items()}
 
 
 async def reply_file(

@@ -4,7 +4,7 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import parse_qsl
 
@@ -29,7 +29,7 @@ Request = TypeVar("Request", bound=Envelope)
 
 _QUICK_FORM_BYTES = 32 << 10
 _MAX_FIELD_BYTES = 8 << 10
-_PEEKED_BYTES = 1024
+_PEEKED_BYTES, _UNDERSCORES_TRIED = 1024, 100
 _SEARCHED_BYTES = 64 << 10
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[{\[]")
 _NAMES_AN_INPUT = re.compile(rb'"\0?i\0?n\0?p\0?u\0?t')
@@ -61,14 +61,10 @@ async def read_submission(
     media, body = media_type(content_type), b""
     parts = file = document = None
 
-    def refuse_early(start: bytes) -> None:
-        hints = {**query, **_hints(start)}
-        engine.refuse_early(call, hints.get("model"), hints.get("version"))
-
     try:
         call.check_rate()
         query = read_query(query_string, schema) if query_string else {}
-        body = await exchange.read_body(engine.body_limit, refuse_early)
+        body = await exchange.read_body(engine.body_limit, partial(_refuse_early, core, call, query))
         if media == FORM:
             keys, parts = await _read_form(call, body, content_type, schema)
             request = schema(**keys)
@@ -76,10 +72,11 @@ async def read_submission(
         elif _is_json(media, body, task):
             if len(body) > _QUICK_FORM_BYTES:
                 _anticipate(core, call, body, query)
-            rules = JsonRules(core.settings.max_json_depth, raw_input=task == "invoke")
+            rules = _rules(core.settings.max_json_depth, False, task == "invoke")
             document = await engine.offload.read_json(call, body, rules)
             request = read_envelope(document, _adapter(schema))
-            merge_query(request, query)
+            if query:
+                merge_query(request, query)
         else:
             request, file = schema(**query), _as_utf8(body, content_type) if media in (TEXT, CSV) else body
     except OarlockError:
@@ -89,6 +86,11 @@ async def read_submission(
     del body, document
     servable = await engine.route(call, request.model, request.version, request.timeout_ms, task)
     return Submission(request, servable, query, parts, file, media)
+
+
+def _refuse_early(core: Core, call: Call, query: Query, start: bytes) -> None:
+    hints = {**query, **_hints(start)}
+    core.engine.refuse_early(call, hints.get("model"), hints.get("version"))
 
 
 async def _attribute(core: Core, exchange: Exchange, body: bytes, document: Any, task: Route | None) -> None:
@@ -106,7 +108,7 @@ async def _attribute(core: Core, exchange: Exchange, body: bytes, document: Any,
     core.engine.attribute(exchange.call, model, version, task)
 
 
-_adapter = cache(TypeAdapter)
+_adapter, _rules = cache(TypeAdapter), cache(JsonRules)
 
 
 def _is_json(media: str, body: bytes, task: Route | None) -> bool:
@@ -144,8 +146,19 @@ def _anticipate(core: Core, call: Call, body: bytes, query: Query) -> None:
     with suppress(ValueError):
         if timeout_ms := float(hints.get("timeout_ms", 0)):
             call.allow(timeout_ms)
-        elif call.entry is not None and b'"timeout_ms"' not in body:
+        elif call.entry is not None and not _names_a_timeout(body):
             call.allow(call.entry.source.manifest.timeout_ms)
+
+
+def _names_a_timeout(body: bytes) -> bool:
+    """A search for one byte is many times faster than one for a word, and numbers hold no underscore."""
+    at = 0
+    for _ in range(_UNDERSCORES_TRIED):
+        if (at := body.find(b"_", at + 1)) < 0:
+            return False
+        if body.startswith(b'_ms"', at):
+            return True
+    return b'"timeout_ms"' in body
 
 
 async def _read_form(

@@ -1,6 +1,6 @@
 """The queue of one model version. It is synchronous, and time is passed in."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -28,7 +28,7 @@ class Queue:
     def __init__(self, limits: BatchLimits) -> None:
         self.limits = limits
         self.depth = 0
-        self._lanes: dict[tuple[int, Hashable], deque[Job]] = {}
+        self._lanes: dict[tuple[int, Hashable], deque[Job]] = defaultdict(deque)
         self._retries: deque[Batch] = deque()
 
     def __iter__(self) -> Iterator[Job]:
@@ -36,13 +36,13 @@ class Queue:
             yield from jobs
 
     def add(self, job: Job) -> None:
-        self._lanes.setdefault(_lane_of(job), deque()).append(job)
+        self._lanes[_lane_of(job)].append(job)
         self.depth += 1
 
     def put_back(self, jobs: Batch) -> None:
         """Jobs of the batch that was just taken, in its order."""
         for job in reversed(jobs):
-            self._lanes.setdefault(_lane_of(job), deque()).appendleft(job)
+            self._lanes[_lane_of(job)].appendleft(job)
         self.depth += len(jobs)
 
     def retry(self, batches: list[Batch]) -> None:
