@@ -60,7 +60,9 @@ def _send(server, name, body, is_right):
         probing = pool.submit(_probe, server, done)
         try:
             started = perf_counter()
-            connection.request("POST", "/predict", body)
+            connection.request(
+                "POST", "/predict", body, {"content-encoding": "gzip"} if name == "gzip" else {}
+            )
             response = connection.getresponse()
             pieces = list(iter(lambda: response.read(MIB), b""))
             seconds = perf_counter() - started

@@ -98,7 +98,7 @@ def tiny_embedder(folder, files=None, length="T", output="last_hidden_state"):
     return tiny(folder, graph, files)
 
 
-def tiny_scorer(folder, classes, files=None, output="logits"):
+def tiny_scorer(folder, classes, files=None, output="logits", ending="Identity"):
     graph = f"""g (int64[N, T] input_ids, int64[N, T] attention_mask) => (float[N, {classes}] {output}) {{
         table = Constant<value = {_SIGNS[classes]}>()
         one = Constant<value = int64[1] {{1}}>()
@@ -107,6 +107,7 @@ def tiny_scorer(folder, classes, files=None, output="logits"):
         mask = Cast<to = 1>(attention_mask)
         column = Unsqueeze(mask, two)
         kept = Mul(signs, column)
-        {output} = ReduceSum<keepdims = 0>(kept, one)
+        sums = ReduceSum<keepdims = 0>(kept, one)
+        {output} = {ending}(sums)
     }}"""
     return tiny(folder, graph, files)

@@ -8,6 +8,7 @@ import numpy as np
 from oarlock.backends.base import Backend, LoadSpec
 from oarlock.backends.probes import plain_inputs
 from oarlock.errors import InvalidInput, OarlockError
+from oarlock.spec.comparing import Tolerance, compare
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.tensors import Array, Coo, Outputs, Tensor, Tensors
 
@@ -130,12 +131,6 @@ def _sample(spec: InputSpec) -> Coo:
 def _first_difference(actual: Mapping[str, Array], expected: Mapping[str, Array]) -> str | None:
     for name, theirs in expected.items():
         ours = actual[name]
-        if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
-            return name
-        if theirs.dtype.kind == "f":
-            largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-            if not np.allclose(ours, theirs, 0, _TOLERANCE * largest):
-                return name
-        elif (ours != theirs).any():
+        if ours.dtype != theirs.dtype or not compare(ours, theirs, Tolerance(of_largest=_TOLERANCE)).agrees:
             return name
     return None

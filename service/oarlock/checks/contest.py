@@ -6,11 +6,11 @@ from math import prod
 
 import numpy as np
 
-from oarlock.checks.differences import differences, magnitudes
 from oarlock.checks.independence import Run, why_never
 from oarlock.checks.samples import VARIANTS, Shapes, make_sample, with_words
 from oarlock.checks.varied import unlike_samples
 from oarlock.errors import LoadError, OarlockError
+from oarlock.spec.comparing import Tolerance, compare, largest_in
 from oarlock.spec.description import Description, InputSpec, Shape
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 
@@ -78,7 +78,7 @@ def largest_difference(run: Run, reference: Reference) -> float:
     """Between a runtime's answers and those of the reference. Raises `LoadError` where they do not match."""
     scales: dict[str, float] = {}
     for name, array in (item for answer in reference.answers for item in (answer or {}).items()):
-        scales[name] = max(scales.get(name, _LEAST_SCALE), magnitudes(array).max(initial=0))
+        scales[name] = max(scales.get(name, _LEAST_SCALE), largest_in(array))
     largest = 0.0
     for sample, expected in zip(reference.samples, reference.answers, strict=True):
         shapes = shown(_shapes_of(sample))
@@ -93,10 +93,10 @@ def largest_difference(run: Run, reference: Reference) -> float:
         for name, array in expected.items():
             if (actual[name].shape, actual[name].dtype) != (array.shape, array.dtype):
                 raise LoadError(f"Output {name!r} has another shape or dtype on {shapes}.")
-            apart = differences(actual[name], array)
-            largest = max(largest, worst := float(apart.max(initial=0)))
-            if (apart > _RELATIVE * magnitudes(array) + _OF_THE_LARGEST * scales[name]).any():
-                raise LoadError(f"Output {name!r} differs by up to {worst:.3g} on {shapes}.")
+            found = compare(actual[name], array, Tolerance(_OF_THE_LARGEST * scales[name], _RELATIVE))
+            largest = max(largest, found.largest)
+            if not found.agrees:
+                raise LoadError(f"Output {name!r} differs by up to {found.largest:.3g} on {shapes}.")
     return largest
 
 

@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import inf
 
-import numpy as np
-
-from oarlock.checks.differences import differences, magnitudes
 from oarlock.checks.golden_files import Case
 from oarlock.checks.result_differences import Difference
 from oarlock.errors import CheckFailed, LoadError, ModelError, OarlockError
+from oarlock.spec.comparing import Tolerance
+from oarlock.spec.comparing import compare as compare_arrays
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.manifest import Golden
 from oarlock.spec.signature import Signature
@@ -82,18 +81,12 @@ def _difference(name: str, actual: Array | None, expected: Array, rules: Golden)
         return Difference(
             inf, f"output {name!r} has shape {list(actual.shape)}, not {list(expected.shape)}{hint}"
         )
-    distance = differences(actual, expected)
-    largest = float(distance.max(initial=0))
-    allowed = rules.atol + (rules.rtol * magnitudes(expected) if actual.dtype.kind == "f" else 0)
-    if not (is_past := distance > allowed).any():
-        return Difference(largest, None)
-    # The largest difference may be a large value's, and well within its tolerance.
-    with np.errstate(over="ignore", invalid="ignore"):
-        times = np.where(is_past, distance / np.maximum(allowed, 1e-100), 0)
-    where = np.unravel_index(times.argmax(), distance.shape)
+    found = compare_arrays(actual, expected, Tolerance(rules.atol, rules.rtol))
+    if (where := found.worst) is None:
+        return Difference(found.largest, None)
     return Difference(
-        largest,
-        f"output {name!r} differs by up to {distance[is_past].max():.3g} (at {[int(i) for i in where]} it is "
+        found.largest,
+        f"output {name!r} differs by up to {found.largest_past:.3g} (at {list(where)} it is "
         f"{actual[where]!s}, not {expected[where]!s}), past rtol {rules.rtol:g} and atol {rules.atol:g}",
     )
 

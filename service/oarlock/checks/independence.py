@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oarlock.checks.differences import differences, magnitudes
 from oarlock.checks.varied import far_apart, groups_of_samples, magnified
 from oarlock.errors import OarlockError
+from oarlock.spec.comparing import Tolerance, compare, largest_in
 from oarlock.spec.description import Description, OutputSpec
 from oarlock.spec.merging import merge, merge_key, split
 from oarlock.spec.tensors import Array, Outputs, Tensors
@@ -105,7 +105,7 @@ class Trial:
         raise Failed("An output does not have one row for each input row.")
 
     def expect_same(self, alone: Sequence[Outputs], shares: Sequence[Outputs]) -> None:
-        scales = {name: max(_largest(outputs[name]) for outputs in alone) for name in alone[0]}
+        scales = {name: max(largest_in(outputs[name]) for outputs in alone) for name in alone[0]}
         for own, share in zip(alone, shares, strict=True):
             if reason := _difference(own, share, self.precision, scales):
                 raise Failed(reason)
@@ -170,7 +170,7 @@ def _same(left: Outputs, right: Outputs) -> bool:
         other = right[name]
         if array.ndim and other.ndim and array.shape[1:] == other.shape[1:]:
             other = np.broadcast_to(other[:1], array.shape) if len(array) != len(other) > 0 else other
-        if array.shape != other.shape or differences(array, other).any():
+        if not compare(array, other, Tolerance()).agrees:
             return False
     return True
 
@@ -178,12 +178,8 @@ def _same(left: Outputs, right: Outputs) -> bool:
 def disagreement(alone: Outputs, batched: Outputs, precision: str) -> str | None:
     """How a request's share of a batch differs from its answer alone, if by more than rounding."""
     # One answer can be near 0 by chance, and its rounding error is then still that of the larger terms.
-    scales = {name: max(_largest(array), _LEAST_SCALE) for name, array in alone.items()}
+    scales = {name: max(largest_in(array), _LEAST_SCALE) for name, array in alone.items()}
     return _difference(alone, batched, precision, scales)
-
-
-def _largest(array: Array) -> float:
-    return float(magnitudes(array).max(initial=0))
 
 
 def _difference(alone: Outputs, batched: Outputs, precision: str, scales: dict[str, float]) -> str | None:
@@ -191,13 +187,15 @@ def _difference(alone: Outputs, batched: Outputs, precision: str, scales: dict[s
         if array.shape != batched[name].shape:
             return f"The shape of output {name!r} depends on a request's batch mates."
     for name, array in alone.items():
-        apart = differences(batched[name], array)
         if array.dtype.kind == "f":
             halved = precision in ("fp16", "bf16") or array.dtype == np.float16
-            allowed = scales[name] * (_HALF_PRECISION_TOLERANCE if halved else _TOLERANCE)
+            tolerance = Tolerance(scales[name] * (_HALF_PRECISION_TOLERANCE if halved else _TOLERANCE))
+            found = compare(batched[name], array, tolerance)
         else:
-            allowed, apart = 0, np.where(_ties(array.shape, alone, batched), 0, apart)
-        if (worst := apart.max(initial=0)) > allowed:
+            untied = ~_ties(array.shape, alone, batched)
+            found = compare(batched[name][untied], array[untied], Tolerance())
+        if not found.agrees:
+            worst = found.largest
             return f"Output {name!r} depends on a request's batch mates: it changed by up to {worst:.3g}."
     return None
 

@@ -9,7 +9,7 @@ from oarlock.cli.text import table
 
 if TYPE_CHECKING:
     from oarlock.cli.tools.progress import Progress
-    from oarlock.serving.tuning.results import Plan, Results
+    from oarlock.serving.plans import Plan, Results
     from oarlock.serving.tuning.tuner import Outcome
 
 

@@ -12,13 +12,14 @@ from typing import Any
 from oarlock.checks.golden import output_difference
 from oarlock.checks.result_differences import Difference, result_difference
 from oarlock.errors import NotFound, OarlockError, Overloaded, Unavailable, for_the_log
-from oarlock.serving.call import Budget, Call
+from oarlock.serving.call import Call
 from oarlock.serving.golden_items import results_in
 from oarlock.serving.offload import Offload
 from oarlock.serving.recorder import Recorder
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
+from oarlock.serving.terms import Budget
 from oarlock.settings import Settings
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes

@@ -17,7 +17,7 @@ import numpy as np
 
 from oarlock.errors import InvalidInput, NotFound, Unavailable
 from oarlock.serving.batching.packing import detached
-from oarlock.serving.call import Budget, Call
+from oarlock.serving.call import Call
 from oarlock.serving.copies import Copies
 from oarlock.serving.grants import Grant
 from oarlock.serving.items import numbered
@@ -26,8 +26,8 @@ from oarlock.serving.offload import Offload
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
+from oarlock.serving.terms import Budget
 from oarlock.settings import Settings
-from oarlock.spec.description import Route
 from oarlock.spec.limits import Limit
 from oarlock.spec.runs import Reduce, Run
 from oarlock.spec.signature import Signature
@@ -56,7 +56,7 @@ class Engine:
         return Call(self.budget, self._unrouted)
 
     def attribute(
-        self, call: Call, name: str | None, version: str | None = None, task: Route | None = None
+        self, call: Call, name: str | None, version: str | None = None, task: str | None = None
     ) -> None:
         """Count the call under the model that it seems to be for, should it fail before it is routed."""
         for each in dict.fromkeys([version, None]):
@@ -90,7 +90,7 @@ class Engine:
         name: str | None,
         version: str | None = None,
         timeout_ms: float | None = None,
-        task: Route | None = None,
+        task: str | None = None,
     ) -> Servable:
         """Choose the version, set the deadline, and wait if it loads on demand. It must have `task`."""
         registry = self.registry

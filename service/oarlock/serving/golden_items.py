@@ -20,7 +20,17 @@ from oarlock.spec.manifest import Golden
 from oarlock.tasks.forms import item_from_file, read_items
 from oarlock.tasks.items import Item, Kind, Options, Result
 
-OPTION_KEYS = ("top_k", "threshold", "prompt", "truncate", "max_pair_tokens", "on_error", "keep", "match")
+OPTION_KEYS = (
+    "top_k",
+    "threshold",
+    "prompt",
+    "truncate",
+    "max_pair_tokens",
+    "on_error",
+    "keep",
+    "match",
+    "own",
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from oarlock.errors import InvalidInput, TooLarge
 from oarlock.serving.backlog import Backlog
-from oarlock.serving.call import Call
 from oarlock.serving.offload import Infer, Offload, in_lanes
+from oarlock.serving.terms import Terms
 from oarlock.tasks import stages
 from oarlock.tasks.items import ITS_OWN_FAULTS, DocumentPage, Item, Marked, Options, Table, Text, marked
 from oarlock.tasks.packed import PackedTask
@@ -30,7 +30,7 @@ class ItemRunner:
     offload: Offload
     backlog: Backlog
     options: Options
-    call: Call
+    call: Terms
 
     async def answer(self, items: Sequence[Item], render: Render[Rendered]) -> list[Rendered]:
         """What `render` makes of each item, or of each page of documents."""

@@ -15,8 +15,7 @@ from oarlock.serving.batching.job import Batch
 from oarlock.serving.metrics import Stats
 from oarlock.serving.model_servable import ModelServable
 from oarlock.serving.offload import Offload
-from oarlock.serving.tuning.results import Plan
-from oarlock.serving.tuning.rules import plain_threads
+from oarlock.serving.plans import Plan, plain_threads
 from oarlock.settings import Settings
 from oarlock.spec.limits import MIB, Limit
 from oarlock.workers.hosts import Hosts

@@ -18,13 +18,13 @@ from oarlock.serving.batching.batcher import Batcher
 from oarlock.serving.batching.job import Batch
 from oarlock.serving.batching.lengths import ON_CPU, ON_GPU
 from oarlock.serving.batching.queue import BatchLimits
-from oarlock.serving.call import Call
 from oarlock.serving.items import ItemRunner
 from oarlock.serving.metrics import Stats
 from oarlock.serving.offload import Offload, in_lanes
+from oarlock.serving.plans import Plan
 from oarlock.serving.servable import Servable, Status, WorkerStatus
 from oarlock.serving.slices import rows_are_independent, run_in_slices
-from oarlock.serving.tuning.results import Plan
+from oarlock.serving.terms import Terms
 from oarlock.spec.limits import MIB
 from oarlock.spec.manifest import Batching, Manifest
 from oarlock.spec.merging import merge_key
@@ -72,7 +72,7 @@ class ModelServable(Servable):
     def check_room(self) -> None:
         self.batcher.check_room()
 
-    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+    async def run(self, tensors: Tensors, call: Terms, reduce: Reduce | None = None) -> Outputs:
         if reduce is None and self.signature.rows_are_independent:
             self._check_reply(tensors)
         run = self.batcher.run
@@ -88,11 +88,11 @@ class ModelServable(Servable):
             self._reply_limit.check(shape[0] * self._row_bytes, "The reply")
 
     @asynccontextmanager
-    async def runner(self, options: Options, call: Call) -> AsyncIterator[ItemRunner]:
+    async def runner(self, options: Options, call: Terms) -> AsyncIterator[ItemRunner]:
         assert self.task is not None
         yield ItemRunner(self.task, partial(self._infer, call), self._offload, self._backlog, options, call)
 
-    async def _infer(self, call: Call, run: Run) -> Outputs:
+    async def _infer(self, call: Terms, run: Run) -> Outputs:
         """A table goes row by row through an export whose batch is fixed at one row."""
         is_table = self.task is not None and self.task.takes == "rows"
         rows = merge_key(run.tensors)[0] if is_table else 1

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from oarlock.codecs.json_reader import JsonRules, NotQuick, read_json, read_large_json
-from oarlock.serving.call import Call
+from oarlock.serving.terms import Terms
 from oarlock.settings import Settings
 from oarlock.spec.limits import MIB, Limit
 from oarlock.spec.runs import Run, Runs
@@ -48,6 +48,11 @@ async def in_lanes(
     return [results[at] for at in range(len(todo))]
 
 
+def _owner(call: Terms) -> str | None:
+    """Models take turns at the task workers."""
+    return call.account.name if call.account else None
+
+
 class Offload:
     def __init__(self, settings: Settings, pool: TaskPool) -> None:
         self.tensor_limit = Limit.of_mib(settings.max_tensor_mb, "--max-tensor-mb")
@@ -58,7 +63,7 @@ class Offload:
 
     async def run(
         self,
-        call: Call,
+        call: Terms,
         function: Callable[..., Result],
         *arguments: Any,
         stage: Literal["prepare", "finish"] | None = None,
@@ -70,13 +75,13 @@ class Offload:
         """
         async with call.until_deadline():
             result: Result
-            result, [seconds] = await self._pool.run(call.entry and call.entry.name, function, *arguments)
-        if stage and call.entry and not call.is_probe:
-            call.entry.stats.observe_task(stage, seconds)
+            result, [seconds] = await self._pool.run(_owner(call), function, *arguments)
+        if stage and call.account and not call.is_probe:
+            call.account.stats.observe_task(stage, seconds)
         return result
 
     async def run_task(
-        self, call: Call, infer: Infer, function: Callable[..., Runs[Result]], *arguments: Any
+        self, call: Terms, infer: Infer, function: Callable[..., Runs[Result]], *arguments: Any
     ) -> Result:
         """As `run`, for a generator. Each run that it yields goes to `infer`."""
         held = 0
@@ -95,16 +100,15 @@ class Offload:
         result: Result
         try:
             async with call.until_deadline():
-                owner = call.entry and call.entry.name
-                result, seconds = await self._pool.run(owner, function, *arguments, infer=infer_all)
+                result, seconds = await self._pool.run(_owner(call), function, *arguments, infer=infer_all)
         finally:
             hold(0, "The request")
-        if call.entry and not call.is_probe:
-            call.entry.stats.observe_task("prepare", sum(seconds[:-1]))
-            call.entry.stats.observe_task("finish", seconds[-1])
+        if call.account and not call.is_probe:
+            call.account.stats.observe_task("prepare", sum(seconds[:-1]))
+            call.account.stats.observe_task("finish", seconds[-1])
         return result
 
-    async def read_json(self, call: Call, body: bytes, rules: JsonRules) -> Any:
+    async def read_json(self, call: Terms, body: bytes, rules: JsonRules) -> Any:
         try:
             return read_json(body, rules, quick=True)
         except NotQuick:

@@ -15,11 +15,11 @@ from oarlock.checks.signatures import breaking_change
 from oarlock.errors import LoadError, ModelError, NotFound, OarlockError
 from oarlock.repository.source import Source
 from oarlock.serving import golden_items
-from oarlock.serving.call import Call
 from oarlock.serving.offload import Offload
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
+from oarlock.serving.terms import Terms
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.tasks.stages import as_json
@@ -38,7 +38,7 @@ async def check_golden_items(source: Source, copy: Path, servable: Servable, off
         return
     matches = list(servable.report.golden)
     for case in await asyncio.to_thread(golden_items.read_cases, copy / "golden", task.takes):
-        call = Call()
+        call = Terms()
         call.allow(source.manifest.max_run_ms * 10)
         with golden.running(case.name):
             options = replace(case.options, limit=offload.tensor_limit)
@@ -148,7 +148,7 @@ async def _failure_of(servable: Servable, sample: Tensors) -> ModelError | None:
 
 
 async def _probe(servable: Servable, sample: Tensors) -> Outputs:
-    return await servable.run(servable.signature.bind(sample, NO_LIMIT), Call())
+    return await servable.run(servable.signature.bind(sample, NO_LIMIT), Terms())
 
 
 async def _newly_not_finite(new: Outputs, predecessor: Servable, sample: Tensors) -> str | None:

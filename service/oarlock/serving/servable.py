@@ -7,8 +7,8 @@ from typing import Protocol
 
 from oarlock.checks.loading import Report
 from oarlock.errors import InvalidInput
-from oarlock.serving.call import Call
 from oarlock.serving.items import ItemRunner
+from oarlock.serving.terms import Terms
 from oarlock.spec.runs import Reduce
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
@@ -48,7 +48,7 @@ class Servable(Protocol):
     def check_room(self) -> None:
         """Raise `Overloaded` if a request would be refused, so that none is decoded in vain."""
 
-    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+    async def run(self, tensors: Tensors, call: Terms, reduce: Reduce | None = None) -> Outputs:
         """Run inputs that `signature` has bound, and give every output, or what `reduce` makes of them."""
 
     def status(self) -> Status:
@@ -68,12 +68,12 @@ class Servable(Protocol):
         """What it counts for under --max-models-mb."""
         return 0
 
-    def runner(self, options: Options, call: Call) -> AbstractAsyncContextManager[ItemRunner]:
+    def runner(self, options: Options, call: Terms) -> AbstractAsyncContextManager[ItemRunner]:
         """For one request's items, which `task` takes."""
         raise InvalidInput("This model takes only tensors.")
 
     async def answer(
-        self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
+        self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Terms
     ) -> list[Rendered]:
         async with self.runner(options, call) as runner:
             return await runner.answer(items, render)

@@ -8,7 +8,7 @@ import numpy as np
 from oarlock.checks.loading import Report
 from oarlock.checks.verdict import FORCED
 from oarlock.errors import ModelError, TooLarge
-from oarlock.serving.call import Call
+from oarlock.serving.terms import Terms
 from oarlock.spec.limits import MIB, Limit
 from oarlock.spec.merging import merge_key
 from oarlock.spec.signature import Signature
@@ -25,9 +25,9 @@ def rows_are_independent(report: Report) -> bool:
 
 
 async def run_in_slices(
-    run: Callable[[Tensors, Call], Awaitable[Outputs]],
+    run: Callable[[Tensors, Terms], Awaitable[Outputs]],
     tensors: Tensors,
-    call: Call,
+    call: Terms,
     signature: Signature,
     limit: Limit,
 ) -> Outputs:

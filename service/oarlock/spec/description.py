@@ -9,7 +9,6 @@ Shape = tuple[int, ...]
 Words = tuple[int | str, ...]
 EVERY_COLUMN = -1
 _WIDE = 5000  # Dense embeddings have up to 4,096 columns.
-Route = Literal["classify", "detect", "segment", "ocr", "embed", "rerank", "invoke"]
 
 
 @dataclass(frozen=True, slots=True)

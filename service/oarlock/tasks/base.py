@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from oarlock.errors import InvalidInput
-from oarlock.spec.description import Description, InputSpec, OutputSpec, Route
+from oarlock.spec.description import Description, InputSpec, OutputSpec
 from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.merging import merge, merge_key
@@ -60,7 +60,7 @@ class Task(ABC, Generic[OwnItem]):
     """
 
     takes: Kind
-    route: Route | None = None
+    route: str | None = None
     """None where items only become tensors for /predict."""
     role: str | None = None
     """Its part in a task of several models, such as OCR."""
@@ -79,7 +79,7 @@ class Task(ABC, Generic[OwnItem]):
 
     def prepare(self, item: OwnItem, options: Options) -> tuple[Tensors, Any]:
         """Every input of the model, and a context for `finish`. Items on /predict get only this."""
-        raise NotImplementedError
+        raise InvalidInput(f"This model takes {self.takes} only on /{self.route}.")
 
     def finish(self, outputs: Outputs, context: Any, options: Options) -> Sequence[Result]:
         """One result, or one for each row of a table. `outputs` are this item's own."""

@@ -7,20 +7,17 @@ from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.manifest import TritonLabels
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Tensors
-from oarlock.tasks import hooks, ocr, pictures, scans, tables, text
+from oarlock.tasks import catalog, hooks
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.items import Options
 from oarlock.tasks.packed import PackedTask, pack
-
-# The first that finds a task wins, so the particular ones come first.
-_FINDERS = (hooks.find, scans.find, ocr.find, pictures.find, text.find, tables.find)
 
 
 def discover(export: Export, with_examples: bool) -> tuple[PackedTask | None, list[Tensors]]:
     """The task, and the checked tensors that it makes of its sample items."""
     wish = export.manifest.task
     try:
-        finders = (hooks.find,) if wish == "none" else _FINDERS
+        finders = (hooks.find,) if wish == "none" else catalog.finders()
         task = next(filter(None, (find(export) for find in finders)), None)
     except Unhonoured as reason:
         return PackedTask(None, refusal=str(reason)), []

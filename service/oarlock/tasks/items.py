@@ -1,6 +1,6 @@
 """What a caller sends in place of tensors, still undecoded, and what it may ask of a task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -100,6 +100,8 @@ class Options:
     """The columns whose cells are copied into each row's result."""
     match: Literal["name", "position"] = "name"
     """How a table's named columns meet a matrix that has no names."""
+    own: Mapping[str, Any] = field(default_factory=dict)
+    """Those that only the task's own route declares, as far as the request has set them."""
     skip_empty_rows: bool = False
     """For golden cases of format 2, whose results leave those rows out."""
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.errors import LoadError, quote
-from oarlock.spec.tensors import Array
+from oarlock.errors import LoadError, ModelError, quote
+from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.base import Export
 
 
@@ -49,6 +49,14 @@ def top_labels(probabilities: Array, labels: Sequence[str] | None, top_k: int) -
         {"label": label_of(index, labels), "index": index, "score": score}
         for index, score in zip(best.tolist(), probabilities[best].tolist(), strict=True)
     ]
+
+
+def finite(outputs: Outputs, name: str) -> Array:
+    """A ranking or a mask made from NaN would look like any other."""
+    array = outputs[name]
+    if not np.isfinite(array).all():
+        raise ModelError(f"The model's output {name!r} holds NaN or infinity for this item.")
+    return array
 
 
 def softmax(logits: Array) -> Array:

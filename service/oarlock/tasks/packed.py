@@ -7,7 +7,7 @@ from secrets import token_hex
 from typing import Any
 
 from oarlock.errors import InvalidInput
-from oarlock.spec.description import Route
+from oarlock.tasks import catalog
 from oarlock.tasks.base import Task
 from oarlock.tasks.items import Item, Kind
 
@@ -16,7 +16,7 @@ from oarlock.tasks.items import Item, Kind
 class PackedTask:
     takes: Kind | None = field(compare=False)
     """None where the export cannot be honoured."""
-    route: Route | None = field(default=None, compare=False)
+    route: str | None = field(default=None, compare=False)
     role: str | None = field(default=None, compare=False)
     steps: tuple[str, ...] = field(default=(), compare=False)
     example: Item | None = field(default=None, compare=False)
@@ -41,15 +41,7 @@ def opened(packed: PackedTask) -> Task[Any]:
     return task
 
 
-_WHAT_A_ROUTE_NEEDS = {
-    "classify": "its exporter's files beside it, or `task: classify` in model.yaml",
-    "detect": "its exporter's files beside it, or `task: detect` in model.yaml",
-    "segment": "its exporter's files beside it, or `task: segment` in model.yaml",
-    "embed": "tokenizer.json or its exporter's files beside it, or `task: embed` in model.yaml",
-    "rerank": "a cross-encoder with its tokenizer.json and config.json",
-    "ocr": "a pipeline.yaml that says `ocr: {detect: MODEL, recognize: MODEL}`",
-    "invoke": "`hooks:` in model.yaml",
-}
+_RERANK_NEEDS = "a cross-encoder with its tokenizer.json and config.json"  # It has only Cohere's route.
 _WHAT_ITEMS_NEED = {
     "text": "tokenizer.json beside the model",
     "rows": "an input for each column, or one matrix",
@@ -59,9 +51,10 @@ _WHAT_ITEMS_NEED = {
 }
 
 
-def require_route(task: PackedTask | None, route: Route, model: str) -> PackedTask:
+def require_route(task: PackedTask | None, route: str, model: str) -> PackedTask:
     if task is None or task.route != route:
-        raise _cannot(task, f"Model {model!r} cannot {route}", _WHAT_A_ROUTE_NEEDS[route])
+        needs = _RERANK_NEEDS if route == "rerank" else catalog.routes()[route].needs
+        raise _cannot(task, f"Model {model!r} cannot {route}", needs)
     return task
 
 

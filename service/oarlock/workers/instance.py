@@ -120,8 +120,11 @@ class Instance(Generic[Batch]):
                 await asyncio.shield(worker.life)
         self.worker = None
 
-    def in_hand(self) -> list[Batch] | None:
-        """The batches that its worker has. None where it can take none now; it then tells when it can."""
+    def ask_for_turn(self) -> list[Batch] | None:
+        """Returns its batches that the worker already has.
+
+        None means that it must wait for the worker or the CPUs. It is then in line, and `take_turn` follows.
+        """
         worker = self.worker
         if self.state != "ready" or worker is None or not worker.child.connected:
             return None

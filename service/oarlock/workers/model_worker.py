@@ -5,7 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from oarlock.errors import CheckFailed, LoadError
 from oarlock.host.memory import own_bytes
@@ -17,9 +17,6 @@ from oarlock.workers.messages import Loaded, Order
 from oarlock.workers.process import Child, ChildDied
 from oarlock.workers.supervised import Allowance, Supervised
 from oarlock.workers.values import as_tensors, from_child
-
-if TYPE_CHECKING:
-    from oarlock.workers.instance import Instance
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +31,32 @@ class Displaced(Exception):
     """A load must go to another worker, through no fault of its own."""
 
 
+class Tenant(Protocol):
+    """What a worker knows of an `Instance` that it holds."""
+
+    number: int
+    label: str
+    run_allowance: Allowance
+    worker: "ModelWorker | None"
+
+    def take_turn(self) -> None: ...
+
+    def batch_answered(self, worker: "ModelWorker", batch: Any, frame: Frame) -> None: ...
+
+    def still_running(self, worker: "ModelWorker", batch: Any, seconds: float) -> None: ...
+
+    def move(self, because: str) -> None: ...
+
+    def worker_ended(
+        self, worker: "ModelWorker", batches: list[Any], how: str, was_running: bool
+    ) -> None: ...
+
+
 @dataclass(slots=True, eq=False)
 class Sent:
     """A load, a batch, or else an unload."""
 
-    instance: "Instance[Any]"
+    instance: Tenant
     allowance: Allowance
     batch: Any = None
     """None again once it has been taken back, so that its answer is ignored."""
@@ -53,15 +71,15 @@ class ModelWorker(Supervised[Sent]):
         super().__init__(child)
         self.idle_seconds = IDLE_SECONDS
         self.is_shared = is_shared
-        self.instances: dict[Instance[Any], None] = {}
-        self.founder: Instance[Any] | None = None
+        self.instances: dict[Tenant, None] = {}
+        self.founder: Tenant | None = None
         """The first in a shared worker. It alone has all its threads there, and so may keep the worker."""
         self.takes_loads = is_shared
-        self.awaiting_a_turn: dict[Instance[Any], None] = {}
+        self.awaiting_a_turn: dict[Tenant, None] = {}
         self._loads: deque[Sent] = deque()
         self._bytes_at_rest = 0
 
-    async def load(self, instance: "Instance[Any]", order: Order, allowance: Allowance) -> Loaded:
+    async def load(self, instance: Tenant, order: Order, allowance: Allowance) -> Loaded:
         """Raises `LoadError`, `ChildDied` or `Displaced`."""
         if self.life.done():
             raise Displaced
@@ -75,13 +93,11 @@ class ModelWorker(Supervised[Sent]):
             self.release(instance)
             raise
 
-    def run(
-        self, instance: "Instance[Any]", batch: Any, requests: Sequence[Tensors], reduce: Reduce | None
-    ) -> None:
+    def run(self, instance: Tenant, batch: Any, requests: Sequence[Tensors], reduce: Reduce | None) -> None:
         header = {"run": instance.number, "lone": len(requests) == 1, "reduce": reduce and tuple(reduce)}
         self.send(Sent(instance, instance.run_allowance, batch), header, requests)
 
-    def release(self, instance: "Instance[Any]") -> None:
+    def release(self, instance: Tenant) -> None:
         """A batch that it has been sent is still answered. The process ends with its last work."""
         self.instances.pop(instance, None)
         self.awaiting_a_turn.pop(instance, None)

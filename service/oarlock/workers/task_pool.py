@@ -18,7 +18,7 @@ from oarlock.errors import InvalidInput, ModelError, TooLarge, WorkerCrashed, er
 from oarlock.host.memory import own_bytes
 from oarlock.spec.limits import NO_LIMIT, Limit, in_mib
 from oarlock.spec.runs import Run
-from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.workers.frames import Frame
 from oarlock.workers.process import Child, ChildDied
 from oarlock.workers.supervised import Allowance, Supervised
@@ -36,6 +36,7 @@ _PATIENCE_SECONDS = 0.5
 # When every worker has been on one step this long, a spare one starts, so that the other requests go on.
 _HELD_UP_SECONDS, _MOST_SPARES = 1, 2
 _LEAST_SECONDS_BEFORE_MOVING = 0.25
+_BYTES_PER_BYTE_GIVEN = 64  # As Python lists, JSON takes dozens of times its size.
 _NEVER = Allowance(inf, "")  # The pool ends a step by itself, since it must then refuse and not retry.
 _numbers = count()
 
@@ -92,7 +93,7 @@ class _Lines(dict[Hashable, deque[_Step]]):
 
 class TaskPool:
     def __init__(self, ceiling: int, most_seconds: float = inf, memory_limit: Limit = NO_LIMIT) -> None:
-        """Work is refused past `most_seconds` in all, or when one step takes more than `memory_limit`."""
+        """Work is refused past `most_seconds` in all, or past `memory_limit` in a step with a small input."""
         self.ceiling, self.most_seconds, self.memory_limit = ceiling, most_seconds, memory_limit
         self.workers: list[_Worker] = []
         self._unbegun = _Lines()
@@ -272,7 +273,8 @@ class _Worker(Supervised[_Step]):
             return f"{most_seconds:g} s (--max-item-seconds)"
         size = own_bytes(self.child.pid)
         step.bytes_before = step.bytes_before or size
-        return f"{in_mib(memory.size)} ({memory.flag})" if size - step.bytes_before > memory.size else None
+        allowed = memory.size + _BYTES_PER_BYTE_GIVEN * total_bytes(step.payload)
+        return f"{in_mib(allowed)} ({memory.flag})" if size - step.bytes_before > allowed else None
 
     def _move_the_waiting(self) -> None:
         """Starting again pays once the wait has cost as much time as the work so far."""

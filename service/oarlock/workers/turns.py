@@ -41,7 +41,8 @@ class Turns:
     def allows(self, runner: Runner) -> bool:
         """Whether a busy one may start a run. If not, it is told when to ask again."""
         account = self._accounts.setdefault(runner, _Account(self._floor))
-        account.used = max(account.used, self._floor - _PATIENCE_SECONDS)  # A rest earns little credit.
+        # Cap the CPU time that an idle model can save up, or it would starve the others when it returns.
+        account.used = max(account.used, self._floor - _PATIENCE_SECONDS)
         running = [each for each in self._accounts if 0 < each.seconds_running() < _PATIENCE_SECONDS]
         ahead = [each for each, its in self._accounts.items() if its.is_waiting and its.used < account.used]
         rivals = [each for each in (*running, *ahead) if each.label != runner.label]

@@ -11,8 +11,9 @@ from oarlock.errors import ModelError, Overloaded, Timeout, WorkerCrashed
 from oarlock.serving.batching.batcher import Batcher
 from oarlock.serving.batching.job import Job
 from oarlock.serving.batching.queue import BatchLimits, Queue
-from oarlock.serving.call import Budget, Call
+from oarlock.serving.call import Call
 from oarlock.serving.metrics import Stats
+from oarlock.serving.terms import Budget
 from oarlock.spec.description import Description, InputSpec, OutputSpec
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.manifest import Manifest
@@ -84,7 +85,7 @@ class SteppedWorker:
     def __init__(self):
         self.sent, self.inputs, self.is_ready, self.pace = deque(), deque(), True, Pace()
 
-    def in_hand(self):
+    def ask_for_turn(self):
         return list(self.sent) if self.is_ready else None
 
     def seconds_running(self):

@@ -11,7 +11,7 @@ from oarlock.backends.model import Model
 from oarlock.checks.contest import largest_difference, make_reference
 from oarlock.errors import LoadError
 from oarlock.host.memory import available_bytes
-from oarlock.serving.tuning.results import Candidate, Results, Timing
+from oarlock.serving.plans import Candidate, Results, Timing
 from oarlock.spec.manifest import Manifest
 from support import downloads
 from support.onnx_models import lookup

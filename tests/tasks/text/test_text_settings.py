@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from oarlock.errors import InvalidInput, LoadError
+from oarlock.errors import InvalidInput, LoadError, ModelError
 from oarlock.tasks import text
 from oarlock.tasks.base import Unhonoured
 from oarlock.tasks.items import Text
@@ -173,3 +173,15 @@ def test_only_the_start_of_a_huge_text_is_read_and_the_result_says_so(tmp_path, 
 def test_half_a_surrogate_pair_is_refused(tmp_path):
     with pytest.raises(InvalidInput, match="half of a surrogate pair"):
         embed(Loaded(text.find, tiny_embedder(tmp_path)), "good \ud83d")
+
+
+def test_a_graph_that_ends_in_a_softmax_gets_no_second_one(tmp_path):
+    def labels(ending):
+        folder = tiny_scorer(tmp_path / ending, 2, {"config.json": SENTIMENT}, ending=ending)
+        return Loaded(text.find, folder).results(Text("good"))[0]["labels"]
+
+    assert labels("Softmax") == [
+        each | {"score": pytest.approx(each["score"])} for each in labels("Identity")
+    ]
+    with pytest.raises(ModelError, match="NaN"):
+        labels("Sqrt")

@@ -6,9 +6,10 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from oarlock.api.http.errors import INFERENCE_ERRORS
-from oarlock.api.native.envelope import Envelope, TakesText, Whole
+from oarlock.api.native.envelope import Envelope
 from oarlock.errors import InvalidInput
 from oarlock.tasks.items import Options
+from oarlock.tasks.routes import TakesText, Whole
 
 MOST_DOCUMENTS = 10_000
 

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Any
 from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from oarlock.api.http.envelopes import TextOrNumber
-from oarlock.codecs.raw import whole_as_int
 from oarlock.errors import InvalidInput, quote, suggest
 from oarlock.spec.yaml_files import explain
 from oarlock.tasks.items import Options
 
 Query = Mapping[str, Any]
-Whole = Annotated[int, BeforeValidator(whole_as_int)]
 
 
 class Envelope(BaseModel):
@@ -34,30 +32,6 @@ class Envelope(BaseModel):
     def options(self) -> Options:
         given = self.model_fields_set & Options.__dataclass_fields__.keys()
         return Options(**{key: value for key in given if (value := getattr(self, key)) is not None})
-
-
-class TakesText(BaseModel):
-    truncate: bool = Field(True, description="With false, text that is too long is refused and not cut.")
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-class MayMark(BaseModel):
-    on_error: Literal["fail", "mark"] = Field(
-        "fail",
-        description="With mark, what cannot be answered gets an error as its result, and the rest go on.",
-    )
-
-
-class TakesRows(MayMark):
-    keep: Annotated[list[str] | None, BeforeValidator(_as_list)] = Field(
-        None, description="Columns whose cells are copied into each row's `kept`. Commas part their names."
-    )
-    match: Literal["name", "position"] = Field(
-        "name", description="With position, a matrix without names takes a table's columns in their order."
-    )
 
 
 def text_keys(schema: type[Envelope]) -> list[str]:

@@ -18,7 +18,8 @@ from oarlock.serving.engine import Engine
 from oarlock.serving.registry.entry import Entry, Phase
 from oarlock.serving.registry.lineup import Lineup
 from oarlock.serving.registry.manager import Registry
-from oarlock.spec.description import InputSpec, OutputSpec, Route
+from oarlock.spec.description import InputSpec, OutputSpec
+from oarlock.tasks import catalog
 from oarlock.tasks.forms import write_items
 from oarlock.tasks.items import Kind
 
@@ -61,7 +62,9 @@ class ModelInfo(BaseModel):
     )
     runtime: str | None = Field(description="The one in use.", examples=["onnxruntime", "paddle", "openvino"])
     device: str | None = Field(description="The one really in use; null while none is.")
-    task: Route | None = Field(description="The task route that it answers on.")
+    task: str | None = Field(
+        description="The task route that it answers on.", examples=[*catalog.routes(), "rerank"]
+    )
     takes: Kind | None = Field(description="The items that it takes, besides tensors.")
     steps: list[str] = Field(description="What its task does, as read from the export.")
     inputs: list[TensorInfo]

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, WithJsonSchema
 
 from oarlock.api.http.errors import INFERENCE_ERRORS, Error
-from oarlock.api.native.envelope import Envelope, TakesRows, TakesText, Whole, text_keys
+from oarlock.api.native.envelope import Envelope, text_keys
 from oarlock.api.native.media import CSV, FORM, NPY, NPZ, PNG, TEXT
 from oarlock.spec.tensors import DTYPES
+from oarlock.tasks.routes import OfRow, TakesRows, TakesText, Whole
 
 OutputFormat = Literal["dense", "b64", "coo"]
 
@@ -73,12 +74,6 @@ def query_parameters(schema: type[Envelope]) -> list[dict[str, Any]]:
         }
         for key in text_keys(schema)
     ]
-
-
-class OfRow(BaseModel):
-    row: int | None = Field(None, description="For rows: as a spreadsheet numbers it, or its place from 1.")
-    kept: dict[str, Any] | None = Field(None, description="The cells that `keep` names.")
-    unknown: list[str] | None = Field(None, description="Columns whose value the model's encoder never saw.")
 
 
 class Marked(OfRow, Error):

@@ -20,7 +20,6 @@ from oarlock.errors import InvalidInput, OarlockError, quote
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
 from oarlock.serving.servable import Servable
-from oarlock.spec.description import Route
 
 if TYPE_CHECKING:
     from oarlock.codecs.multipart import Part
@@ -53,7 +52,7 @@ class Submission(Generic[Request]):
 
 
 async def read_submission(
-    core: Core, exchange: Exchange, schema: type[Request], task: Route | None = None
+    core: Core, exchange: Exchange, schema: type[Request], task: str | None = None
 ) -> Submission[Request]:
     """The call is routed when this returns."""
     engine, call = core.engine, exchange.call
@@ -93,7 +92,7 @@ def _refuse_early(core: Core, call: Call, query: Query, start: bytes) -> None:
     core.engine.refuse_early(call, hints.get("model"), hints.get("version"))
 
 
-async def _attribute(core: Core, exchange: Exchange, body: bytes, document: Any, task: Route | None) -> None:
+async def _attribute(core: Core, exchange: Exchange, body: bytes, document: Any, task: str | None) -> None:
     """Count a request that is refused before it is understood under the model that it names, if any."""
     named: dict[str, Any] = dict(parse_qsl(exchange.scope["query_string"].decode(errors="replace")))
     if "model" not in named:
@@ -111,7 +110,7 @@ async def _attribute(core: Core, exchange: Exchange, body: bytes, document: Any,
 _adapter, _rules = cache(TypeAdapter), cache(JsonRules)
 
 
-def _is_json(media: str, body: bytes, task: Route | None) -> bool:
+def _is_json(media: str, body: bytes, task: str | None) -> bool:
     """Whatever names no file type is, so that `curl -d` and a browser's `fetch` work as they come."""
     if media.endswith(("/json", "+json")):
         return True

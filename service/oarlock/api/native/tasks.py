@@ -1,5 +1,6 @@
-"""POST /classify, /detect, /segment, /ocr, /embed and /invoke."""
+"""POST /classify, /ocr, /embed and the other routes that tasks declare."""
 
+from dataclasses import replace
 from functools import partial
 
 import orjson
@@ -11,9 +12,11 @@ from oarlock.api.native.predict_reply import reply_head, tell_in_headers
 from oarlock.api.native.predict_rows import refuse_what_is_for_rows
 from oarlock.api.native.submission import read_submission
 from oarlock.api.native.submitted_items import items_of
-from oarlock.api.native.task_schema import FILE_REPLIES, OPERATIONS, REQUESTS
+from oarlock.api.native.task_schema import OPERATIONS, REQUESTS
 from oarlock.errors import InvalidInput
-from oarlock.spec.description import Route
+from oarlock.tasks import catalog
+from oarlock.tasks.items import Options
+from oarlock.tasks.routes import Route
 from oarlock.tasks.stages import as_json
 from oarlock.tasks.tables.replies import labels_as_csv
 
@@ -22,17 +25,20 @@ class Tasks(Routes):
     operations = OPERATIONS
 
     def handler(self, path: str) -> Handler | None:
-        return next((partial(self._answer, route) for route in REQUESTS if path == f"/{route}"), None)
+        route = catalog.routes().get(path[1:])
+        return partial(self._answer, route) if route else None
 
     async def _answer(self, route: Route, exchange: Exchange) -> None:
-        submission = await read_submission(self.core, exchange, REQUESTS[route], route)
+        submission = await read_submission(self.core, exchange, REQUESTS[route.name], route.name)
         call, file = exchange.call, wanted_file(exchange.headers.get(b"accept"))
-        if file and file not in FILE_REPLIES.get(route, ()):
-            offered = " or ".join(["JSON", *FILE_REPLIES.get(route, ())])
-            raise InvalidInput(f"/{route} answers in {offered}, not in {file}.")
+        if file and file not in route.file_replies:
+            offered = " or ".join(["JSON", *route.file_replies])
+            raise InvalidInput(f"/{route.name} answers in {offered}, not in {file}.")
         request, items = submission.request, await items_of(submission, call)
         del submission
         options = request.options()
+        if own := route.options.model_fields.keys() - Options.__dataclass_fields__.keys():
+            options = replace(options, own=request.model_dump(mode="json", include=own, exclude_unset=True))
         if items[0].kind != "rows":
             refuse_what_is_for_rows(options, file)
         if file:

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, WithJsonSchema
 
 from oarlock.api.http.errors import INFERENCE_ERRORS
-from oarlock.api.native.envelope import Envelope, TakesText, Whole
+from oarlock.api.native.envelope import Envelope
+from oarlock.tasks.routes import TakesText, Whole
 
 EMBEDDINGS = "/v1/embeddings"
 MOST_TEXTS = 2048

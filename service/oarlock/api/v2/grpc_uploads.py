@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from oarlock.serving.call import Budget
+from oarlock.serving.terms import Budget
 
 _COPIES = 3  # gRPC holds a message's pieces, and copies them twice on the way to Python.
 _TURN_SECONDS = 1  # A slow upload then no longer holds up the others.

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from oarlock.backends.paddle.agreement import agree
 from oarlock.backends.paddle.engine import Engine, Unsupported
 from oarlock.backends.paddle.model import Model
 from oarlock.backends.paddle.oarlock_engine import OarlockEngine
@@ -10,6 +9,7 @@ from oarlock.backends.paddle.paddle_engine import PaddleEngine
 from oarlock.backends.paddle.sparse_steps import Step
 from oarlock.backends.paddle.trunk import Trunk, clusters
 from oarlock.errors import LoadError, OarlockError
+from oarlock.spec.comparing import Tolerance, compare
 
 _TOLERANCE = 1e-4  # Of the largest element.
 
@@ -45,5 +45,5 @@ def _compare(trunk: Trunk, steps: list[Step]) -> None:
         if step.output not in clouds:
             ours |= step.run(ours)
     for value, kind in trunk.exits.items():
-        if not agree(ours.pop(value), theirs.pop(value), _TOLERANCE):
+        if not compare(ours.pop(value), theirs.pop(value), Tolerance(of_largest=_TOLERANCE)).agrees:
             raise Unsupported(f"on a sample, its result at {kind} differs from Paddle's")

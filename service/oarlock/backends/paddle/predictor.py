@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.backends.paddle.agreement import agree
 from oarlock.backends.paddle.config import Options
 from oarlock.backends.paddle.messages import summarize
 from oarlock.errors import LoadError, ModelError
+from oarlock.spec.comparing import Tolerance, compare
 from oarlock.spec.tensors import Array, Ragged, stored_bytes
 
 Create = Callable[[Options], tuple[Any, str]]
@@ -136,4 +136,5 @@ class Predictor:
 def _is_right(results: dict[str, Array], expected: dict[str, Array], options: Options) -> bool:
     if options.precision != "fp32":  # Golden cases are the judge of how much may be lost.
         return all(results[value].shape[1:] == array.shape[1:] for value, array in expected.items())
-    return all(agree(results[value], array, _TOLERANCE) for value, array in expected.items())
+    tolerance = Tolerance(of_largest=_TOLERANCE)
+    return all(compare(results[value], array, tolerance).agrees for value, array in expected.items())

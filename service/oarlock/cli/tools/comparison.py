@@ -9,12 +9,13 @@ from statistics import median
 
 import numpy as np
 
-from oarlock.checks.differences import differences, magnitudes
 from oarlock.cli.tools.loading import Loaded, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, gather_samples
 from oarlock.cli.tools.selection import Selection, without_golden
 from oarlock.errors import LoadError, OarlockError
+from oarlock.spec.comparing import Tolerance, differences, magnitudes
+from oarlock.spec.comparing import compare as compare_arrays
 from oarlock.spec.manifest import Golden
 from oarlock.spec.tensors import Array, Tensors
 
@@ -67,7 +68,9 @@ class Tally:
         found, distance, sizes = self.difference, differences(actual, expected), magnitudes(expected)
         if (largest := float(distance.max(initial=0))) > found.largest:
             found.largest, found.worst_input = largest, label
-        found.within_tolerance &= not (distance > self.rules.atol + self.rules.rtol * sizes).any()
+        found.within_tolerance &= compare_arrays(
+            actual, expected, Tolerance(self.rules.atol, self.rules.rtol)
+        ).agrees
         reference = expected.astype(np.float64) if expected.dtype.kind in "biu" else sizes
         with np.errstate(over="ignore"):
             self.wrong_squares += float(np.square(distance).sum())

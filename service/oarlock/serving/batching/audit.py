@@ -7,8 +7,8 @@ from time import monotonic
 
 from oarlock.checks.independence import disagreement
 from oarlock.errors import InvalidInput, ModelError, OarlockError
-from oarlock.serving.call import Call
 from oarlock.serving.metrics import Stats
+from oarlock.serving.terms import Terms
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 
@@ -22,7 +22,7 @@ _THREAD_BYTES = 256 << 10
 class Auditor:
     def __init__(
         self,
-        run: Callable[[Tensors, Call, Reduce | None], Awaitable[Outputs]],
+        run: Callable[[Tensors, Terms, Reduce | None], Awaitable[Outputs]],
         precision: str,
         stats: Stats,
         on_difference: Callable[[str], None],
@@ -48,7 +48,7 @@ class Auditor:
             self._auditing.cancel()
 
     async def _audit(self, tensors: Tensors, reduce: Reduce | None, batched: Outputs) -> None:
-        probe = Call()
+        probe = Terms()
         try:
             alone = await self._run(tensors, probe, reduce)
         except (InvalidInput, ModelError):

@@ -13,8 +13,8 @@ from oarlock.serving.batching.job import Batch, Job
 from oarlock.serving.batching.packing import Packer
 from oarlock.serving.batching.queue import BatchLimits, Queue
 from oarlock.serving.batching.triage import Triage
-from oarlock.serving.call import Call
 from oarlock.serving.metrics import Stats
+from oarlock.serving.terms import Terms
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.runs import Reduce
@@ -63,7 +63,7 @@ class Batcher:
                 f"The model's queue is full, at {self._max_queue} requests (batching.max_queue)."
             )
 
-    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+    async def run(self, tensors: Tensors, call: Terms, reduce: Reduce | None = None) -> Outputs:
         runs_alone = call.is_probe or self.queue.limits.rows == 1
         job = self._packer.job(tensors, call, self._loop.create_future(), runs_alone, reduce)
         self.queue.add(job)
@@ -103,15 +103,15 @@ class Batcher:
 
     def _free_instance(self) -> Instance[Batch] | None:
         for instance in self._instances:
-            in_hand = instance.in_hand()
-            if in_hand == []:
+            sent = instance.ask_for_turn()
+            if sent == []:
                 return instance
             # With several instances, a batch that is sent ahead could be stranded behind the busy one.
             # And only a batch as large as the running one goes, or batches would shrink under load.
             if (
-                in_hand is not None
-                and len(self._instances) == len(in_hand) == 1
-                and self.queue.depth >= len(in_hand[0])
+                sent is not None
+                and len(self._instances) == len(sent) == 1
+                and self.queue.depth >= len(sent[0])
                 and max(instance.pace.last_seconds, instance.seconds_running()) < _SHORT_RUN_SECONDS
             ):
                 return instance

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from time import monotonic
 
-from oarlock.serving.call import Call
+from oarlock.serving.terms import Terms
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors
 
@@ -13,7 +13,7 @@ from oarlock.spec.tensors import Outputs, Tensors
 @dataclass(slots=True, eq=False)
 class Job:
     tensors: Tensors
-    call: Call
+    call: Terms
     answer: asyncio.Future[Outputs]
     key: Hashable | None
     """Equal for jobs that can be merged. None runs alone."""

@@ -3,7 +3,7 @@
 import asyncio
 
 from oarlock.serving.batching.job import Batch, Job
-from oarlock.serving.call import Call
+from oarlock.serving.terms import Terms
 from oarlock.spec.description import Description
 from oarlock.spec.merging import merge_key, split, split_rows
 from oarlock.spec.padding import cut, has_length, pad, padded_key, padded_length
@@ -31,7 +31,7 @@ class Packer:
     def job(
         self,
         tensors: Tensors,
-        call: Call,
+        call: Terms,
         answer: asyncio.Future[Outputs],
         runs_alone: bool,
         reduce: Reduce | None,

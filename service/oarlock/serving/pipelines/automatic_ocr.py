@@ -21,7 +21,7 @@ class AutomaticOcr:
         self._guesses: WeakKeyDictionary[Entry, str | None] = WeakKeyDictionary()
 
     def begin(self) -> None:
-        """Call it after the first scan."""
+        """Terms it after the first scan."""
         self._registry.watchers.add(self._follow)
         self._follow()
 

@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from oarlock.checks.verdict import Verdict
 from oarlock.errors import LoadError, NotFound, Unavailable
 from oarlock.repository.source import Source
-from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
 from oarlock.serving.pipelines.plan import Outdated
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.needs import Need
 from oarlock.serving.servable import Servable
+from oarlock.serving.terms import Terms
 from oarlock.spec.manifest import ROUTING_KEYS
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Follower(Servable):
                 return entry.why_unavailable()
         return self._problem
 
-    async def _until_checked(self, call: Call) -> None:
+    async def _until_checked(self, call: Terms) -> None:
         while self._checked != self._versions():
             async with call.until_deadline():
                 await self._check_ended.wait()

@@ -10,7 +10,7 @@ from oarlock.checks.loading import Report
 from oarlock.errors import InvalidInput, LoadError, ModelError, Overloaded
 from oarlock.repository.source import Source
 from oarlock.serving.backlog import Backlog
-from oarlock.serving.call import Call
+from oarlock.serving.call import step_of
 from oarlock.serving.engine import Engine
 from oarlock.serving.items import ItemRunner
 from oarlock.serving.pipelines.following import BATCHING, RETRY_SECONDS, Follower
@@ -18,6 +18,7 @@ from oarlock.serving.pipelines.plan import Outdated
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.release import check_golden_items
+from oarlock.serving.terms import Terms
 from oarlock.spec.description import Description
 from oarlock.spec.runs import Reduce, Run
 from oarlock.spec.signature import Signature
@@ -48,11 +49,11 @@ class OcrPipeline(Follower):
             if entry.servable is not None:
                 entry.servable.check_room()
 
-    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+    async def run(self, tensors: Tensors, call: Terms, reduce: Reduce | None = None) -> Outputs:
         raise InvalidInput(NO_TENSORS)
 
     @asynccontextmanager
-    async def runner(self, options: Options, call: Call) -> AsyncIterator[ItemRunner]:
+    async def runner(self, options: Options, call: Terms) -> AsyncIterator[ItemRunner]:
         """A request never mixes versions: those that it begins with stay open until it ends."""
         if not call.is_probe:  # A golden case is part of the check that others wait for.
             await self._until_checked(call)
@@ -62,10 +63,10 @@ class OcrPipeline(Follower):
             infer = partial(self._infer, entries, call)
             yield ItemRunner(self.task, infer, self._engine.offload, self._backlog, options, call)
 
-    async def _infer(self, entries: dict[str, Entry], call: Call, run: Run) -> Outputs:
+    async def _infer(self, entries: dict[str, Entry], call: Terms, run: Run) -> Outputs:
         entry = entries[run.role or ""]
         try:
-            with call.step(entry, is_leased=True) as step:
+            with step_of(call, entry, is_leased=True) as step:
                 return await self._engine.infer(step, dict(run.tensors), reduce=run.reduce)
         except (InvalidInput, ModelError) as error:
             raise type(error)(f"Model {entry.name!r}: {error}") from None
@@ -77,7 +78,7 @@ class OcrPipeline(Follower):
         by_role = {role: entry for (_, role), entry in zip(_PARTS, entries, strict=False)}
         parts = {_PARTS[at][1]: await self._part(at, entry) for at, entry in enumerate(entries)}
         names = {role: entry.name for role, entry in by_role.items()}
-        task = await self._engine.offload.run(Call(), ocr.assemble, parts, names)
+        task = await self._engine.offload.run(Terms(), ocr.assemble, parts, names)
         notes = [
             f"{entry.name} has no inference.yml, so it gets the usual settings of PP-OCR."
             for role, entry in by_role.items()
@@ -115,7 +116,7 @@ class OcrPipeline(Follower):
             )
         try:
             description = entry.servable.report.description
-            return await self._engine.offload.run(Call(), ocr.assume_part, role, description)
+            return await self._engine.offload.run(Terms(), ocr.assume_part, role, description)
         except LoadError as error:
             raise self._refusal(at, error) from None
 

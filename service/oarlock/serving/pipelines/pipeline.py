@@ -13,7 +13,6 @@ from oarlock.checks.loading import Report
 from oarlock.checks.samples import guess_shapes, make_sample
 from oarlock.errors import LoadError, Overloaded, Unavailable
 from oarlock.repository.source import Source
-from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
 from oarlock.serving.pipelines.following import BATCHING, RETRY_SECONDS, Follower
 from oarlock.serving.pipelines.links import refusal
@@ -21,6 +20,7 @@ from oarlock.serving.pipelines.ops import Op
 from oarlock.serving.pipelines.plan import Outdated, Plan
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
+from oarlock.serving.terms import Terms
 from oarlock.spec.runs import Reduce
 from oarlock.spec.shapes import fits
 from oarlock.spec.tensors import Outputs, Tensors
@@ -39,7 +39,7 @@ class Pipeline(Follower):
         for model in list(self._plan.models.values())[:1]:
             model.check_room()
 
-    async def run(self, tensors: Tensors, call: Call, reduce: Reduce | None = None) -> Outputs:
+    async def run(self, tensors: Tensors, call: Terms, reduce: Reduce | None = None) -> Outputs:
         assert reduce is None  # No task runs on a pipeline of steps.
         """A request never mixes versions: where a model changes under it, it starts again."""
         while True:
@@ -73,7 +73,7 @@ class Pipeline(Follower):
         """A full queue or a restarting worker says nothing about a golden case."""
         while True:
             with suppress(Overloaded, Unavailable):
-                return await plan.run(inputs, Call(), self._engine)
+                return await plan.run(inputs, Terms(), self._engine)
             await asyncio.sleep(RETRY_SECONDS)
 
     def _labels(self, at: int) -> list[str] | None:

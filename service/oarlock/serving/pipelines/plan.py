@@ -6,7 +6,7 @@ from dataclasses import replace
 from time import monotonic
 
 from oarlock.errors import OarlockError
-from oarlock.serving.call import Call
+from oarlock.serving.call import step_of
 from oarlock.serving.engine import Engine
 from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pipelines.links import REQUEST, Actor
@@ -15,6 +15,7 @@ from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.pipelines.wiring import wire
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.servable import Servable
+from oarlock.serving.terms import Terms
 from oarlock.spec.description import Description
 from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import Manifest
@@ -71,7 +72,7 @@ class Plan:
         )
         return reads == read and self.signature.outputs.keys() >= earlier.signature.outputs.keys()
 
-    async def run(self, tensors: Tensors, call: Call, engine: Engine) -> Outputs:
+    async def run(self, tensors: Tensors, call: Terms, engine: Engine) -> Outputs:
         names = {spec.name: public_name(spec.name, self._manifest.inputs) for spec in self.wiring.inputs}
         values: dict[int, Tensors] = {REQUEST: {own: tensors[public] for own, public in names.items()}}
         for at, reads in self.wiring.reads.items():
@@ -88,13 +89,13 @@ class Plan:
             for name, (step, tensor) in self.wiring.returns.items()
         }
 
-    async def _run_model(self, at: int, inputs: dict[str, Tensor], call: Call, engine: Engine) -> Outputs:
+    async def _run_model(self, at: int, inputs: dict[str, Tensor], call: Terms, engine: Engine) -> Outputs:
         if self._entries[at].phase != "ready":
             raise Outdated
-        with call.step(self._entries[at]) as step:
+        with step_of(call, self._entries[at]) as step:
             return await engine.infer(step, inputs)
 
-    async def _run_op(self, op: Op, inputs: dict[str, Tensor], call: Call, limit: Limit) -> Outputs:
+    async def _run_op(self, op: Op, inputs: dict[str, Tensor], call: Terms, limit: Limit) -> Outputs:
         def run() -> Outputs:
             return op.run({port: _dense(tensor, limit) for port, tensor in inputs.items()})
 

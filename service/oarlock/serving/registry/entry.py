@@ -13,7 +13,6 @@ from oarlock.repository.source import Source
 from oarlock.serving.metrics import Agreement, Metrics, Stats
 from oarlock.serving.registry.late_files import Wait
 from oarlock.serving.servable import Servable, Status
-from oarlock.spec.description import Route
 from oarlock.workers.messages import Checked
 
 log = logging.getLogger(__name__)
@@ -94,7 +93,7 @@ class Entry:
         return self.servable or (self.remembered.checked if self.remembered else None)
 
     @property
-    def route(self) -> Route | None:
+    def route(self) -> str | None:
         """The task route that it answers on, as far as that is known without loading it."""
         if self.known is not None:
             return self.known.task.route if self.known.task else None

@@ -16,7 +16,6 @@ from oarlock.serving.registry.needs import Need, Needs
 from oarlock.serving.registry.policy import plan
 from oarlock.serving.registry.retries import Retries
 from oarlock.serving.registry.routing import NO_ROUTING, Routing
-from oarlock.spec.description import Route
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +73,7 @@ class Registry:
     def routing_of(self, name: str) -> Routing:
         return self._lineups[name].routing if name in self._lineups else NO_ROUTING
 
-    def only_model_for(self, task: Route, grant: Grant) -> str | None:
+    def only_model_for(self, task: str, grant: Grant) -> str | None:
         """For a request that names none. None leaves it to a server of one model to say why it cannot."""
         names = list(dict.fromkeys(entry.name for entry in self.entries(grant) if entry.route == task))
         if len(names) == 1 or self.scanner.names_one_model or not self._has_scanned:

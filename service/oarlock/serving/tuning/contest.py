@@ -14,7 +14,7 @@ from oarlock.checks.contest import Reference, shown
 from oarlock.checks.loading import Report
 from oarlock.errors import LoadError
 from oarlock.host.memory import available_bytes
-from oarlock.serving.tuning.results import Candidate, Results, Timing
+from oarlock.serving.plans import Candidate, Results, Timing
 from oarlock.serving.tuning.rules import layouts
 from oarlock.spec.limits import MIB
 from oarlock.spec.merging import merge_key

@@ -3,6 +3,7 @@
 from oarlock.backends.runtimes import particular_setting
 from oarlock.host.cpus import usable_cpus
 from oarlock.repository.source import Source
+from oarlock.serving.plans import plain_threads
 from oarlock.spec.manifest import Manifest
 from oarlock.workers.messages import Loaded
 
@@ -44,10 +45,6 @@ def why_no_contest(source: Source, loaded: Loaded) -> str | None:
 
 def is_free_to_lay_out(manifest: Manifest) -> bool:
     return manifest.threads == "auto" and "instances" not in manifest.model_fields_set
-
-
-def plain_threads(manifest: Manifest) -> int:
-    return max(1, usable_cpus() // manifest.instances) if manifest.threads == "auto" else manifest.threads
 
 
 def layouts(manifest: Manifest) -> list[tuple[int, int]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from oarlock.backends.runtimes import RUNTIMES
 from oarlock.host.cpus import cpu_model, usable_cpus
 from oarlock.repository.source import Source
-from oarlock.serving.tuning.results import Results
+from oarlock.serving.plans import Results
 from oarlock.serving.tuning.rules import is_free_to_lay_out, weight_bytes
 from oarlock.version import VERSION
 

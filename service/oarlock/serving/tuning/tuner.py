@@ -11,10 +11,10 @@ from oarlock.host.memory import available_bytes
 from oarlock.repository.source import Source
 from oarlock.serving.model_opener import Opening
 from oarlock.serving.model_servable import ModelServable
+from oarlock.serving.plans import Plan, Results
 from oarlock.serving.release import check_golden_items
 from oarlock.serving.servable import Servable
 from oarlock.serving.tuning.contest import Contest
-from oarlock.serving.tuning.results import Plan, Results
 from oarlock.serving.tuning.rules import ruled_out_by, why_no_contest
 from oarlock.serving.tuning.store import Store
 from oarlock.settings import Settings

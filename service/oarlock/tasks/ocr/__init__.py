@@ -14,14 +14,14 @@ def find(export: Export) -> Task[Any] | None:
     inputs = export.description.inputs
     if export.manifest.task != "auto" or len(inputs) != 1 or len(inputs[0].shape or "NCHW") != 4:
         return None
-    from oarlock.tasks.readers.paddle_ocr import read_part
+    from oarlock.tasks.ocr.paddle_ocr import read_part
 
     return read_part(export)
 
 
 def assume_part(role: str, description: Description) -> PackedTask:
     """For a model that has no settings file."""
-    from oarlock.tasks.readers import paddle_ocr
+    from oarlock.tasks.ocr import paddle_ocr
 
     try:
         return pack(paddle_ocr.assume_part(role, description))

@@ -11,9 +11,9 @@ from oarlock.errors import ModelError
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.base import Export
 from oarlock.tasks.items import Options, Result
-from oarlock.tasks.labels import sigmoid, softmax, top_labels
+from oarlock.tasks.labels import finite, sigmoid, softmax, top_labels
 from oarlock.tasks.pictures.feeding import Feeding, Frame
-from oarlock.tasks.pictures.outputs import check_classes, finite, row_output
+from oarlock.tasks.pictures.outputs import check_classes, row_output
 from oarlock.tasks.pictures.settings import Activation, Answering
 from oarlock.tasks.pictures.task import PictureTask
 

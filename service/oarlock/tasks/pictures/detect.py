@@ -10,9 +10,9 @@ from oarlock.errors import ModelError
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.base import Export
 from oarlock.tasks.items import Options, Picture, Result
-from oarlock.tasks.labels import label_of, sigmoid, softmax
+from oarlock.tasks.labels import finite, label_of, sigmoid, softmax
 from oarlock.tasks.pictures.feeding import Feeding, Frame
-from oarlock.tasks.pictures.outputs import finite, listed
+from oarlock.tasks.pictures.outputs import listed
 from oarlock.tasks.pictures.settings import Answering
 from oarlock.tasks.pictures.steps import Crop
 from oarlock.tasks.pictures.task import PictureTask, Unfit

@@ -6,6 +6,7 @@ from dataclasses import replace
 from oarlock.errors import InvalidInput, LoadError
 from oarlock.spec.description import InputSpec
 from oarlock.tasks.base import Export, Unhonoured
+from oarlock.tasks.export_files import read_settings
 from oarlock.tasks.labels import given_labels
 from oarlock.tasks.pictures.classify import classify
 from oarlock.tasks.pictures.detect import detect
@@ -17,14 +18,13 @@ from oarlock.tasks.pictures.feeding import (
     picture_input,
     unfilled_inputs,
 )
+from oarlock.tasks.pictures.readers.hugging_face_pictures import read_hugging_face
+from oarlock.tasks.pictures.readers.paddle_clas import read_classifier
+from oarlock.tasks.pictures.readers.paddle_detection import read_detector
+from oarlock.tasks.pictures.readers.paddle_seg import read_segmenter
 from oarlock.tasks.pictures.segment import segment
 from oarlock.tasks.pictures.settings import Answering, Exported
 from oarlock.tasks.pictures.task import PictureTask, Unfit
-from oarlock.tasks.readers.files import read_settings
-from oarlock.tasks.readers.hugging_face_pictures import read_hugging_face
-from oarlock.tasks.readers.paddle_clas import read_classifier
-from oarlock.tasks.readers.paddle_detection import read_detector
-from oarlock.tasks.readers.paddle_seg import read_segmenter
 
 _TASKS: dict[str | None, Callable[[Export, Feeding, Answering], PictureTask]] = {
     "classify": classify,

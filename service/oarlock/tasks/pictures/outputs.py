@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from oarlock.errors import ModelError
 from oarlock.spec.description import OutputSpec
-from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.base import Export
 from oarlock.tasks.pictures.task import Unfit
 
@@ -36,14 +32,6 @@ def listed(export: Export) -> str:
 def check_classes(classes: int, labels: Sequence[str] | None, output: OutputSpec) -> None:
     if labels and classes not in (-1, len(labels)):
         raise Unfit(f"a label for each of the {classes} classes of {output.name!r}, and has {len(labels)}")
-
-
-def finite(outputs: Outputs, name: str) -> Array:
-    """A ranking or a mask made from NaN would look like any other."""
-    array = outputs[name]
-    if not np.isfinite(array).all():
-        raise ModelError(f"The model's output {name!r} holds NaN or infinity for this picture.")
-    return array
 
 
 def _is_row(spec: OutputSpec) -> bool:

@@ -11,9 +11,9 @@ from oarlock.errors import ModelError
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.base import Export
 from oarlock.tasks.items import Options, Picture, Result
-from oarlock.tasks.labels import label_of
+from oarlock.tasks.labels import finite, label_of
 from oarlock.tasks.pictures.feeding import Feeding, Frame
-from oarlock.tasks.pictures.outputs import check_classes, finite, listed, named_output
+from oarlock.tasks.pictures.outputs import check_classes, listed, named_output
 from oarlock.tasks.pictures.settings import Answering
 from oarlock.tasks.pictures.steps import Crop, Pad, Size, resize
 from oarlock.tasks.pictures.task import PictureTask, Unfit

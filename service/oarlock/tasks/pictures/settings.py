@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from oarlock.spec.description import Route
 from oarlock.tasks.pictures.steps import Size, Step
 
 Activation = Literal["softmax", "sigmoid", "none"]
@@ -14,7 +13,7 @@ Activation = Literal["softmax", "sigmoid", "none"]
 class Answering:
     """How the outputs become a result. What is left out is judged from the model."""
 
-    route: Route | None = None
+    route: str | None = None
     labels: Sequence[str] | None = None
     activation: Activation | None = None
     threshold: float = 0.5

@@ -9,10 +9,10 @@ from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.manifest import TextOptions
 from oarlock.tasks.base import Export, Task, Unhonoured
 from oarlock.tasks.labels import given_labels
-from oarlock.tasks.readers.hf_text import TextModel, read_text_model
-from oarlock.tasks.readers.sbert import SentenceModel, read_activation, read_sentence_model
 from oarlock.tasks.text.embedding import POOLED_OUTPUTS, TOKEN_OUTPUTS, Embed, plan_reduction
+from oarlock.tasks.text.hf_text import TextModel, read_text_model
 from oarlock.tasks.text.inputs import ids_input, plan_inputs
+from oarlock.tasks.text.sbert import SentenceModel, read_activation, read_sentence_model
 from oarlock.tasks.text.scoring import Activation, Classify, Rerank
 from oarlock.tasks.text.task import TextInputs, TextTask
 
@@ -91,13 +91,12 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
     logits = _logits(export)
     if logits is None:
         raise LoadError(f"model.yaml: task: {route} needs an output `logits` of shape [texts, classes].")
-    classes = _classes(logits, model)
+    classes, ending = _classes(logits, model), last_op(export.graph, export.description.outputs.index(logits))
     if route == "rerank":
         if classes not in (1, None):
             raise LoadError(f"model.yaml: task: rerank needs one score for a pair, not {classes}.")
         if given.activation == "softmax":
             raise LoadError("model.yaml: text.activation: the softmax of one score is always 1; use sigmoid.")
-        ending = last_op(export.graph, export.description.outputs.index(logits))
         return Rerank(text, logits.name, given.activation or read_activation(export), ending != "sigmoid")
     own_labels = given_labels(export)
     labels = own_labels or model.labels
@@ -107,6 +106,7 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
             raise LoadError(f"model.yaml: labels: there are {mismatch}")
         raise Unhonoured(f"config.json's id2label has {mismatch}")
     usual: Activation = "sigmoid" if classes == 1 or model.problem == "many labels" else "softmax"
-    if logits.name.lower() in ("probabilities", "probs") or logits.name.lower().startswith("softmax"):
+    name = logits.name.lower()
+    if ending in ("softmax", "sigmoid") or name in ("probabilities", "probs") or name.startswith("softmax"):
         usual = "none"
     return Classify(text, logits.name, given.activation or usual, labels)

@@ -12,7 +12,7 @@ from oarlock.spec.runs import Reduce, Run, Runs
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.items import Options, Result, Text
-from oarlock.tasks.readers.sbert import Pooling, SentenceModel, read_pooling
+from oarlock.tasks.text.sbert import Pooling, SentenceModel, read_pooling
 from oarlock.tasks.text.task import TextInputs, TextTask
 
 POOLED_OUTPUTS = ("sentence_embedding", "text_embeds")

@@ -5,8 +5,8 @@ from pathlib import Path
 from oarlock.errors import LoadError, quote
 from oarlock.spec.description import InputSpec
 from oarlock.tasks.base import Export, Unhonoured
-from oarlock.tasks.readers.hf_text import TextModel
-from oarlock.tasks.readers.sbert import SentenceModel
+from oarlock.tasks.text.hf_text import TextModel
+from oarlock.tasks.text.sbert import SentenceModel
 from oarlock.tasks.text.task import Role, TextInputs, TokenInput
 from oarlock.tasks.text.tokenizing import Tokenizer
 

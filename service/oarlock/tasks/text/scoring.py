@@ -4,7 +4,7 @@ from typing import Literal
 
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.items import Options, Result, Text
-from oarlock.tasks.labels import sigmoid, softmax, top_labels
+from oarlock.tasks.labels import finite, sigmoid, softmax, top_labels
 from oarlock.tasks.text.task import EXAMPLES, Counted, TextInputs, TextTask
 
 Activation = Literal["softmax", "sigmoid", "none"]
@@ -23,7 +23,7 @@ class _Scoring(TextTask):
         ]
 
     def _scores(self, outputs: Outputs) -> Array:
-        logits = outputs[self._output].reshape(-1)
+        logits = finite(outputs, self._output).reshape(-1)
         if self._activation == "none":
             return logits
         return softmax(logits) if self._activation == "softmax" else sigmoid(logits)

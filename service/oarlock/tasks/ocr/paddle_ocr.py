@@ -10,6 +10,7 @@ from oarlock.spec.description import Description
 from oarlock.spec.image_plan import plan_for
 from oarlock.tasks import pictures
 from oarlock.tasks.base import Export, Task, Unhonoured
+from oarlock.tasks.export_files import read_settings, reading
 from oarlock.tasks.items import SideRule
 from oarlock.tasks.ocr.dictionary import Dictionary, find_dictionary
 from oarlock.tasks.ocr.parts import ClassifyingOrienter, Detector, Orienter, Recogniser
@@ -25,7 +26,6 @@ from oarlock.tasks.ocr.roles import DETECT, ORIENT, ORIENTATIONS, RECOGNIZE, ROL
 from oarlock.tasks.ocr.roles import SETTINGS_FILE as FILE
 from oarlock.tasks.ocr.settings import FixedSize, RegionRules, SideLimit
 from oarlock.tasks.pictures.classify import Classify
-from oarlock.tasks.readers.files import read_settings, reading
 
 _OWN_OPS = {
     DETECT: {"DetResizeForTest", "NormalizeImage"},

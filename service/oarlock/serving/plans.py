@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
+from oarlock.host.cpus import usable_cpus
+from oarlock.spec.manifest import Manifest
+
 MARGIN = 1.1
 """How much faster another runtime must be."""
 _NOISE = 1.02
@@ -125,3 +128,7 @@ class Results(BaseModel):
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def plain_threads(manifest: Manifest) -> int:
+    return max(1, usable_cpus() // manifest.instances) if manifest.threads == "auto" else manifest.threads

@@ -5,6 +5,7 @@ from typing import Any
 
 from oarlock.errors import quote
 from oarlock.tasks.base import Export, Unhonoured
+from oarlock.tasks.export_files import read_settings, reading
 from oarlock.tasks.pictures.settings import Activation, Answering, Exported
 from oarlock.tasks.pictures.steps import (
     Crop,
@@ -15,7 +16,6 @@ from oarlock.tasks.pictures.steps import (
     Stretch,
     per_channel,
 )
-from oarlock.tasks.readers.files import read_settings, reading
 
 _FILE, _CONFIG = "preprocessor_config.json", "config.json"
 _FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # By Pillow's numbers.

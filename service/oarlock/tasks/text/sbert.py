@@ -7,7 +7,7 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter
 
 from oarlock.errors import quote
 from oarlock.tasks.base import Export, Unhonoured
-from oarlock.tasks.readers.files import read_file, read_settings, reading
+from oarlock.tasks.export_files import read_file, read_settings, reading
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "last"]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from oarlock.errors import quote
 from oarlock.tasks.base import Unhonoured
+from oarlock.tasks.export_files import reading
 from oarlock.tasks.pictures.steps import Filter, Normalise, Step, per_channel
-from oarlock.tasks.readers.files import reading
 
 Ops = Mapping[str, Callable[..., list[Step]]]
 """For each op, a function whose parameters are the op's keys, with the toolkit's defaults."""

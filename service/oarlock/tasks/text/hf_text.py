@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from oarlock.tasks.base import Export
-from oarlock.tasks.readers.files import read_settings, reading
+from oarlock.tasks.export_files import read_settings, reading
 
 _NO_LENGTH = 1_000_000  # A tokenizer that was given no length saves 1e30.
 # These number their positions from 2, so the last two cannot be used.

@@ -4,10 +4,8 @@ from typing import Any
 
 from oarlock.errors import quote
 from oarlock.tasks.base import Unhonoured
-from oarlock.tasks.pictures.settings import Answering, Exported
-from oarlock.tasks.pictures.steps import Pad, ShortSide, Size, Step, Stretch, per_channel
-from oarlock.tasks.readers.files import reading
-from oarlock.tasks.readers.paddle_ops import (
+from oarlock.tasks.export_files import reading
+from oarlock.tasks.pictures.readers.paddle_ops import (
     Ops,
     UnknownValue,
     build_steps,
@@ -18,6 +16,8 @@ from oarlock.tasks.readers.paddle_ops import (
     pair,
     typed,
 )
+from oarlock.tasks.pictures.settings import Answering, Exported
+from oarlock.tasks.pictures.steps import Pad, ShortSide, Size, Step, Stretch, per_channel
 
 # They give keypoints, tracks, masks or rotated boxes.
 _OTHER_ARCHS = (

@@ -4,10 +4,8 @@ from typing import Any
 
 from oarlock.errors import quote
 from oarlock.tasks.base import Unhonoured
-from oarlock.tasks.pictures.settings import Answering, Exported
-from oarlock.tasks.pictures.steps import Crop, ShortSide, Size, Step, Stretch, ToBgr
-from oarlock.tasks.readers.files import reading
-from oarlock.tasks.readers.paddle_ops import (
+from oarlock.tasks.export_files import reading
+from oarlock.tasks.pictures.readers.paddle_ops import (
     Ops,
     UnknownValue,
     build_steps,
@@ -16,6 +14,8 @@ from oarlock.tasks.readers.paddle_ops import (
     normalise,
     pair,
 )
+from oarlock.tasks.pictures.settings import Answering, Exported
+from oarlock.tasks.pictures.steps import Crop, ShortSide, Size, Step, Stretch, ToBgr
 
 
 def read_classifier(file: str, settings: dict[str, Any]) -> Exported:

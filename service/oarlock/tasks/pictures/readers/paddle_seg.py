@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from oarlock.tasks.pictures.settings import Answering, Exported
-from oarlock.tasks.pictures.steps import Resize, ShortSide, Size, Step, Stretch
-from oarlock.tasks.readers.files import reading
-from oarlock.tasks.readers.paddle_ops import (
+from oarlock.tasks.export_files import reading
+from oarlock.tasks.pictures.readers.paddle_ops import (
     Ops,
     build_steps,
     filter_named,
@@ -14,6 +12,8 @@ from oarlock.tasks.readers.paddle_ops import (
     pair,
     typed,
 )
+from oarlock.tasks.pictures.settings import Answering, Exported
+from oarlock.tasks.pictures.steps import Resize, ShortSide, Size, Step, Stretch
 
 
 def read_segmenter(file: str, settings: dict[str, Any]) -> Exported:

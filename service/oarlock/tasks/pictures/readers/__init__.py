@@ -1,0 +1,1 @@
+"""A reader turns one exporter's files into a picture task's settings."""
