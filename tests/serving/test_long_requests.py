@@ -18,6 +18,8 @@ from support.server import Server, wait_for
 HOOKS = """
 import pathlib, time
 
+REUSED = []
+
 def prepare(item):
     if "hang" in item:
         pathlib.Path(item["hang"]).touch()
@@ -27,7 +29,8 @@ def prepare(item):
         while True:
             heap.append(b"x" * (1 << 20))
             time.sleep(0.002)
-    return {"x": [item["numbers"]]}, (number for number in item["numbers"])
+    REUSED[:] = item["numbers"]
+    return {"x": [item["numbers"]]}, REUSED
 
 def finish(outputs, context):
     return {"y": outputs["y"][0], "x": list(context)}
@@ -91,6 +94,11 @@ def test_the_first_in_line_is_never_refused(monkeypatch):
     assert ends_of(monkeypatch, [(0, 20, 100), (50, 20, 5)])[1][0] == "late"
 
 
+def test_a_request_that_will_run_out_of_time_turns_nobody_away(monkeypatch):
+    ends = ends_of(monkeypatch, [(0, 200, 30), (20, 60, 150)])
+    assert ends[1][0] != "refused"
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     scale(folder := tmp_path_factory.mktemp("models") / "hooked")
@@ -115,6 +123,12 @@ def test_hooks_that_hang_in_every_worker_hold_up_no_good_request(server, tmp_pat
     for each in hung:
         assert error_of(each.result()) == (413, "too_large")
         assert "8 s (--max-item-seconds)" in each.result().json()["error"]
+
+
+def test_a_context_that_a_hook_reuses_stays_its_own_requests(server):
+    with ThreadPoolExecutor(12) as threads:
+        replies = threads.map(lambda at: invoke(server, numbers=[at] * 3).json()["results"][0], range(60))
+    assert [reply["x"][0] for reply in replies] == list(range(60))
 
 
 def test_an_item_that_takes_too_much_memory_is_refused_alone(server):

@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from support.onnx_models import scale
+from support.onnx_models import save
 from support.rig import error_of
 from support.server import ROOT, Server, wait_for
 
@@ -15,8 +15,7 @@ def test_one_folder_and_one_line_give_a_route_with_its_options_and_golden_cases(
         (source / name).write_text(code)
     catalog = source / "tasks/catalog.py"
     catalog.write_text(catalog.read_text().replace("_KINDS = (", '_KINDS = ("tally",'))
-    scale(model := tmp_path / "double")
-    (model / "tally.txt").touch()
+    save(model := tmp_path / "double", "g (float[N, 3] x) => (float[N, 3] tally) { tally = Add(x, x) }")
 
     with Server(model, "--record-dir", tmp_path / "kept", "--record-share", 1, cwd=tmp_path) as server:
         reply = server.http.post("/tally", json={"input": ["oar", "rudder"], "extra": 2})
@@ -26,6 +25,9 @@ def test_one_folder_and_one_line_give_a_route_with_its_options_and_golden_cases(
         assert "extra" in str(server.http.get("/openapi.json").json()["paths"]["/tally"])
         wait_for(lambda: list(tmp_path.glob("kept/double/*.json")))
 
-    shutil.copytree(tmp_path / "kept/double", model / "golden")
-    with Server(model, cwd=tmp_path) as server:
-        assert server.model("double")["state"] == "ready" and server.model("double")["golden"]
+    [case] = tmp_path.glob("kept/double/*.json")
+    for name, text in {"same": case.read_text(), "other": case.read_text().replace(":2}", ":3}")}.items():
+        (shutil.copytree(model, tmp_path / "models" / name) / "golden").mkdir()
+        (tmp_path / "models" / name / "golden/case.json").write_text(text)
+    with Server(tmp_path / "models", cwd=tmp_path) as server:
+        assert (server.model("same")["state"], server.model("other")["state"]) == ("ready", "failed")

@@ -179,3 +179,16 @@ def test_a_models_failure_is_raised_inside_the_generator():
         raise ModelError("It is broken.")
 
     assert play(lambda pool: pool.run("a", sum_around_a_run, None, infer=fail))[0] == "It is broken."
+
+
+def test_a_generator_ends_beside_an_owner_whose_steps_never_do():
+    async def infer(runs):
+        return [{"y": np.ones(2)}]
+
+    async def scenario(pool):
+        hogs = [asyncio.create_task(result(pool, *FOR_EVER)) for _ in range(20)]
+        await until(lambda: sum(bool(worker.sent) for worker in pool.workers) == 2)
+        (sums, _), _ = await pool.run("b", sum_around_a_run, np.ones(3), infer=infer), hogs
+        return sums[:2]
+
+    assert play(scenario) == (3, 2)

@@ -96,10 +96,12 @@ class Backlog:
             if ahead and not ticket.has_begun and now + seconds > ticket.deadline:
                 _refuse(ticket, ahead * pace)
                 continue
+            # One that will run out of time holds the others up only until then.
+            work = min(ticket.work, max(ticket.deadline - now, 0) / pace) if pace else ticket.work
             if is_short:
                 short.add(ticket)
-                short_work_ahead += ticket.work
-            longest, work_ahead = max(longest, ticket.work), work_ahead + ticket.work
+                short_work_ahead += work
+            longest, work_ahead = max(longest, ticket.work), work_ahead + work
         return short
 
     def _estimates(self) -> tuple[float, float]:

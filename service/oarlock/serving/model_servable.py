@@ -36,6 +36,8 @@ from oarlock.workers.instance import Instance
 
 log = logging.getLogger(__name__)
 
+_MOST_FILES_AT_ONCE = 64
+
 
 class ModelServable(Servable):
     def __init__(
@@ -65,7 +67,11 @@ class ModelServable(Servable):
             self.add_note(plan.note)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
         self.instances = instances
-        self._offload, self._backlog = offload, Backlog(offload.parts_at_once)
+        # A file is one row. Where full batches matter, enough must be on their way to fill them.
+        fills_batches = description.device != "cpu" or limits.wait_seconds > 0
+        rows = limits.rows if fills_batches and not (self.task and self.task.takes == "text") else 2
+        slots = max(offload.parts_at_once, min(rows * len(instances), _MOST_FILES_AT_ONCE))
+        self._offload, self._backlog = offload, Backlog(slots)
         for instance in instances:
             instance.serve(self.batcher)
 

@@ -7,9 +7,10 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from oarlock.codecs.json_reader import JsonRules, NotQuick, read_json, read_large_json
+from oarlock.host.threads import COMPUTING, COPYING, offload
 from oarlock.serving.terms import Terms
 from oarlock.settings import Settings
-from oarlock.spec.limits import MIB, Limit
+from oarlock.spec.limits import Limit
 from oarlock.spec.runs import Run, Runs
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Coo, Outputs, Tensor, Tensors, total_bytes
@@ -19,8 +20,6 @@ Each = TypeVar("Each")
 Result = TypeVar("Result")
 Infer = Callable[[Run], Awaitable[Outputs]]
 
-THREAD_BYTES = 4 * MIB
-"""NumPy's work on more than this goes to a thread, so that it holds up no other request."""
 _RUNS_AT_ONCE = 32  # Of one item, so that a page of many lines does not fill a model's queue.
 _MOST_PARTS_AT_ONCE = 16
 
@@ -116,10 +115,5 @@ class Offload:
         return await self.run(call, read_large_json, np.frombuffer(body, np.uint8), rules, self.tensor_limit)
 
     async def bind(self, signature: Signature, given: Tensors) -> dict[str, Tensor]:
-        size = total_bytes(given)
-        # Sorting sparse entries takes far longer than casting as many bytes.
-        if size > THREAD_BYTES // 4 and (
-            size > THREAD_BYTES or any(isinstance(t, Coo) for t in given.values())
-        ):
-            return await asyncio.to_thread(signature.bind, given, self.tensor_limit)
-        return signature.bind(given, self.tensor_limit)
+        kind = COMPUTING if Coo in map(type, given.values()) else COPYING
+        return await offload(total_bytes(given), kind, signature.bind, given, self.tensor_limit)

@@ -1,6 +1,7 @@
 """A user's `hooks.py` as a task. The server lets it get this far only with --allow-code."""
 
 import json
+import pickle
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -58,11 +59,15 @@ class Hooks(Task[Anything]):
                 isinstance(prepared, tuple | list) and len(prepared) == 2 and isinstance(prepared[0], Mapping)
             ):
                 raise TypeError("it must return (tensors by name, context)")
-            return {str(name): _tensor(value) for name, value in prepared[0].items()}, prepared[1]
+            # A copy, since a hook may reuse the object for the next request while this one runs.
+            context = pickle.dumps(prepared[1])
+            return {str(name): _tensor(value) for name, value in prepared[0].items()}, context
 
     def finish(self, outputs: Outputs, context: Any, options: Options) -> list[Result]:
         with self._calling("finish") as module:
-            result = module.finish({name: array.copy() for name, array in outputs.items()}, context)
+            result = module.finish(
+                {name: array.copy() for name, array in outputs.items()}, pickle.loads(context)
+            )
             return [json.loads(orjson.dumps(result, _as_plain, orjson.OPT_NON_STR_KEYS))]
 
     @contextmanager

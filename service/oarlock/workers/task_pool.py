@@ -57,6 +57,7 @@ class _Work:
     worker: "_Worker | None" = None
     """The one that holds its generator."""
     has_crashed: bool = False
+    was_restarted: bool = False
 
     def leave_worker(self) -> None:
         if self.worker is not None:
@@ -118,6 +119,7 @@ class TaskPool:
                 return value, work.seconds
             except _StartAgain:
                 work.seconds.clear()
+                work.was_restarted = True
             finally:
                 work.leave_worker()
 
@@ -152,7 +154,9 @@ class TaskPool:
 
     def hand_out(self) -> None:
         for worker in sorted(self.idle_workers(), key=lambda worker: len(worker.paused)):
-            if step := self._next(worker.waiting):
+            if step := self._next(
+                worker.waiting, {work.owner for work in worker.paused if work.was_restarted}
+            ):
                 worker.begin(step)
         waiting, most = sum(map(len, self._unbegun.values())), self._most_workers()
         while waiting > len(self._starting) and len(self.workers) + len(self._starting) < most:
@@ -166,11 +170,16 @@ class TaskPool:
             return min(max(self.ceiling, len(self.workers) + 1), self.ceiling + _MOST_SPARES)
         return self.ceiling
 
-    def _next(self, own: _Lines) -> _Step | None:
-        """Of the owner with the fewest workers, or whose turn it is. What it has begun goes first."""
+    def _next(self, own: _Lines, kept_for: set[Hashable]) -> _Step | None:
+        """Of the owner with the fewest workers, or whose turn it is. What it has begun goes first.
+
+        A worker that is `kept_for` some owners begins nothing for another that has a worker. Or work
+        that has had to start again could lose each new worker to the same slow owner.
+        """
         running = self._running()
-        while own or self._unbegun:
-            owner = min((*own, *self._unbegun), key=lambda each: (running[each], self._last_turns[each]))
+        barred = running.keys() - kept_for if kept_for else ()
+        while owners := [*own, *(owner for owner in self._unbegun if owner not in barred)]:
+            owner = min(owners, key=lambda each: (running[each], self._last_turns[each]))
             step = (own if owner in own else self._unbegun).take(owner)
             if not step.reply.done():
                 self._last_turns[owner] = next(_numbers)
@@ -185,7 +194,7 @@ class TaskPool:
             child = await Child.start("oarlock.workers.task_child", "a task worker")
             self.workers.append(_Worker(child, self))
         except (ChildDied, OSError) as error:
-            if step := None if self.workers else self._next(_Lines()):
+            if step := None if self.workers else self._next(_Lines(), set()):
                 _crashed(step, str(error) if isinstance(error, ChildDied) else "could not be started")
             await asyncio.sleep(0.05)
         self._starting.discard(asyncio.current_task())

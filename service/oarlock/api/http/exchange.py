@@ -11,6 +11,7 @@ from oarlock.api.http.tracing import server_timing
 from oarlock.api.http.uvicorn_internals import send_at_once
 from oarlock.codecs.compression import decompress
 from oarlock.codecs.json_writer import json_pieces, write_json
+from oarlock.host.threads import COPYING, offload
 from oarlock.serving.call import Call
 from oarlock.spec.limits import Limit
 
@@ -19,7 +20,6 @@ Headers = list[tuple[bytes, bytes]]
 JSON = b"application/json"
 _STEP_BYTES = 256 << 10
 SMALL_BYTES = 64 << 10
-_LONG_COPY_BYTES = 8 << 20
 
 
 class Exchange:
@@ -105,9 +105,7 @@ class Exchange:
                 on_first_bytes(piece)
             self.call.check_fair_share()
         self.phase = "working"
-        if self.received < _LONG_COPY_BYTES:
-            return b"".join(pieces)
-        return await asyncio.to_thread(b"".join, pieces)
+        return pieces[0] if len(pieces) == 1 else await offload(self.received, COPYING, b"".join, pieces)
 
     async def _decompressed(self, body: bytes, limit: Limit) -> bytes:
         encoding = self.headers[b"content-encoding"].decode("latin-1").strip().lower()

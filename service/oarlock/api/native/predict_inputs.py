@@ -15,9 +15,9 @@ from oarlock.codecs.input_files import Files, open_files, unpack
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import read_tensor
 from oarlock.errors import InvalidInput, TooLarge, quote
+from oarlock.host.threads import COPYING, PARSING, offload
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
-from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pictures import add_pictures
 from oarlock.spec.signature import Signature, about_input
 from oarlock.spec.tensors import Tensor, total_bytes
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 Nodes = dict[str | None, Any]
 """Tensors in JSON, by input. Under None stands one that was sent with no input's name."""
 
-_QUICK_BYTES = 32 << 10
 # What a form may call its one file, where the model's one input has another name.
 _STAND_INS = ("input", "file", "image")
 
@@ -52,10 +51,7 @@ async def read_inputs(core: Core, call: Call, submission: Submission[PredictRequ
         if request.inputs is None:
             nodes, request.input = {None: request.input}, None
 
-    if call.held > THREAD_BYTES:
-        given = await asyncio.to_thread(_read_nodes, nodes, signature, files)
-    else:
-        given = _read_nodes(nodes, signature, files)
+    given = await offload(call.held, COPYING, _read_nodes, nodes, signature, files)
     if files:
         pictures = {name: files.pop(name) for name in list(files) if file_type(files[name][0]) in IMAGE_TYPES}
         given |= await _read_arrays(core, call, files, total_bytes(given), signature)
@@ -179,15 +175,12 @@ async def _read_arrays(
     limit = core.engine.tensor_limit
     # The header of a .npy file is read at once, whatever follows it.
     slow_bytes = sum(len(data) for group in files.values() for data in group if file_type(data) != "npy")
-    if slow_bytes > _QUICK_BYTES:
-        packed = await asyncio.to_thread(open_files, files, signature, limit)
-    else:
-        packed = open_files(files, signature, limit)
+    packed = await offload(slow_bytes, PARSING, open_files, files, signature, limit)
     size = sum(item.size for item in packed.values())
     limit.check(beside + size, "The request's tensors")
     call.hold(call.held + size)
     call.check_fair_share()
-    if size <= THREAD_BYTES // 2:
+    if size <= COPYING:
         return unpack(packed)
     async with call.until_deadline():
         return await asyncio.to_thread(unpack, packed)

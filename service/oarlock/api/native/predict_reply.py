@@ -1,6 +1,5 @@
 """The reply of /predict: JSON, or the file that Accept asks for."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote as percent_encoded
@@ -15,7 +14,8 @@ from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.npy import write_npy, written_dtype
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import InvalidInput, quote
-from oarlock.serving.offload import THREAD_BYTES, Offload
+from oarlock.host.threads import COPYING, offload
+from oarlock.serving.offload import Offload
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.stages import output_as_png
@@ -68,8 +68,7 @@ async def reply_json(
     if form == "coo":
         indices = sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
         call.hold(call.held + indices * 8, "The reply")
-    is_slow = form == "coo" and call.held > THREAD_BYTES
-    tensors = await asyncio.to_thread(_written, outputs, form) if is_slow else _written(outputs, form)
+    tensors = await offload(call.held if form == "coo" else 0, COPYING, _written, outputs, form)
     for name in data:
         tensors[name]["data"] = data[name]
     await exchange.reply_json({**reply_head(exchange, request), **remarks, "outputs": tensors}, call.held)
@@ -86,19 +85,16 @@ async def reply_file(
     remarks: dict[str, Any],
     file: str,
     signature: Signature,
-    offload: Offload,
+    pool: Offload,
 ) -> None:
     call = exchange.call
     if file == PNG:
-        body = await offload.run(call, output_as_png, outputs, signature, stage="finish")
+        body = await pool.run(call, output_as_png, outputs, signature, stage="finish")
     else:
-        has_many_strings = call.held > THREAD_BYTES and any(a.dtype.hasobject for a in outputs.values())
-        size = (
-            await asyncio.to_thread(_written_bytes, outputs) if has_many_strings else _written_bytes(outputs)
-        )
+        has_strings = any(array.dtype.hasobject for array in outputs.values())
+        size = await offload(call.held if has_strings else 0, COPYING, _written_bytes, outputs)
         call.hold(call.held + size, "The reply")
-        is_slow = call.held > 2 * THREAD_BYTES
-        body = await asyncio.to_thread(_write_file, outputs, file) if is_slow else _write_file(outputs, file)
+        body = await offload(size, COPYING, _write_file, outputs, file)
     outputs.clear()
     call.hold(len(body), "The reply")
     tell_in_headers(exchange, request, remarks)

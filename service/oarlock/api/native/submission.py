@@ -1,6 +1,5 @@
 """A request to /predict or a task route, read as far as its model: JSON, a form, or one file."""
 
-import asyncio
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from oarlock.api.native.media import CSV, FORM, NPY, NPZ, PDF, TEXT, charset_of,
 from oarlock.codecs.file_types import file_type
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.errors import InvalidInput, OarlockError, quote
+from oarlock.host.threads import PARSING, offload
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
 from oarlock.serving.servable import Servable
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 Request = TypeVar("Request", bound=Envelope)
 
-_QUICK_FORM_BYTES = 32 << 10
 _MAX_FIELD_BYTES = 8 << 10
 _PEEKED_BYTES, _UNDERSCORES_TRIED = 1024, 100
 _SEARCHED_BYTES = 64 << 10
@@ -69,7 +68,7 @@ async def read_submission(
             request = schema(**keys)
             merge_query(request, query)
         elif _is_json(media, body, task):
-            if len(body) > _QUICK_FORM_BYTES:
+            if len(body) > PARSING:
                 _anticipate(core, call, body, query)
             rules = _rules(core.settings.max_json_depth, False, task == "invoke")
             document = await engine.offload.read_json(call, body, rules)
@@ -175,10 +174,7 @@ async def _read_form(
         )
 
     call.hold(2 * len(body))
-    if len(body) <= _QUICK_FORM_BYTES:
-        parts = read_parts(body, content_type)
-    else:
-        parts = await asyncio.to_thread(read_parts, body, content_type)
+    parts = await offload(len(body), PARSING, read_parts, body, content_type)
     fields = [(part.name, part.data.decode(errors="replace")) for part in parts if is_field(part)]
     keys = read_keys([(key, value) for key, value in fields if value], "form", schema)
     return keys, [part for part in parts if not is_field(part)]

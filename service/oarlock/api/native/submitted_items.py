@@ -1,6 +1,5 @@
 """The items of a submission: pictures, text, rows or scans, however they were sent."""
 
-import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,8 @@ from oarlock.api.native.submission import Submission
 from oarlock.codecs.file_types import IMAGE_TYPES, file_type
 from oarlock.codecs.npy import open_npy
 from oarlock.errors import InvalidInput
+from oarlock.host.threads import COMPUTING, offload
 from oarlock.serving.call import Call
-from oarlock.serving.offload import THREAD_BYTES
 from oarlock.spec.limits import MIB, Limit
 from oarlock.tasks.forms import item_from_file, read_items
 from oarlock.tasks.items import Item, Kind, Picture, Scan, Table, Text
@@ -60,10 +59,7 @@ async def items_of(submission: Submission[Any], call: Call) -> list[Item]:
     if request.input is None:
         raise InvalidInput("The body needs `input`.")
     node, request.input = request.input, None
-    if call.held > THREAD_BYTES // 4:
-        items = await asyncio.to_thread(read_items, node, takes == "anything")
-    else:
-        items = read_items(node, takes == "anything")
+    items = await offload(call.held, COMPUTING, read_items, node, takes == "anything")
     return [replace(each, fields=each.fields or fields) if isinstance(each, Scan) else each for each in items]
 
 

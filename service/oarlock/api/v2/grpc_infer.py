@@ -1,6 +1,5 @@
 """ModelInfer: a message's tensors to the engine, and its outputs into a message."""
 
-import asyncio
 from collections.abc import Iterator
 from itertools import chain
 from math import prod
@@ -11,7 +10,6 @@ import numpy as np
 from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, read_parameters
 from oarlock.api.v2.grpc_wire import Parts, split_request
 from oarlock.api.v2.terms import (
-    SLOW_THREAD_BYTES,
     Decoded,
     check_strings,
     holds_pictures,
@@ -22,9 +20,9 @@ from oarlock.codecs.protobuf_wire import field_head
 from oarlock.codecs.raw import read_shape, reshaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw, read_strings, write_raw
 from oarlock.errors import InvalidInput, TooLarge
+from oarlock.host.threads import COPYING, PARSING, offload
 from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
-from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pictures import add_pictures
 from oarlock.spec.casting import cast
 from oarlock.spec.limits import Limit
@@ -60,12 +58,8 @@ async def infer(engine: Engine, call: Call, data: bytes) -> bytes:
         raise InvalidInput(f"The message has {len(tensors)} inputs and {len(raw)} `raw_input_contents`.")
     wanted = _wanted(outputs) if outputs else None
 
-    if call.held > THREAD_BYTES or (
-        call.held > SLOW_THREAD_BYTES and (not raw or any(tensor.datatype == "BYTES" for tensor in tensors))
-    ):
-        decoded = await asyncio.to_thread(_read_inputs, parts, servable.signature, engine.tensor_limit)
-    else:
-        decoded = _read_inputs(parts, servable.signature, engine.tensor_limit)
+    kind = PARSING if not raw or any(tensor.datatype == "BYTES" for tensor in tensors) else COPYING
+    decoded = await offload(call.held, kind, _read_inputs, parts, servable.signature, engine.tensor_limit)
     assert call.entry is not None
     reply = _Reply(model_name=call.entry.name, model_version=call.entry.version, id=request.id)
     # Any part of a message keeps the whole of it in memory.
@@ -73,11 +67,8 @@ async def infer(engine: Engine, call: Call, data: bytes) -> bytes:
 
     await add_pictures(engine, call, servable, decoded.pictures, decoded.tensors)
     results = await engine.infer(call, decoded.tensors, wanted)
-    if call.held > THREAD_BYTES or (
-        call.held > SLOW_THREAD_BYTES and any(array.dtype.hasobject for array in results.values())
-    ):
-        return await asyncio.to_thread(_serialised, reply, results)
-    return _serialised(reply, results)
+    kind = PARSING if any(array.dtype.hasobject for array in results.values()) else COPYING
+    return await offload(call.held, kind, _serialised, reply, results)
 
 
 def _wanted(outputs: Message) -> list[str]:

@@ -1,6 +1,5 @@
 """POST /v2/models/NAME[/versions/N]/infer: JSON, and raw tensors after it."""
 
-import asyncio
 import re
 from functools import partial
 from math import prod
@@ -12,7 +11,6 @@ from oarlock.api.http.routes import Handler, Routes
 from oarlock.api.v2.rest_reply import binary_outputs, reply
 from oarlock.api.v2.rest_schema import INFER_REQUEST, OPERATIONS, InferRequest, InputTensor
 from oarlock.api.v2.terms import (
-    SLOW_THREAD_BYTES,
     Decoded,
     check_strings,
     holds_pictures,
@@ -24,7 +22,7 @@ from oarlock.codecs.json_tensors import array_of, shaped
 from oarlock.codecs.raw import file_from_base64
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw
 from oarlock.errors import InvalidInput, quote
-from oarlock.serving.offload import THREAD_BYTES
+from oarlock.host.threads import COPYING, PARSING, offload
 from oarlock.serving.pictures import add_pictures
 from oarlock.spec.casting import cast
 from oarlock.spec.signature import Signature, about_input
@@ -51,14 +49,11 @@ class RestInfer(Routes):
         asked, tensors = request.get("outputs"), request["inputs"]
         binary = binary_outputs(request.get("parameters") or {}, asked, signature)
 
-        thread_bytes = THREAD_BYTES
+        kind = COPYING
         if raw and (strings := [tensor["shape"] for tensor in tensors if tensor["datatype"] == "BYTES"]):
             check_strings(strings, engine.tensor_limit)
-            thread_bytes = SLOW_THREAD_BYTES
-        if call.held > thread_bytes:
-            decoded = await asyncio.to_thread(_read_inputs, tensors, raw, signature)
-        else:
-            decoded = _read_inputs(tensors, raw, signature)
+            kind = PARSING
+        decoded = await offload(call.held, kind, _read_inputs, tensors, raw, signature)
         tensors.clear()
         del raw
         await add_pictures(engine, call, servable, decoded.pictures, decoded.tensors)

@@ -8,10 +8,11 @@ from typing import Any
 from oarlock.api.http.accept import weights
 from oarlock.api.http.exchange import JSON, Exchange
 from oarlock.api.v2.rest_schema import WantedOutput
-from oarlock.api.v2.terms import SLOW_THREAD_BYTES, Parameters, refuse_unsupported
+from oarlock.api.v2.terms import Parameters, refuse_unsupported
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.codecs.v2_tensors import DATATYPES, write_raw
 from oarlock.errors import InvalidInput, quote
+from oarlock.host.threads import PARSING
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs
 
@@ -56,7 +57,7 @@ async def reply(exchange: Exchange, outputs: Outputs, reply_id: str | None, bina
         _describe(document, outputs, binary)
         return await exchange.reply_json(document, call.held, bare_nan=True)
 
-    is_large = call.held > SLOW_THREAD_BYTES
+    is_large = call.held > PARSING
     if is_large and (encoding or any(a.dtype.hasobject or n not in binary for n, a in outputs.items())):
         json_size, pieces = await asyncio.to_thread(_encode, document, outputs, binary, encoding, is_large)
         call.hold(call.held + sum(len(piece) for piece in pieces if isinstance(piece, bytes)), "The reply")

@@ -16,8 +16,6 @@ Parameters = Mapping[str, Any]
 
 _STRING_BYTES = stored_bytes(blank((1,), DTYPES["string"]))
 
-SLOW_THREAD_BYTES = 32 << 10
-"""Like `THREAD_BYTES`, for work that is slow for its size: strings, and compression."""
 
 _MAX_CONTROL_BYTES = 64 << 10
 _UNSUPPORTED_PARAMETERS = {

@@ -7,6 +7,7 @@ from time import monotonic
 
 from oarlock.checks.independence import disagreement
 from oarlock.errors import InvalidInput, ModelError, OarlockError
+from oarlock.host.threads import COMPUTING, offload
 from oarlock.serving.metrics import Stats
 from oarlock.serving.terms import Terms
 from oarlock.spec.runs import Reduce
@@ -16,7 +17,6 @@ _SHARE_OF_TIME = 0.012
 _LEAST_SECONDS_BETWEEN = 1
 """On a worker that is mostly idle. A busy one earns its audits by its runs."""
 _LEAST_COST_SECONDS = 0.0002  # What an audit costs the front, however quick its run is.
-_THREAD_BYTES = 256 << 10
 
 
 class Auditor:
@@ -59,10 +59,9 @@ class Auditor:
             if reduce is not None:
                 # A class that was picked from scores may change at a tie, so the scores decide.
                 alone = {name: array for name, array in alone.items() if array.dtype.kind == "f"}
-            if total_bytes(alone) > _THREAD_BYTES:
-                self._conclude(await asyncio.to_thread(disagreement, alone, batched, self._precision))
-            else:
-                self._conclude(disagreement(alone, batched, self._precision))
+            self._conclude(
+                await offload(total_bytes(alone), COMPUTING, disagreement, alone, batched, self._precision)
+            )
         finally:
             self._last_cost = max(probe.run_seconds, _LEAST_COST_SECONDS)
             self._auditing, self._last_at, self._run_seconds_since = None, monotonic(), 0.0

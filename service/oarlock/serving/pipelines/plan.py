@@ -1,14 +1,13 @@
 """A pipeline wired to the versions of its models that are live at one moment."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from time import monotonic
 
 from oarlock.errors import OarlockError
+from oarlock.host.threads import COMPUTING, offload
 from oarlock.serving.call import step_of
 from oarlock.serving.engine import Engine
-from oarlock.serving.offload import THREAD_BYTES
 from oarlock.serving.pipelines.links import REQUEST, Actor
 from oarlock.serving.pipelines.ops import Op
 from oarlock.serving.pipelines.schema import PipelineFile
@@ -100,9 +99,7 @@ class Plan:
             return op.run({port: _dense(tensor, limit) for port, tensor in inputs.items()})
 
         started = monotonic()
-        # Sorting and exponentials cost far more for each byte than the copies that THREAD_BYTES is sized for.
-        is_large = sum(dense_bytes(t.shape, t.dtype) for t in inputs.values()) > THREAD_BYTES // 8
-        outputs = await asyncio.to_thread(run) if is_large else run()
+        outputs = await offload(sum(dense_bytes(t.shape, t.dtype) for t in inputs.values()), COMPUTING, run)
         call.run_seconds += monotonic() - started
         if monotonic() > call.deadline:
             raise call.expired()
