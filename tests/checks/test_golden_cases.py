@@ -1,9 +1,11 @@
 """What the golden gate lets through, and what it says when it does not."""
 
+import asyncio
+
 import numpy as np
 import pytest
 
-from oarlock.checks.golden import compare
+from oarlock.checks.golden import passed, run_case
 from oarlock.checks.golden_files import Case, read_cases
 from oarlock.errors import LoadError
 from oarlock.spec.description import InputSpec, OutputSpec
@@ -18,7 +20,14 @@ PAIR = np.float32([[1, 2]])
 
 
 def gate(actual, expected, **rules):
-    return compare(Case("case", {}, {"y": np.array(expected)}), {"y": np.array(actual)}, Golden(**rules))
+    async def run(_):
+        return {"y": np.array(actual)}
+
+    case, signature = (
+        Case("case", {}, {"y": np.array(expected)}),
+        Signature([], [OutputSpec("y", "float32", None)]),
+    )
+    return passed(asyncio.run(run_case(case, signature, Golden(**rules), run)))
 
 
 @pytest.mark.parametrize(

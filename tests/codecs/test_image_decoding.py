@@ -11,14 +11,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from oarlock.codecs.image_files import count_frames
-from oarlock.codecs.images import open_images, read_rgb, read_size
+from oarlock.codecs.images import read_rgb
 from oarlock.codecs.png_writer import write_png
 from oarlock.errors import InvalidInput, LoadError, TooLarge
 from oarlock.spec.description import InputSpec, OutputSpec
-from oarlock.spec.image_plan import check_image_settings, plan_for
+from oarlock.spec.image_plan import check_image_settings
 from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import ImageOptions
 from oarlock.spec.signature import Signature
+from oarlock.tasks.pictures.preparation import read_pictures
 
 LIMIT = Limit.of_mib(16, "--max-tensor-mb")
 PIXELS = np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)
@@ -38,10 +39,9 @@ def spec(shape, dtype="float32", **image):
 
 def decode(data, shape=COLOUR, dtype="uint8", **image):
     files = data if isinstance(data, list) else [data]
-    packed = open_images(files, plan_for(spec(shape, dtype, **image)), LIMIT)
-    LIMIT.check(packed.size, "It")
-    tensor = packed.unpack()
-    assert (tensor.dtype, tensor.nbytes) == (dtype, packed.size)
+    signature = Signature([spec(shape, dtype, **image)], [])
+    tensor = read_pictures({"x": files}, signature, LIMIT)["x"]
+    assert tensor.dtype == dtype
     return tensor
 
 
@@ -187,7 +187,6 @@ def test_exif_orientation(kind):
     for orientation, expected in upright.items():
         np.testing.assert_array_equal(decode(file(orientation))[0], expected)
         np.testing.assert_array_equal(read_rgb(file(orientation), LIMIT), expected)
-        assert read_size(file(orientation)) == expected.shape[1::-1]
     assert decode(file(6), size=(28, -1)).shape == (1, 28, 20, 3)
 
 

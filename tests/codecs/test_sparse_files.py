@@ -42,7 +42,7 @@ def zipped(named):
 
 
 def read(data):
-    packed = open_files({None: [data]}, SIGNATURE, LIMIT)
+    packed = open_files({None: [data]}, SIGNATURE)
     LIMIT.check(packed["x"].size, "It")
     return SIGNATURE.bind(unpack(packed), LIMIT)["x"].to_dense()
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from oarlock import Settings
 from oarlock.errors import OarlockError, SetupError
-from oarlock.serving.pipelines.schema import OpName, PipelineFile, Step
+from oarlock.serving.pipelines.schema import OpName, PipelineFile, PipelineStep
 from oarlock.spec.manifest import ImageOptions, Manifest
 from support.server import ROOT
 
@@ -81,7 +81,7 @@ def test_every_setting_is_in_the_reference():
     assert missing(flags, "settings") == []
     assert missing(keys_of(Manifest), "models") == []
     assert missing(ImageOptions.model_fields, "images") == []
-    assert missing([*Step.model_fields, *get_args(OpName)], "pipelines") == []
+    assert missing([*PipelineStep.model_fields, *get_args(OpName)], "pipelines") == []
 
 
 def test_the_reference_gives_each_numeric_default():

@@ -21,6 +21,8 @@ import pathlib, time
 REUSED = []
 
 def prepare(item):
+    if isinstance(item, bytes):
+        item = {"hang": item[5:].decode()} if item.startswith(b"hang ") else {"numbers": list(item)}
     if "hang" in item:
         pathlib.Path(item["hang"]).touch()
         time.sleep(1000)
@@ -104,7 +106,7 @@ def server(tmp_path_factory):
     scale(folder := tmp_path_factory.mktemp("models") / "hooked")
     (folder / "model.yaml").write_text("hooks: hooks.py")
     (folder / "hooks.py").write_text(HOOKS)
-    bounds = ("--max-item-seconds", 8, "--max-item-mb", 100)
+    bounds = ("--max-item-seconds", 10, "--max-item-mb", 100)
     with Server(folder, "--allow-code", "--task-workers", 2, *bounds) as running:
         yield running
         assert_at_rest(running)
@@ -122,7 +124,22 @@ def test_hooks_that_hang_in_every_worker_hold_up_no_good_request(server, tmp_pat
         assert not any(each.done() for each in hung)
     for each in hung:
         assert error_of(each.result()) == (413, "too_large")
-        assert "8 s (--max-item-seconds)" in each.result().json()["error"]
+        assert "10 s (--max-item-seconds)" in each.result().json()["error"]
+
+
+def test_a_request_whose_items_all_hang_holds_up_no_other_of_several(server, tmp_path):
+    def send(*files):
+        return server.http.post("/invoke", files=[("file", ("a.dat", data)) for data in files])
+
+    with ThreadPoolExecutor() as threads:
+        hung = threads.submit(send, *(b"hang %b/%d" % (bytes(tmp_path), at) for at in range(6)))
+        wait_for(lambda: len(list(tmp_path.iterdir())) == 4)
+        assert [result["y"] for result in send(b"\1\2\3", b"\4\5\6").json()["results"]] == [
+            [2, 4, 6],
+            [8, 10, 12],
+        ]
+        assert not hung.done()
+    assert error_of(hung.result()) == (413, "too_large")
 
 
 def test_a_context_that_a_hook_reuses_stays_its_own_requests(server):

@@ -67,7 +67,7 @@ def app_for(core: Core) -> ASGIApp:
         redirect_slashes=False,
     )
     answer_errors_as_json(app)
-    app.include_router(models.router(core.engine))
+    app.include_router(models.router())
     app.include_router(health.router(app))
     app.include_router(console_routes.router(app))
     app.include_router(rest_routes.router(core, app.keys))

@@ -15,7 +15,7 @@ from oarlock.api.http.errors import error_response
 from oarlock.api.http.gateway import Gateway
 from oarlock.api.http.listening import host_of, listen
 from oarlock.api.http.origins import OriginGuard, is_loopback
-from oarlock.api.native.prometheus import metrics_response
+from oarlock.api.native.health import metrics_response
 from oarlock.errors import NotFound, OarlockError, SetupError
 from oarlock.serving.grants import EVERYTHING
 from oarlock.settings import Settings

@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from oarlock.backends.base import Backend
-from oarlock.backends.probes import plain_inputs
 from oarlock.errors import LoadError, quote, suggest
 from oarlock.spec.description import Description, InputSpec, RaggedSource
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.overrides import public_name
 from oarlock.spec.ragged_inputs import raw_offsets
+from oarlock.spec.samples import plain_inputs
 from oarlock.spec.tensors import Outputs, Ragged, Tensors
 
 _PROBE_ROWS = 5

@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oarlock.backends.base import Backend, LoadSpec
-from oarlock.backends.probes import plain_inputs
 from oarlock.errors import InvalidInput, OarlockError
 from oarlock.spec.comparing import Tolerance, compare
 from oarlock.spec.description import Description, InputSpec
+from oarlock.spec.samples import plain_inputs
 from oarlock.spec.tensors import Array, Coo, Outputs, Tensor, Tensors
 
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 3, (30, 3, 100)
 _TOLERANCE = 1e-3  # Of an output's largest element. A softmax magnifies the rounding of long sums.
+
+
+class NeedsDense(Exception):
+    """The graph has another use for a wide input than matrix products."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from math import prod
 import numpy as np
 
 from oarlock.checks.independence import Run, why_never
-from oarlock.checks.samples import VARIANTS, Shapes, make_sample, with_words
 from oarlock.checks.varied import unlike_samples
 from oarlock.errors import LoadError, OarlockError
 from oarlock.spec.comparing import Tolerance, compare, largest_in
 from oarlock.spec.description import Description, InputSpec, Shape
+from oarlock.spec.samples import Shapes, shapes_of, variants
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 
 # Of each element, and of an output's largest on any sample. bf16 is about a hundred times further off.
@@ -61,7 +61,7 @@ def make_reference(run: Run, description: Description, real: Sequence[Tensors]) 
         usual = largest
     reference.timed.append(usual)
     is_light = max(prod(tensor.shape) for tensor in usual.values()) <= _MOST_ELEMENTS_TO_VARY
-    shapes = _shapes_of(usual if is_light else min(real, key=total_bytes))
+    shapes = shapes_of(usual if is_light else min(real, key=total_bytes))
     for sample in (
         *_samples(description, shapes),
         *_printed(description, usual),
@@ -81,7 +81,7 @@ def largest_difference(run: Run, reference: Reference) -> float:
         scales[name] = max(scales.get(name, _LEAST_SCALE), largest_in(array))
     largest = 0.0
     for sample, expected in zip(reference.samples, reference.answers, strict=True):
-        shapes = shown(_shapes_of(sample))
+        shapes = shown(shapes_of(sample))
         try:
             actual = run(sample)
         except OarlockError as error:
@@ -106,15 +106,10 @@ def shown(shapes: Shapes) -> str:
     return f"{name} {list(shapes[name])}"
 
 
-def _shapes_of(sample: Tensors) -> Shapes:
-    return {name: tensor.shape for name, tensor in sample.items()}
-
-
 def _samples(description: Description, shapes: Shapes) -> list[Tensors]:
     if not why_never(description):
         return unlike_samples(description, shapes)
-    inputs, hints = description.inputs, description.graph.hints
-    return [with_words(make_sample(inputs, shapes, each), inputs, hints, each) for each in range(VARIANTS)]
+    return variants(description.inputs, shapes, description.graph.hints)
 
 
 def _likely_shapes(description: Description, like: Tensors) -> Iterator[Shapes]:

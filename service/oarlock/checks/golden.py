@@ -1,6 +1,6 @@
 """The golden gate: a version goes live only if it gives its known answers."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import inf
@@ -8,12 +8,12 @@ from math import inf
 from oarlock.checks.golden_files import Case
 from oarlock.checks.result_differences import Difference
 from oarlock.errors import CheckFailed, LoadError, ModelError, OarlockError
-from oarlock.spec.comparing import Tolerance
-from oarlock.spec.comparing import compare as compare_arrays
+from oarlock.host.threads import COMPUTING, offload
+from oarlock.spec.comparing import Tolerance, compare
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.manifest import Golden
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Array, Coo, Outputs, Tensor
+from oarlock.spec.tensors import Array, Coo, Outputs, Tensor, Tensors, total_bytes
 
 _TO_THE_OTHER_LAYOUT = {"NCHW": (0, 2, 3, 1), "NHWC": (0, 3, 1, 2)}
 
@@ -23,6 +23,12 @@ class Match:
     case: str
     output: str
     largest_difference: float
+    problem: str | None = None
+    """Where it is past the tolerance."""
+
+    @property
+    def failure(self) -> str | None:
+        return self.problem and f"Golden case {self.case!r} fails: {self.problem}."
 
 
 @contextmanager
@@ -55,14 +61,27 @@ def inputs_of(case: Case, signature: Signature) -> dict[str, Tensor]:
     return bound
 
 
-def compare(case: Case, outputs: Outputs, rules: Golden) -> list[Match]:
+async def run_case(
+    case: Case, signature: Signature, rules: Golden, run: Callable[[Tensors], Awaitable[Outputs]]
+) -> list[Match]:
+    """One for each output that it expects. Raises `LoadError` where it does not run."""
+    with running(case.name):
+        outputs = await run(inputs_of(case, signature))
+    return await offload(total_bytes(case.expected), COMPUTING, _matches, case, outputs, rules)
+
+
+def passed(matches: list[Match]) -> list[Match]:
+    """Raises `CheckFailed` for the first that has a problem."""
+    if failure := next(filter(None, (match.failure for match in matches)), None):
+        raise CheckFailed(failure)
+    return matches
+
+
+def _matches(case: Case, outputs: Outputs, rules: Golden) -> list[Match]:
     matches = []
     for name, stored in case.expected.items():
-        expected = _in_the_models_layout(stored, outputs[name], rules)
-        difference = output_difference(outputs, {name: expected}, rules)
-        if difference.problem:
-            raise CheckFailed(f"Golden case {case.name!r} fails: {difference.problem}.")
-        matches.append(Match(case.name, name, difference.largest))
+        found = _difference(name, outputs[name], _in_the_models_layout(stored, outputs[name], rules), rules)
+        matches.append(Match(case.name, name, found.largest, found.problem))
     return matches
 
 
@@ -81,7 +100,7 @@ def _difference(name: str, actual: Array | None, expected: Array, rules: Golden)
         return Difference(
             inf, f"output {name!r} has shape {list(actual.shape)}, not {list(expected.shape)}{hint}"
         )
-    found = compare_arrays(actual, expected, Tolerance(rules.atol, rules.rtol))
+    found = compare(actual, expected, Tolerance(rules.atol, rules.rtol))
     if (where := found.worst) is None:
         return Difference(found.largest, None)
     return Difference(

@@ -1,5 +1,6 @@
 """The load-time checks, in their order: golden cases, warm-up, batching. They run in the worker."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,14 +11,14 @@ from oarlock.backends.model import Model
 from oarlock.checks import golden
 from oarlock.checks.golden_files import read_cases
 from oarlock.checks.independence import Trial, disagreement
-from oarlock.checks.samples import guess_shapes, make_sample
 from oarlock.checks.verdict import Verdict, decide_batching
 from oarlock.checks.warm_up import warm_up
 from oarlock.errors import LoadError, OarlockError
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Manifest
+from oarlock.spec.samples import guess_shapes, make_sample
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Tensors, total_bytes
+from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 
 _SLOW_RUN_SECONDS = 0.1
 
@@ -39,11 +40,13 @@ def check_model(
     signature = Signature(description.inputs, description.outputs, description.optional_inputs)
     real: list[Tensors] = []
     matches: list[golden.Match] = []
+
+    async def run(inputs: Tensors) -> Outputs:
+        real.append(inputs)
+        return model.run(inputs)
+
     for case in read_cases(golden_folder, signature):
-        with golden.running(case.name):
-            real.append(golden.inputs_of(case, signature))
-            outputs = model.run(real[-1])
-        matches += golden.compare(case, outputs, manifest.golden)
+        matches += golden.passed(asyncio.run(golden.run_case(case, signature, manifest.golden, run)))
 
     notes: list[str] = []
     for example in examples:

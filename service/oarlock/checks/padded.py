@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from oarlock.checks.independence import Failed, Trial
-from oarlock.checks.samples import VARIANTS
 from oarlock.checks.varied import unlike_samples
 from oarlock.spec.description import Padding
 from oarlock.spec.padding import cut, pad, padded_length
+from oarlock.spec.samples import VARIANTS
 from oarlock.spec.tensors import Outputs, Tensors
 
 _LENGTHS = (3, 10, 17, 6, 29)

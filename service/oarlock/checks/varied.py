@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
-from oarlock.checks.samples import VARIANTS, Shapes, make_sample, with_words
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.merging import merge_key
+from oarlock.spec.samples import VARIANTS, Shapes, make_sample, shapes_of, with_words
 from oarlock.spec.tensors import Coo, Tensors
 
 _MOST_REAL_SAMPLES, _MOST_GROUPS = 4, 3
@@ -26,7 +26,7 @@ def groups_of_samples(
         by_shape.setdefault(merge_key(sample)[1], []).append(sample)
     groups = list(by_shape.values())[:_MOST_GROUPS]
     for position, group in enumerate(groups):
-        shapes = {name: tensor.shape for name, tensor in group[0].items()}
+        shapes = shapes_of(group[0])
         samples = unlike_samples(description, shapes)
         if few:
             yield [samples[0], samples[VARIANTS - 1], *group[:2]]
@@ -101,7 +101,7 @@ def _phrases(first: Tensors, second: Tensors) -> list[Tensors]:
 
 def far_apart(description: Description, like: Tensors) -> list[Tensors]:
     """For a model that gives all tame values one answer, as trees do that were grown on prices or years."""
-    first, *_ = unlike_samples(description, {name: tensor.shape for name, tensor in like.items()})
+    first, *_ = unlike_samples(description, shapes_of(like))
     rng = np.random.default_rng(0)
     samples: list[Tensors] = []
     for _ in range(_FAR_APART_SAMPLES):

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from oarlock.checks.independence import Failed, Trial, why_never
 from oarlock.checks.padded import try_padding
-from oarlock.checks.samples import guess_shapes, make_sample
 from oarlock.checks.varied import groups_of_samples
 from oarlock.errors import LoadError
 from oarlock.spec.description import Description
 from oarlock.spec.manifest import Batching
+from oarlock.spec.samples import guess_shapes, make_sample
 from oarlock.spec.tensors import Tensors
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from oarlock.checks.independence import Run
-from oarlock.checks.samples import guess_shapes, make_sample, with_words
 from oarlock.errors import LoadError, OarlockError
 from oarlock.spec.description import Description
+from oarlock.spec.samples import guess_shapes, make_sample, with_words
 from oarlock.spec.tensors import Tensors
 
 # Words in a runtime's message which say that no other input would have fared better.

@@ -3,9 +3,9 @@
 from shlex import quote
 from urllib.parse import quote as url_quote
 
-from oarlock.api.native.models import ModelInfo, TensorInfo, describe
 from oarlock.cli.text import table
 from oarlock.serving.core import Core
+from oarlock.serving.listing import Listing, ModelInfo, TensorInfo
 
 _HEADINGS = ("Model", "Version", "State", "Back end", "Device", "Batch", "Inputs -> outputs")
 _MOST_ROWS = 100
@@ -14,7 +14,8 @@ _MOST_ROWS = 100
 def print_banner(core: Core, url: str) -> None:
     if core.settings.log_format == "json":
         return
-    models = [describe(entry, core.registry) for entry in core.registry.entries()]
+    listing = Listing(core.engine)
+    models = list(map(listing.describe, listing.entries()))
     lines = ["", *table([_HEADINGS, *map(_row, models[:_MOST_ROWS])])]
     if len(models) > _MOST_ROWS:
         lines.append(f"... and {len(models) - _MOST_ROWS} more, which /models lists.")

@@ -9,7 +9,7 @@ from oarlock.host.logs import printable
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from oarlock.cli.tools.comparison import Comparison, Speed
+    from oarlock.cli.tools.comparison import ModelComparison, Speed
 
 
 def table(rows: Iterable[Sequence[str]], indent: str = "") -> list[str]:
@@ -27,7 +27,7 @@ def size(count: int) -> str:
     return f"{count / scale:,.1f} {unit}"
 
 
-def difference_lines(comparison: "Comparison") -> list[str]:
+def difference_lines(comparison: "ModelComparison") -> list[str]:
     rows = [
         (found.output, f"{found.largest:.3g}", f"{found.relative:.3g}", found.worst_input or "-")
         for found in comparison.outputs

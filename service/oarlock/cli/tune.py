@@ -9,7 +9,7 @@ from oarlock.cli.text import table
 
 if TYPE_CHECKING:
     from oarlock.cli.tools.progress import Progress
-    from oarlock.serving.plans import Plan, Results
+    from oarlock.serving.plans import ContestResults, Plan
     from oarlock.serving.tuning.tuner import Outcome
 
 
@@ -63,7 +63,7 @@ def _lines(title: str, outcome: "Outcome") -> Iterator[str]:
         yield f"  Error: {outcome.problem}"
 
 
-def _rows(results: "Results", plan: "Plan") -> Iterator[tuple[str, ...]]:
+def _rows(results: "ContestResults", plan: "Plan") -> Iterator[tuple[str, ...]]:
     yield "Runtime", "Instances", "Threads", "Alone, ms", "Batch", "Requests/s", "Speed", "Difference", ""
     plain = results.entrants[0].timings[0]
     for candidate in results.entrants:

@@ -12,7 +12,7 @@ from oarlock.cli.text import counted, difference_lines, table
 from oarlock.errors import SetupError
 
 if TYPE_CHECKING:
-    from oarlock.cli.tools.comparison import Comparison
+    from oarlock.cli.tools.comparison import ModelComparison
     from oarlock.cli.tools.progress import Progress
     from oarlock.cli.tools.verification import Verified
 
@@ -89,7 +89,7 @@ def verify(
     run(work, as_json)
 
 
-def _comparison_lines(comparison: "Comparison") -> list[str]:
+def _comparison_lines(comparison: "ModelComparison") -> list[str]:
     apart = ", ".join(found.output for found in comparison.outputs if not found.within_tolerance)
     verdict = f"FAILED: the models disagree on {apart}, past" if apart else "The models agree, within"
     return [

@@ -1,17 +1,14 @@
-"""The files of a request, matched to a model's inputs."""
+"""The array files of a request, matched to a model's inputs."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
+from oarlock.codecs.file_types import IMAGE_WORDS, file_type, why_unknown
 from oarlock.codecs.npy import open_npy
 from oarlock.codecs.npz import Archive
 from oarlock.codecs.packed import Packed
 from oarlock.codecs.sparse_files import is_sparse, open_sparse
 from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.spec.description import InputSpec
-from oarlock.spec.image_plan import plan_for
-from oarlock.spec.limits import Limit
 from oarlock.spec.signature import Signature, about_input
 from oarlock.spec.tensors import Tensor
 
@@ -19,42 +16,30 @@ Files = Mapping[str | None, list[bytes]]
 """By input. Under None stands a file that was sent with no input's name."""
 
 
-def read_files(files: Files, signature: Signature, limit: Limit, beside: int = 0) -> dict[str, Tensor]:
-    """`beside` is the size of the request's other tensors."""
-    packed = open_files(files, signature, limit)
-    limit.check(beside + sum(item.size for item in packed.values()), "The request's tensors")
-    limit.check(sum(item.pixel_bytes for item in packed.values()), "The decoded images")
-    return unpack(packed)
-
-
-def open_files(files: Files, signature: Signature, limit: Limit) -> dict[str, Packed]:
+def open_files(files: Files, signature: Signature) -> dict[str, Packed]:
     packed: dict[str, Packed] = {}
     for name, group in files.items():
         if name is None and file_type(group[0]) == "npz":
             packed |= _open_named_arrays(group[0], signature)
             continue
-        spec = signature.input(_lone_input(signature) if name is None else name)
-        with _about(spec.name):
-            packed[spec.name] = _open(group, spec, limit)
+        spec = signature.input(lone_input(signature) if name is None else name)
+        with about(spec.name):
+            packed[spec.name] = _open(group)
     return packed
 
 
 def unpack(packed: Mapping[str, Packed]) -> dict[str, Tensor]:
     tensors = {}
     for name, item in packed.items():
-        with _about(name):
+        with about(name):
             tensors[name] = item.unpack()
     return tensors
 
 
-def _open(group: list[bytes], spec: InputSpec, limit: Limit) -> Packed:
+def _open(group: list[bytes]) -> Packed:
     kind = file_type(group[0])
     if kind in (None, "PDF"):
         raise InvalidInput(f"the file {why_unknown(group[0])}; expected .npy, .npz, {IMAGE_WORDS}.")
-    if kind in IMAGE_TYPES:
-        from oarlock.codecs.images import open_images
-
-        return open_images(group, plan_for(spec), limit)
     if len(group) > 1:
         raise InvalidInput(f"it has {len(group)} files, and only images are joined into a batch.")
     return open_npy(group[0]) if kind == "npy" else _one_tensor(Archive(group[0]))
@@ -77,11 +62,11 @@ def _open_named_arrays(data: bytes, signature: Signature) -> dict[str, Packed]:
     names = archive.headers.keys()
     # The model's own names come first: a sparse model's raw tensors may be `indices` and `values`.
     if not names <= signature.raw_inputs.keys() and (is_sparse(names) or names == {"arr_0"}):
-        return {_lone_input(signature): _one_tensor(archive)}
+        return {lone_input(signature): _one_tensor(archive)}
     return {signature.input(name).name: archive.packed(name) for name in names}
 
 
-def _lone_input(signature: Signature) -> str:
+def lone_input(signature: Signature) -> str:
     if len(signature.inputs) > 1:
         raise InvalidInput(
             f"The model has the inputs {list(signature.inputs)}, and this file holds one tensor; "
@@ -91,7 +76,7 @@ def _lone_input(signature: Signature) -> str:
 
 
 @contextmanager
-def _about(name: str) -> Iterator[None]:
+def about(name: str) -> Iterator[None]:
     try:
         yield
     except (InvalidInput, TooLarge) as error:

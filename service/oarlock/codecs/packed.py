@@ -13,5 +13,3 @@ class Packed:
     size: int
     """Bytes that the tensor will take."""
     unpack: Callable[[], Tensor]
-    pixel_bytes: int = 0
-    """Bytes that the decoded images take on the way."""

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
 from oarlock.backends.files import EXPECTED, ONNX_FOLDER
-from oarlock.backends.onnx.graph import external_data_names
+from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError, SetupError, quote, suggest
 from oarlock.repository.companions import is_exporter_file, names_in

@@ -17,7 +17,7 @@ from oarlock.backends.files import (
     visible,
     weight_files,
 )
-from oarlock.backends.onnx.graph import external_data_names
+from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError
 from oarlock.repository import companions, layout

@@ -7,7 +7,7 @@ from pathlib import Path
 from oarlock.backends.files import ONNX_FOLDER, archive_in
 from oarlock.repository import layout
 from oarlock.repository.source import Found
-from oarlock.repository.watching import Turns, WatchedModel
+from oarlock.repository.watching import RoundRobin, WatchedModel
 
 __all__ = ["Found", "Scanner"]
 
@@ -26,7 +26,7 @@ class Scanner:
         self._is_repository: bool | None = None
         self._watched: dict[str, WatchedModel] = {}
         """By the name of the folder in PATH, which is empty for PATH itself."""
-        self._turns = Turns()
+        self._turns = RoundRobin()
 
     def scan(self, fresh: bool = False) -> dict[str, Found]:
         """A model that has not changed gives the same object as before.

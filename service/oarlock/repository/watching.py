@@ -53,7 +53,7 @@ class WatchedModel:
                 yield from (entry.path for entry in entries if is_broken or entry.name in _SETTINGS_FILES)
 
 
-class Turns:
+class RoundRobin:
     """Keeps the cost of a scan level, however many models there are."""
 
     def __init__(self) -> None:

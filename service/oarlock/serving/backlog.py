@@ -20,6 +20,7 @@ _PARTS_REMEMBERED = 32
 _SHARE_BELIEVED = 0.7
 # On the parts that run as it begins. With none, under lasting overload each would end just too late.
 _MARGIN = 1.5
+_STALLED_SECONDS = 3
 
 
 @dataclass(slots=True, eq=False)
@@ -28,18 +29,21 @@ class Ticket:
     """What is left of it, in any unit that all of the model's requests share."""
     deadline: float
     has_begun: bool = False
-    waiting: deque[asyncio.Future[None]] = field(default_factory=deque)
+    running: list[float] = field(default_factory=list)
+    """When each of its parts that holds a slot began."""
+    waiting: deque[asyncio.Future[float]] = field(default_factory=deque)
 
 
 class Backlog:
     def __init__(self, slots: int) -> None:
-        self.slots = self._free = slots
+        self.slots = slots
         """How many parts are worked on at once, over all requests."""
         self._tickets: list[Ticket] = []
         self._ended: deque[tuple[float, float]] = deque(maxlen=max(_PARTS_REMEMBERED, 4 * slots))
         """The work of the latest parts, and the busy seconds between each one's end and the end before."""
         self._busy_since = 0.0
         self._short_may_pass = True
+        self._timer: asyncio.TimerHandle | None = None
 
     @contextmanager
     def ticket(self, work: float, deadline: float) -> Iterator[Ticket]:
@@ -55,7 +59,7 @@ class Backlog:
     @asynccontextmanager
     async def turn(self, ticket: Ticket, work: float) -> AsyncIterator[None]:
         """A slot for one part of the request. Raises `Overloaded` only before its first."""
-        granted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        granted: asyncio.Future[float] = asyncio.get_running_loop().create_future()
         ticket.waiting.append(granted)
         self._hand_out()
         try:
@@ -67,19 +71,34 @@ class Backlog:
         finally:
             ticket.work -= work
             if not granted.cancelled() and granted.exception() is None:
-                self._free += 1
+                ticket.running.remove(granted.result())
                 # Later, so that this request's next part is in line before the slot is given away.
                 asyncio.get_running_loop().call_soon(self._hand_out)
 
     def _hand_out(self) -> None:
         short = self._refuse_the_late()
-        while self._free and (waiting := [ticket for ticket in self._tickets if ticket.waiting]):
+        while waiting := self._may_begin():
             passing = (ticket for ticket in waiting if ticket in short and self._short_may_pass)
             chosen = next(passing, waiting[0])
             if not (granted := chosen.waiting.popleft()).done():
-                granted.set_result(None)
-                chosen.has_begun, self._free = True, self._free - 1
-                self._short_may_pass = chosen is waiting[0]
+                granted.set_result(now := monotonic())
+                chosen.running.append(now)
+                chosen.has_begun, self._short_may_pass = True, chosen is waiting[0]
+        if self._timer is None and any(ticket.waiting for ticket in self._tickets):
+            self._timer = asyncio.get_running_loop().call_later(_STALLED_SECONDS / 3, self._look_again)
+
+    def _look_again(self) -> None:
+        self._timer = None
+        self._hand_out()
+
+    def _may_begin(self) -> list[Ticket]:
+        """Where slow parts have held every slot for a while, another request gets one slot more."""
+        waiting = [ticket for ticket in self._tickets if ticket.waiting]
+        running = [began for ticket in self._tickets for began in ticket.running]
+        if len(running) < self.slots:
+            return waiting
+        is_stalled = len(running) == self.slots and max(running) < monotonic() - _STALLED_SECONDS
+        return [ticket for ticket in waiting if is_stalled and not ticket.running]
 
     def _refuse_the_late(self) -> set[Ticket]:
         """Returns those that are short beside an older one, and so get every other slot."""

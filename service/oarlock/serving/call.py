@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from time import monotonic
 from types import TracebackType
 
-from oarlock.errors import OarlockError, Timeout, Unavailable
+from oarlock.errors import OarlockError, RateLimited, Timeout, Unavailable
 from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.serving.metrics import Stats
 from oarlock.serving.registry.entry import Entry
@@ -43,6 +43,25 @@ class Call(Terms):
         if self.unrouted is not None:
             stats = self.unrouted if self.entry is None else self.entry.stats
             stats.count_request(self.outcome, monotonic() - self.started, self.grant.name)
+
+    @property
+    def model(self) -> str:
+        """Once it is routed, like `servable`."""
+        assert self.entry is not None
+        return self.entry.name
+
+    @property
+    def servable(self) -> Servable:
+        assert self.entry is not None and self.entry.servable is not None
+        return self.entry.servable
+
+    def identify(self, grant: Grant, routing_key: bytes | None) -> None:
+        self.grant, self.routing_key = grant, routing_key
+        if grant.bucket is not None:
+            try:
+                grant.bucket.take(self.started)
+            except RateLimited as refusal:
+                self.refusal = refusal.with_traceback(None)
 
     def count_under(self, entry: Entry) -> None:
         if self.entry is not None:

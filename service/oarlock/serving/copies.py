@@ -23,7 +23,7 @@ from oarlock.serving.terms import Budget
 from oarlock.settings import Settings
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
-from oarlock.tasks.items import Item, Options, Overrides, Text
+from oarlock.tasks.items import Item, Options, Text
 from oarlock.tasks.stages import Render, Rendered, also_as_json, as_json
 
 log = logging.getLogger(__name__)
@@ -53,17 +53,12 @@ class Copies:
             self._start(self._shadow(shadow, total_bytes(tensors) + total_bytes(outputs), compare))
 
     async def answering(
-        self,
-        entry: Entry,
-        servable: Servable,
-        items: Sequence[Item],
-        options: Options,
-        render: Render[Rendered],
-        call: Call,
+        self, items: Sequence[Item], options: Options, render: Render[Rendered], call: Call
     ) -> list[Rendered]:
         """What `servable.answer` gives. A copy needs the results as JSON, whatever the protocol sends."""
-        # A golden case has no keys for overrides, and would fail without them.
-        is_recorded = not call.is_probe and options.overrides == Overrides() and self.recorder.wants_one()
+        entry, servable = call.entry, call.servable
+        assert entry is not None
+        is_recorded = not call.is_probe and self.recorder.wants_one()
         shadow = None if call.is_probe else self._shadow_for(entry, servable)
         if not (is_recorded or shadow):
             return await servable.answer(items, options, render, call)

@@ -1,15 +1,15 @@
 """The way to a model, for every protocol.
 
 with engine.admit() as call:
-    call.hold(len(body))
-    servable = await engine.route(call, name, version)  # its signature gives the dtypes to decode to
-    outputs = await engine.infer(call, tensors)         # or `answer`, for a task's items
-    ...                                                 # send the reply inside the block
+    servable = await engine.route(call, name, version)  # Its signature gives the dtypes to decode to.
+    reply = await engine.answer(call, Request(tensors))
+    ...                                                 # Send the reply inside the block.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -19,24 +19,23 @@ from oarlock.errors import InvalidInput, NotFound, Unavailable
 from oarlock.serving.batching.packing import detached
 from oarlock.serving.call import Call
 from oarlock.serving.copies import Copies
-from oarlock.serving.grants import Grant
-from oarlock.serving.items import numbered
+from oarlock.serving.inputs import decode, task_for
+from oarlock.serving.items import bytes_in, numbered
 from oarlock.serving.metrics import Metrics
 from oarlock.serving.offload import Offload
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
+from oarlock.serving.request import Reply, Request
 from oarlock.serving.servable import Servable
 from oarlock.serving.terms import Budget
 from oarlock.settings import Settings
 from oarlock.spec.limits import Limit
 from oarlock.spec.runs import Reduce, Run
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import DTYPES, Outputs, Tensor, Tensors, total_bytes
-from oarlock.tasks import stages
-from oarlock.tasks.items import Item, Options
-from oarlock.tasks.packed import PackedTask, require_kind, require_route
-from oarlock.tasks.stages import Render, Rendered
-from oarlock.tasks.tables.replies import RenderRows, predict
+from oarlock.spec.tensors import DTYPES, Outputs, Tensor, total_bytes
+from oarlock.tasks.packed import require_route
+from oarlock.tasks.stages import Rendered
+from oarlock.tasks.tables.replies import predict
 from oarlock.tasks.tables.running import SEARCH
 
 
@@ -44,11 +43,9 @@ class Engine:
     def __init__(self, settings: Settings, registry: Registry, metrics: Metrics, offload: Offload) -> None:
         self.registry = registry
         self.offload = offload
-        self.budget = Budget(Limit.of_mib(settings.max_pending_mb, "--max-pending-mb"))
+        self.budget = Budget(offload.pending_limit)
         self.body_limit = Limit.of_mib(settings.max_body_mb, "--max-body-mb")
-        self.tensor_limit = offload.tensor_limit
-        self.item_limit = min(self.tensor_limit, self.budget.limit, key=lambda limit: limit.size)
-        """On what a task worker decodes for one request."""
+        self.tensor_limit, self.item_limit = offload.tensor_limit, offload.item_limit
         self.copies = Copies(settings, registry, offload, self.budget)
         self._unrouted = metrics.unrouted
 
@@ -72,6 +69,11 @@ class Engine:
         call.check_rate()
         self.registry.find(name, version, call.grant)
 
+    def anticipate(self, call: Call, name: str | None, version: str | None, timeout_ms: float | None) -> None:
+        """Before a large body is parsed, so that it waits for a task worker in its model's turn."""
+        self.attribute(call, name, version)
+        call.allow(timeout_ms or (call.entry.source.manifest.timeout_ms if call.entry else inf))
+
     def refuse_early(self, call: Call, name: str | None, version: str | None = None) -> None:
         """Before a large body is read: raise what `route` would, but lease nothing while it arrives."""
         try:
@@ -91,9 +93,10 @@ class Engine:
         version: str | None = None,
         timeout_ms: float | None = None,
         task: str | None = None,
+        priority: int = 0,
     ) -> Servable:
         """Choose the version, set the deadline, and wait if it loads on demand. It must have `task`."""
-        registry = self.registry
+        registry, call.priority = self.registry, priority
         if call.refusal:
             self.attribute(call, name, version, task)
             call.check_rate()
@@ -106,7 +109,7 @@ class Engine:
             raise
         call.allow(timeout_ms or entry.source.manifest.timeout_ms)
         while entry.is_awaited:
-            await self._load(call, entry)
+            await self.wait_for_load(call, entry)
             if entry.phase != "ready":  # It has failed or been replaced, and another version may do.
                 entry = registry.choose(name, version, call.grant, call.routing_key)
         servable = call.attach(entry)
@@ -114,37 +117,38 @@ class Engine:
             require_route(servable.task, task, entry.name)
         return servable
 
-    async def loaded(self, name: str, version: str | None, grant: Grant) -> tuple[Entry, Servable]:
-        """For a question about a version that only its load can answer."""
-        while (entry := self.registry.find(name, version, grant)).is_awaited:
-            with Call() as call:
-                call.allow(entry.source.manifest.timeout_ms)
-                await self._load(call, entry)
-        if entry.servable is None or entry.phase != "ready":
-            raise Unavailable(entry.why_unavailable())
-        return entry, entry.servable
-
-    async def _load(self, call: Call, entry: Entry) -> None:
+    async def wait_for_load(self, call: Call, entry: Entry) -> None:
         call.count_under(entry)
         with entry.leased():  # Or the next model to load could evict this one before it has answered.
             self.registry.wake(entry)
             async with call.until_deadline():
                 await entry.settled.wait()
 
-    async def infer(
-        self,
-        call: Call,
-        given: dict[str, Tensor],
-        wanted: Sequence[str] | None = None,
-        reduce: Reduce | None = None,
-    ) -> Outputs:
-        """Check the inputs, queue them, and return the `wanted` outputs, or all. The call must be routed.
+    async def answer(self, call: Call, request: Request[Rendered]) -> Reply[Rendered]:
+        """The call must be routed. It is recorded, shadowed and counted alike, whatever its protocol."""
+        assert call.entry is not None
+        if request.outputs:
+            call.servable.signature.check_outputs(request.outputs)
+        outputs: Outputs = {}
+        remarks: dict[str, Any] = {}
+        rendered: Sequence[Rendered] = ()
+        if request.wants == "outputs" and request.render is None:
+            if request.items or request.files:
+                remarks = await decode(request, call, self.offload)
+            outputs = await self._infer(call, request.tensors, request.outputs, request.reduce)
+            size = total_bytes(outputs)
+        else:
+            rendered = await self._run_task(call, request)
+            size = sum(map(bytes_in, rendered))
+        call.release()
+        call.hold(size, "The reply")
+        return Reply(call.entry.name, call.entry.version, outputs, remarks, rendered, size)
 
-        `given` is emptied, so that the unchecked arrays do not wait in the queue beside the checked ones.
-        """
-        entry, servable = _routed(call)
-        if wanted:
-            servable.signature.check_outputs(wanted)
+    async def _infer(
+        self, call: Call, given: dict[str, Tensor], wanted: Sequence[str] | None, reduce: Reduce | None = None
+    ) -> Outputs:
+        entry, servable = call.entry, call.servable
+        assert entry is not None
         tensors = await self.offload.bind(servable.signature, given)
         given.clear()
         call.hold(total_bytes(tensors))
@@ -153,77 +157,30 @@ class Engine:
             servable.check_room()
         call.submitted = monotonic()
         outputs = await servable.run(tensors, call, reduce)
-        call.release()
         if not call.is_probe:
             self.copies.of_tensors(entry, servable, tensors, outputs, reduce)
-        if wanted:
-            outputs = detached({name: outputs[name] for name in wanted}, total_bytes(outputs))
-        call.hold(total_bytes(outputs), "The reply")
-        return outputs
+        return detached({name: outputs[name] for name in wanted}, total_bytes(outputs)) if wanted else outputs
 
-    async def tensors_of(
-        self, call: Call, items: Sequence[Item], options: Options
-    ) -> tuple[Tensors, dict[str, Any]]:
-        """Items as the inputs of one request, for `infer`, and the task's remarks on them."""
-        task, options = self._task_for(call, items, options)
-        return await self.offload.run(call, stages.join, task, numbered(items), options, stage="prepare")
-
-    async def infer_rows(
-        self,
-        call: Call,
-        tables: Sequence[Item],
-        options: Options,
-        wanted: Sequence[str] | None,
-        render: RenderRows[Rendered],
-    ) -> Rendered:
-        """As `tensors_of` and `infer` together, but a row that may be marked fails no other."""
-        task, options = self._task_for(call, tables, options)
-        entry, servable = _routed(call)
-        if wanted:
-            servable.signature.check_outputs(wanted)
+    async def _run_task(self, call: Call, request: Request[Rendered]) -> Sequence[Any]:
+        servable, render, task = call.servable, request.render, task_for(call, request.items)
+        items, options, request.items = request.items, replace(request.options, limit=self.item_limit), ()
+        call.check_fair_share()
+        call.submitted = monotonic()
+        if request.wants == "drawing":
+            async with servable.runner(options, call) as runner:
+                return [await runner.draw(items[0])]
+        assert render is not None
+        if request.wants == "results":
+            return await self.copies.answering(items, options, render, call)
 
         async def infer(run: Run) -> Outputs:
             if run.role == SEARCH:
                 return await servable.run(await self.offload.bind(servable.signature, run.tensors), call)
-            return await self.infer(call, dict(run.tensors), wanted)
+            return await self._infer(call, dict(run.tensors), request.outputs)
 
-        no_rows = _without_rows(servable.signature, wanted)
-        with entry.leased():  # `infer` ends the call's own lease, and the task may have to start again.
-            return await self.offload.run_task(
-                call, infer, predict, task, numbered(tables), options, no_rows, render
-            )
-
-    async def answer(
-        self, call: Call, items: Sequence[Item], options: Options, render: Render[Rendered]
-    ) -> list[Rendered]:
-        """Take items through the task of the routed model. `render` gets each item's or page's results."""
-        entry, servable = _routed(call)
-        _, options = self._task_for(call, items, options)
-        call.check_fair_share()
-        call.submitted = monotonic()
-        rendered = await self.copies.answering(entry, servable, items, options, render, call)
-        call.release()
-        return rendered
-
-    async def draw(self, call: Call, item: Item, options: Options) -> bytes:
-        _, options = self._task_for(call, [item], options)
-        call.submitted = monotonic()
-        async with _routed(call)[1].runner(options, call) as runner:
-            picture = await runner.draw(item)
-        call.release()
-        call.hold(len(picture), "The reply")
-        return picture
-
-    def _task_for(self, call: Call, items: Sequence[Item], options: Options) -> tuple[PackedTask, Options]:
-        entry, servable = _routed(call)
-        if not items:
-            raise InvalidInput("The input is an empty list; send at least one item.")
-        return require_kind(servable.task, items[0].kind, entry.name), replace(options, limit=self.item_limit)
-
-
-def _routed(call: Call) -> tuple[Entry, Servable]:
-    assert call.entry is not None and call.entry.servable is not None
-    return call.entry, call.entry.servable
+        # Tables run as one request of tensors, in which a row that may be marked fails no other.
+        arguments = task, numbered(items), options, _without_rows(servable.signature, request.outputs), render
+        return [await self.offload.run_task(call, infer, predict, *arguments)]
 
 
 def _without_rows(signature: Signature, wanted: Sequence[str] | None) -> Outputs:

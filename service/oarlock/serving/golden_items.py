@@ -15,7 +15,7 @@ from oarlock.checks.golden import Match
 from oarlock.checks.golden_files import ITEM_SUFFIXES
 from oarlock.checks.result_differences import result_difference
 from oarlock.codecs.json_reader import RawJson
-from oarlock.errors import CheckFailed, InvalidInput, LoadError
+from oarlock.errors import InvalidInput, LoadError
 from oarlock.spec.manifest import Golden
 from oarlock.tasks.forms import item_from_file, read_items
 from oarlock.tasks.items import Item, Kind, Options, Result
@@ -94,6 +94,4 @@ def results_in(pieces: Sequence[bytes]) -> list[Result]:
 
 def compare(case: ItemCase, pieces: Sequence[bytes], rules: Golden) -> Match:
     difference = result_difference(results_in(pieces), case.expected, rules)
-    if difference.problem:
-        raise CheckFailed(f"Golden case {case.name!r} fails: {difference.problem}.")
-    return Match(case.name, "results", difference.largest)
+    return Match(case.name, "results", difference.largest, difference.problem)

@@ -7,7 +7,7 @@ from oarlock.errors import RateLimited
 
 
 @dataclass(slots=True)
-class Bucket:
+class TokenBucket:
     """It holds one second's worth of requests, so a burst of that many passes."""
 
     rate: float
@@ -29,7 +29,7 @@ class Grant:
     name: str | None = None
     models: frozenset[str] | None = None
     """None is all of them."""
-    bucket: Bucket | None = None
+    bucket: TokenBucket | None = None
 
     def shows(self, model: str) -> bool:
         return self.models is None or model in self.models

@@ -119,13 +119,15 @@ class ItemRunner:
             if len(part) > 1:
                 return [each for item in part for each in await self._answer_part([item], render)]
             rendered = [render([marked(error)])]
-        self.call.hold(self.call.held + sum(map(_bytes_in, rendered)), "The reply")
+        self.call.hold(self.call.held + sum(map(bytes_in, rendered)), "The reply")
         return rendered
 
 
-def _bytes_in(rendered: object) -> int:
-    if isinstance(rendered, tuple):
-        return sum(map(_bytes_in, rendered))
+def bytes_in(rendered: object) -> int:
+    if isinstance(rendered, tuple | dict):
+        return sum(map(bytes_in, rendered.values() if isinstance(rendered, dict) else rendered))
+    if isinstance(rendered, np.ndarray):
+        return rendered.nbytes
     return len(rendered) if isinstance(rendered, bytes) else 0
 
 

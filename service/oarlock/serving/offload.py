@@ -55,6 +55,9 @@ def _owner(call: Terms) -> str | None:
 class Offload:
     def __init__(self, settings: Settings, pool: TaskPool) -> None:
         self.tensor_limit = Limit.of_mib(settings.max_tensor_mb, "--max-tensor-mb")
+        self.pending_limit = Limit.of_mib(settings.max_pending_mb, "--max-pending-mb")
+        self.item_limit = min(self.tensor_limit, self.pending_limit, key=lambda limit: limit.size)
+        """On what a task worker decodes for one request."""
         self.max_pages = settings.max_pages
         self.parts_at_once = min(pool.ceiling + 2, _MOST_PARTS_AT_ONCE)
         """Of one model's long requests: enough to keep the task workers and the model busy."""

@@ -67,7 +67,7 @@ class Plan:
         return self.candidate.memory_bytes * (self.timing.instances - 1)
 
 
-class Results(BaseModel):
+class ContestResults(BaseModel):
     entrants: list[Candidate] = Field(min_length=1)
     """The first is the runtime that the model has without a contest."""
     timed_on: str

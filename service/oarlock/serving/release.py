@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from oarlock.checks import golden
-from oarlock.checks.samples import make_sample
 from oarlock.checks.signatures import breaking_change
 from oarlock.errors import LoadError, ModelError, NotFound, OarlockError
 from oarlock.repository.source import Source
@@ -21,6 +20,7 @@ from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
 from oarlock.serving.terms import Terms
 from oarlock.spec.limits import NO_LIMIT
+from oarlock.spec.samples import shapes_of, variants
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.tasks.stages import as_json
 
@@ -28,8 +28,6 @@ log = logging.getLogger(__name__)
 
 OpenAside = Callable[[Source], AbstractAsyncContextManager[Servable]]
 """Loads a version for a comparison, without serving it."""
-
-_MADE_UP_SAMPLES = 3
 
 
 async def check_golden_items(source: Source, copy: Path, servable: Servable, offload: Offload) -> None:
@@ -47,7 +45,8 @@ async def check_golden_items(source: Source, copy: Path, servable: Servable, off
                 pieces = await servable.answer(
                     case.items, replace(options, skip_empty_rows=True), as_json, call
                 )
-        matches.append(await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden))
+        match = await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden)
+        matches += golden.passed([match])
     servable.report = replace(servable.report, golden=tuple(matches))
 
 
@@ -127,10 +126,10 @@ def _live_predecessor(entry: Entry, registry: Registry) -> Entry | None:
 
 
 async def _not_finite(servable: Servable) -> list[tuple[Tensors, Outputs]]:
-    shapes = {name: tensor.shape for name, tensor in servable.example.items()}
+    shapes = shapes_of(servable.example)
     inputs = [spec for spec in servable.signature.inputs.values() if spec.name in shapes]
     found = []
-    for sample in [servable.example, *(make_sample(inputs, shapes, at) for at in range(_MADE_UP_SAMPLES))]:
+    for sample in [servable.example, *variants(inputs, shapes)]:
         with suppress(OarlockError):
             outputs = await _probe(servable, sample)
             if not all(np.isfinite(array).all() for array in outputs.values() if array.dtype.kind == "f"):

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from math import inf
 from time import monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
 from oarlock.errors import Overloaded, Timeout
 from oarlock.serving.metrics import Stats
@@ -18,6 +18,15 @@ class Budget:
     def __init__(self, limit: Limit) -> None:
         self.limit = limit
         self.used = 0
+
+    def hold_until(self, task: asyncio.Task[Any], size: int) -> None:
+        """For memory that outlives its request."""
+
+        def give_back(_: object) -> None:
+            self.used -= size
+
+        self.used += size
+        task.add_done_callback(give_back)
 
     def exhausted(self, whose: str) -> Overloaded:
         return Overloaded(

@@ -79,6 +79,8 @@ class OutputSpec:
     counted: it lists the rows of all samples in turn, and the output named by `pair` counts each sample's.
     """
     pair: str | None = None
+    last_op: str = field(default="", compare=False)
+    """The op that makes its values, in lower case. It tells whether scores are probabilities already."""
 
 
 @dataclass(frozen=True, slots=True)

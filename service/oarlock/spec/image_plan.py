@@ -1,6 +1,7 @@
 """How pixels become an input's tensor: the `image:` settings, completed from the input's shape and dtype."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,25 +30,6 @@ class ImagePlan:
     dtype: np.dtype[Any]
     options: ImageOptions
 
-    def size_for(self, height: int, width: int) -> tuple[int, int]:
-        wanted_height, wanted_width = self.size
-        zoom = (
-            wanted_height / height if wanted_height > 0 else wanted_width / width if wanted_width > 0 else 1
-        )
-        step = self.options.multiple_of
-
-        def following(side: int) -> int:
-            return max(int(side * zoom / step + 0.5), 1) * step
-
-        return (
-            wanted_height if wanted_height > 0 else following(height),
-            wanted_width if wanted_width > 0 else following(width),
-        )
-
-    def shape_for(self, count: int, height: int, width: int) -> Shape:
-        sizes = {"N": count, "C": self.channels, "H": height, "W": width}
-        return tuple(sizes[axis] for axis in self.axes)
-
     @property
     def bands(self) -> tuple[int, ...]:
         """For each channel of the tensor, its place in grey, RGB or RGBA. The mapping is its own inverse."""
@@ -62,17 +44,17 @@ class ImagePlan:
         )
         return self.options.scale or (1 / 255 if self.dtype.kind == "f" else 1), mean, std
 
-    def table(self, channel: int, levels: int = 256) -> Array:
-        """The tensor's value for each level of a pixel. A pixel runs from 0 to 255, whatever its depth."""
-        scale, mean, std = self.terms(channel)
-        takes_16_bits = self.dtype == np.uint16 and not self.options.model_fields_set & {
-            "scale",
-            "mean",
-            "std",
-        }
-        pixels = np.linspace(0, levels - 1 if takes_16_bits else 255, levels)
-        values = (pixels * scale - mean) / std
-        return cast(values if self.dtype.kind == "f" else np.rint(values), self.dtype)
+    @property
+    def takes_16_bits(self) -> bool:
+        """Whether a 16-bit picture's values go to the model as they are."""
+        return self.dtype == np.uint16 and not self.options.model_fields_set & {"scale", "mean", "std"}
+
+
+@lru_cache(maxsize=64)
+def normalised_levels(scale: float, mean: float, std: float, dtype: str, levels: int = 256) -> Array:
+    """A tensor's value for each level of a pixel. A pixel runs from 0 to 255, whatever its depth."""
+    values = (np.linspace(0, 255, levels) * scale - mean) / std
+    return cast(values if DTYPES[dtype].kind == "f" else np.rint(values), DTYPES[dtype])
 
 
 def as_nchw(array: Array, axes: str) -> Array:
@@ -122,7 +104,7 @@ def _plan(spec: InputSpec) -> ImagePlan:
     plan = ImagePlan(axes, _channels(sizes.get("C", 1), options), size, dtype, options)
     for channel in range(plan.channels):
         try:
-            plan.table(channel)
+            normalised_levels(*plan.terms(channel), spec.dtype)
         except InvalidInput:
             raise _Unfit(
                 "",

@@ -104,13 +104,15 @@ class Signature:
 
     def sliced(self, tensors: Tensors) -> list[str]:
         """The inputs whose sparse rows are made dense a few at a time."""
-        names = []
-        for name, tensor in tensors.items():
-            if type(tensor) is Coo and prod(tensor.shape[1:]) >= _LEAST_SLICED_COLUMNS:
-                names += [] if self.input(name).stays_sparse else [name]
-        if not (names and self.rows_are_independent and self.optional.keys().isdisjoint(tensors)):
+        if Coo not in map(type, tensors.values()) or not self.rows_are_independent:
             return []
-        return names if merge_key(tensors)[1] is not None else []
+        names = [
+            name
+            for name, tensor in tensors.items()
+            if type(tensor) is Coo and prod(tensor.shape[1:]) >= _LEAST_SLICED_COLUMNS
+            if not self.input(name).stays_sparse
+        ]
+        return names if self.optional.keys().isdisjoint(tensors) and merge_key(tensors)[1] is not None else []
 
     def _check_names(self, given: Tensors) -> None:
         for name in given:

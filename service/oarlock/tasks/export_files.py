@@ -17,7 +17,7 @@ from oarlock.tasks.base import Export, Unhonoured
 _MAX_MIB = 16
 
 
-class _Loader(yaml.CSafeLoader):
+class _ExportLoader(yaml.CSafeLoader):
     """Some exporters dump Python's tuples as they are."""
 
     def construct_tuple(self, node: yaml.SequenceNode) -> list[Any]:
@@ -28,7 +28,7 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_tuple)
+_ExportLoader.add_constructor("tag:yaml.org,2002:python/tuple", _ExportLoader.construct_tuple)
 
 
 def read_settings(export: Export, name: str) -> dict[str, Any] | None:
@@ -73,4 +73,4 @@ def reading(name: str) -> Iterator[None]:
 
 @lru_cache(maxsize=4)  # Several finders look into the same file, which may list thousands of labels.
 def _parse(content: bytes, is_json: bool) -> Any:
-    return json.loads(content) if is_json else yaml.load(content, _Loader)
+    return json.loads(content) if is_json else yaml.load(content, _ExportLoader)

@@ -86,11 +86,18 @@ def _strings(node: Any, rule: str) -> list[str]:
     return strings
 
 
-def item_from_file(data: bytes, kind: Kind, fields: int | None = None) -> Item:
-    if kind == "pictures":
-        if file_type(data) not in (*IMAGE_TYPES, "PDF"):
-            raise InvalidInput(f"The file {why_unknown(data)}; expected a picture.")
+def item_from_file(
+    data: bytes, takes: Kind | None, stated: Kind | None = None, fields: int | None = None
+) -> Item:
+    """For a model that `takes` a kind. The sender may have `stated` one, by a media type or a part's name."""
+    if takes in ("anything", "scans"):
+        kind: Kind = takes
+    elif file_type(data) in (*IMAGE_TYPES, "PDF"):  # Whatever is stated, so that it is refused as that.
         return Picture(data)
+    else:
+        kind = "rows" if (takes, stated) == ("rows", "text") else stated or takes or "text"
+    if kind == "pictures":
+        raise InvalidInput(f"The file {why_unknown(data)}; expected a picture.")
     if kind == "text":
         try:
             return Text(data.decode("utf-8-sig"))

@@ -64,22 +64,6 @@ Result = Any
 """What JSON can hold, in which NumPy arrays may stand for lists."""
 
 
-SideRule = Literal["max", "min", "resize_long"]
-
-
-@dataclass(frozen=True, slots=True)
-class Overrides:
-    """What one request changes of the settings of OCR's exports."""
-
-    side: int | None = None
-    rule: SideRule | None = None
-    pixel_threshold: float | None = None
-    box_threshold: float | None = None
-    unclip_ratio: float | None = None
-    orient: bool | None = None
-    """None turns lines where there is a model for it."""
-
-
 @dataclass(frozen=True, slots=True)
 class Options:
     """A task ignores those that belong to another route."""
@@ -94,7 +78,6 @@ class Options:
     """On the memory of one item, decoded or as tensors."""
     page: int | None = None
     """The one to draw of a document, from 1."""
-    overrides: Overrides = field(default_factory=Overrides)
     on_error: Literal["fail", "mark"] = "fail"
     keep: Sequence[str] = ()
     """The columns whose cells are copied into each row's result."""

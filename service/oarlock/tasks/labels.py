@@ -1,14 +1,9 @@
-"""The names of a model's classes, and the `labels` of a result."""
+"""The names of a model's classes, from model.yaml or a file."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from oarlock.errors import LoadError, ModelError, quote
-from oarlock.spec.tensors import Array, Outputs
-from oarlock.tasks.base import Export
+from oarlock.errors import LoadError, quote
+from oarlock.tasks.base import Export, Unhonoured
 
 
 def given_labels(export: Export) -> list[str] | None:
@@ -16,12 +11,12 @@ def given_labels(export: Export) -> list[str] | None:
     labels = export.manifest.labels
     if not isinstance(labels, str):
         return None if labels is None else list(labels)
-    path = labels_file(export, labels)
     try:
-        lines = path.read_text("utf-8-sig").rstrip().split("\n")
-    except UnicodeDecodeError:
-        raise LoadError(f"model.yaml: labels: {quote(labels)} is not UTF-8 text; save it so.") from None
-    names = [line.strip() for line in lines]
+        names = [line.strip() for line in read_lines(labels_file(export, labels))]
+    except Unhonoured as error:
+        raise LoadError(f"model.yaml: labels: {error}") from None
+    while len(names) > 1 and not names[-1]:
+        names.pop()
     if "" in names:  # Skipping the line and counting it would name the later classes differently.
         raise LoadError(
             f"model.yaml: labels: line {names.index('') + 1} of {quote(labels)} is empty; "
@@ -37,36 +32,14 @@ def labels_file(export: Export, name: str) -> Path:
     return path
 
 
-def label_of(index: int, labels: Sequence[str] | None) -> str:
-    """A class without a name goes by its number."""
-    return labels[index] if labels and 0 <= index < len(labels) else str(index)
+def read_lines(path: Path) -> list[str]:
+    """A file with a label on each line."""
+    try:
+        return lines_of(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Unhonoured(f"{path.name} is not UTF-8 text; save it so.") from None
 
 
-def top_labels(probabilities: Array, labels: Sequence[str] | None, top_k: int) -> list[dict[str, Any]]:
-    """The best `top_k` of one row, best first. Among equals the lower index comes first."""
-    best = np.argsort(-probabilities, kind="stable")[:top_k]
-    return [
-        {"label": label_of(index, labels), "index": index, "score": score}
-        for index, score in zip(best.tolist(), probabilities[best].tolist(), strict=True)
-    ]
-
-
-def finite(outputs: Outputs, name: str) -> Array:
-    """A ranking or a mask made from NaN would look like any other."""
-    array = outputs[name]
-    if not np.isfinite(array).all():
-        raise ModelError(f"The model's output {name!r} holds NaN or infinity for this item.")
-    return array
-
-
-def softmax(logits: Array) -> Array:
-    """Along the last axis."""
-    wide = logits.astype(np.float64)
-    powers: Array = np.exp(wide - wide.max(axis=-1, keepdims=True))
-    powers /= powers.sum(axis=-1, keepdims=True)
-    return powers
-
-
-def sigmoid(logits: Array) -> Array:
-    probabilities: Array = np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
-    return probabilities
+def lines_of(text: str) -> list[str]:
+    """Blanks such as U+3000 are entries of a dictionary, so nothing but line ends is stripped."""
+    return text.replace("\r\n", "\n").rstrip("\n").split("\n")

@@ -2,18 +2,15 @@
 
 import asyncio
 import logging
-import os
-import signal
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import IO, cast
 
-from oarlock.host.allocator import with_huge_pages
+from oarlock.host.children import how_it_ended, start_child
 from oarlock.spec.merging import merge
 from oarlock.spec.tensors import Tensors
 from oarlock.workers.frames import (
@@ -35,7 +32,6 @@ _SOCKET_BYTES = 8 << 20  # The kernel caps this at net.core.wmem_max.
 _SCRATCH_BYTES = 128 << 10
 _READ_BYTES = 512 << 10  # uvloop reads up to 32 times in a row, while every other request waits.
 _EXIT_SECONDS = 2
-_SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 class ChildDied(Exception):
@@ -43,7 +39,7 @@ class ChildDied(Exception):
 
 
 class Child(asyncio.BufferedProtocol):
-    """Started fresh and never forked. It runs `module`, whose first step is `child_side.connect()`."""
+    """It runs `module`, whose first step is `child_side.connect()`."""
 
     def __init__(self, process: subprocess.Popen[bytes], inbox: Inbox | None) -> None:
         self.pid = process.pid
@@ -68,16 +64,7 @@ class Child(asyncio.BufferedProtocol):
                 with suppress(OSError):
                     end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
             try:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", module, str(os.getpid()), *map(str, descriptors)],
-                    bufsize=0,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    pass_fds=descriptors,
-                    env=_environment(threads),
-                    start_new_session=True,  # Ctrl-C is for the front, which first finishes its requests.
-                )
+                process = start_child(module, list(map(str, descriptors)), threads, descriptors)
             except OSError as error:
                 ours.close()
                 raise ChildDied(f"could not be started ({error.strerror})") from None
@@ -152,11 +139,7 @@ class Child(asyncio.BufferedProtocol):
             if monotonic() > patience:
                 self._process.kill()
             await asyncio.sleep(0.005)
-        if self._killed_because or status >= 0:
-            return self._killed_because or f"exited with status {status}"
-        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
-        name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
-        return f"was killed by {name}{hint}"
+        return self._killed_because or how_it_ended(status)
 
     def kill_if_frozen(self) -> None:
         with suppress(OSError):
@@ -214,14 +197,3 @@ def _log_output(pipe: IO[bytes], label: str) -> None:
     for line in data.decode(errors="replace").splitlines():
         if line.strip():
             log.warning("%s printed: %s", label, line[:2000])
-
-
-def _environment(threads: int) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
-    return inherited | {
-        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-        "GLIBC_TUNABLES": with_huge_pages(inherited.get("GLIBC_TUNABLES")),
-        "ORT_DISABLE_TELEMETRY": "1",
-        "OMP_NUM_THREADS": str(threads),
-        "OPENBLAS_NUM_THREADS": str(threads),
-    }

@@ -34,7 +34,8 @@ _ABANDONED_SECONDS = 1
 # A model with no worker waits this long before it takes one from a model that has several.
 _PATIENCE_SECONDS = 0.5
 # When every worker has been on one step this long, a spare one starts, so that the other requests go on.
-_HELD_UP_SECONDS, _MOST_SPARES = 1, 2
+# There is one more of them than a model's long requests can hold.
+_HELD_UP_SECONDS, _MOST_SPARES = 1, 3
 _LEAST_SECONDS_BEFORE_MOVING = 0.25
 _BYTES_PER_BYTE_GIVEN = 64  # As Python lists, JSON takes dozens of times its size.
 _NEVER = Allowance(inf, "")  # The pool ends a step by itself, since it must then refuse and not retry.

@@ -36,7 +36,7 @@ def as_tensors(value: object) -> dict[str, Array]:
 
 
 def from_front(tensors: Tensors) -> Any:
-    return _Reader(tensors).load()
+    return _Unpickler(tensors).load()
 
 
 def from_child(tensors: Tensors) -> Any:
@@ -48,7 +48,7 @@ def _array_named(name: str) -> Array:
     raise NotImplementedError("The reader replaces this with a look-up in the frame.")
 
 
-class _Reader(pickle.Unpickler):
+class _Unpickler(pickle.Unpickler):
     def __init__(self, tensors: Tensors) -> None:
         super().__init__(BytesIO(np.asarray(tensors[_PICKLE]).data))
         self._tensors = tensors
@@ -62,7 +62,7 @@ class _Reader(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-class _CarefulReader(_Reader):
+class _CarefulReader(_Unpickler):
     def _named(self, module: str, name: str) -> Any:
         if (module, name) in _PLAIN_VALUES:
             return super()._named(module, name)

@@ -8,7 +8,7 @@ from api.v2.rig import Rpc, fields_for, tensor
 from oarlock.api.http import keys_file
 from oarlock.api.http.keys_file import KeysFile
 from oarlock.errors import RateLimited, SetupError
-from oarlock.serving.grants import Bucket
+from oarlock.serving.grants import TokenBucket
 from support.onnx_models import scale
 from support.rig import ROW, error_of
 from support.server import Server, wait_for
@@ -92,7 +92,7 @@ def test_a_key_past_its_rate_is_told_when_to_come_back(server):
 
 
 def test_a_rate_allows_a_seconds_burst_and_then_its_pace():
-    bucket, passed = Bucket(10), 0
+    bucket, passed = TokenBucket(10), 0
     for step in range(301):
         try:
             bucket.take(step / 100)

@@ -157,3 +157,17 @@ def test_health_keys_metrics_and_openapi(server):
     assert server.metric("oarlock_requests_total", model="plain") == before + 1
     operation = server.http.get("/openapi.json").json()["paths"]["/paddlex/{name}/ocr"]["post"]
     assert "textDetThresh" in operation["requestBody"]["content"]["application/json"]["schema"]["properties"]
+
+
+def test_a_request_with_overrides_is_counted_and_recorded_as_a_case_that_holds(oarlock, tmp_path):
+    models, cases = tmp_path / "models", tmp_path / "cases"
+    detector(models / "det")
+    recogniser(models / "rec", "a")
+    (models / "plain").mkdir()
+    (models / "plain/pipeline.yaml").write_text("ocr: {detect: det, recognize: rec}")
+    with Server(models, "--record-dir", cases, "--record-share", 1) as server:
+        grown, usual = (pruned(server, **keys)["dt_polys"] for keys in ({"textDetUnclipRatio": 4}, {}))
+        assert grown != usual
+        assert server.metric("oarlock_requests_total", model="plain", outcome="ok") == 2
+    ran = oarlock("verify", models / "plain", "--cases", cases / "plain", "--json")
+    assert (ran.status, len(ran.json["models"][0]["golden"])) == (0, 2)

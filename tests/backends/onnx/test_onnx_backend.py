@@ -8,7 +8,7 @@ from onnx import numpy_helper
 from oarlock.backends.base import LoadSpec, ModelFiles, choose_gpu
 from oarlock.backends.model import Model
 from oarlock.backends.onnx import backend, load
-from oarlock.backends.onnx.graph import external_data_names
+from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.backends.onnx.providers import CPU, CUDA
 from oarlock.checks.loading import check_model
 from oarlock.errors import LoadError

@@ -204,3 +204,12 @@ def test_a_request_keeps_its_versions_and_golden_cases_judge_new_ones(tmp_path):
         assert not long.done()
         assert long.result() == ["a"] * 60
         assert "Golden case 'bar' fails" in server.model("gated")["error"]
+
+
+def test_an_admitted_document_ends_however_many_of_its_lines_wait(tmp_path):
+    detector(tmp_path / "det")
+    recogniser(tmp_path / "rec", "a")
+    (tmp_path / "rec/model.yaml").write_text("batching: {max_queue: 1, max_size: 1}")
+    with Server(tmp_path, "--task-workers", 4) as server:
+        reply = server.http.post("/ocr", content=document([bars(2)] * 12))
+    assert [len(page["lines"]) for page in reply.json()["results"]] == [2] * 12

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 from scipy import special
 
-from oarlock.errors import InvalidInput
-from oarlock.serving.pipelines.ops import Op
-from oarlock.serving.pipelines.schema import Step
+from oarlock.errors import InvalidInput, ModelError
+from oarlock.serving.pipelines.ops import BuiltinOp
+from oarlock.serving.pipelines.schema import PipelineStep
 
 X = np.random.default_rng(0).normal(0, 30, (2, 3, 4)).astype(np.float32)
 
 
 def run(x, labels=None, mask=None, **step):
-    return Op(Step(**step), labels).run({"x": x} | ({} if mask is None else {"mask": mask}))
+    return BuiltinOp(PipelineStep(**step), labels).run({"x": x} | ({} if mask is None else {"mask": mask}))
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,12 @@ def test_extreme_values_stay_finite():
     assert run(extreme, op="softmax")["output"].tolist() == [[0, 0, 1]]
     np.testing.assert_allclose(run(extreme, op="l2_normalize")["output"], [[-(0.5**0.5), 0, 0.5**0.5]])
     assert run(np.zeros((1, 2), np.float32), op="l2_normalize")["output"].tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("step", [{"op": "argmax"}, {"op": "top_k", "k": 1}])
+def test_no_class_is_made_of_nan(step):
+    with pytest.raises(ModelError, match="NaN"):
+        run(np.float32([[1, np.nan, -np.inf]]), **step)
 
 
 def test_mean_pool_leaves_out_padding_whatever_it_holds():

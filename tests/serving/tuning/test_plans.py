@@ -11,7 +11,7 @@ from oarlock.backends.model import Model
 from oarlock.checks.contest import largest_difference, make_reference
 from oarlock.errors import LoadError
 from oarlock.host.memory import available_bytes
-from oarlock.serving.plans import Candidate, Results, Timing
+from oarlock.serving.plans import Candidate, ContestResults, Timing
 from oarlock.spec.manifest import Manifest
 from support import downloads
 from support.onnx_models import lookup
@@ -24,7 +24,9 @@ def candidate(runtime, wide, narrow=None):
 
 
 def plan(*entrants, spare_bytes=inf):
-    return Results(entrants=entrants, timed_on="x", request_bytes=10, largest_batch=8).plan(spare_bytes)
+    return ContestResults(entrants=entrants, timed_on="x", request_bytes=10, largest_batch=8).plan(
+        spare_bytes
+    )
 
 
 @pytest.mark.parametrize(

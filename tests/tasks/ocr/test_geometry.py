@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 
 from oarlock.errors import TooLarge
+from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.tasks.ocr import ctc, turning
 from oarlock.tasks.ocr.order import reading_order
-from oarlock.tasks.ocr.preparation import Colours, LinePreparation
+from oarlock.tasks.ocr.paddle_ocr import _line_preparation
 from oarlock.tasks.ocr.regions import cut_out, find_regions
-from oarlock.tasks.ocr.settings import RegionRules, SideLimit
+from oarlock.tasks.ocr.settings import RECOGNIZE, RegionRules
+from oarlock.tasks.ocr.sizing import LINEAR, PadToBucket, SideLimit
 
 
 def box(left, top, right, bottom):
@@ -20,15 +22,15 @@ def box(left, top, right, bottom):
 @pytest.mark.parametrize(
     ("limit", "page", "size"),
     [
-        (SideLimit(960, "max"), (1754, 1240), (960, 672)),
-        (SideLimit(960, "max"), (100, 300), (96, 288)),
-        (SideLimit(736, "min"), (100, 300), (736, 2208)),
-        (SideLimit(736, "min"), (10, 3000), (32, 4000)),
-        (SideLimit(640, "resize_long"), (100, 300), (224, 640)),
+        (SideLimit(LINEAR, 960, "max"), (1754, 1240), (960, 672)),
+        (SideLimit(LINEAR, 960, "max"), (100, 300), (96, 288)),
+        (SideLimit(LINEAR, 736, "min"), (100, 300), (736, 2208)),
+        (SideLimit(LINEAR, 736, "min"), (10, 3000), (32, 4000)),
+        (SideLimit(LINEAR, 640, "resize_long"), (100, 300), (224, 640)),
     ],
 )
 def test_a_page_is_sized_by_its_rule(limit, page, size):
-    assert limit.size_for(*page) == size
+    assert limit.size_after(*page[::-1]) == size[::-1]
 
 
 def test_a_region_is_grown_and_scaled_to_the_page_and_faint_or_thin_ones_are_dropped():
@@ -77,19 +79,19 @@ def test_reading_order_follows_the_page_however_it_lies(degrees):
 
 
 def test_buckets_are_few_and_waste_little():
-    preparation = LinePreparation(48, 320, 3200, Colours())
-    buckets = {width: preparation.bucket(width) for width in range(1, 3201)}
+    pad = PadToBucket(3200, 48, narrowest=320)
+    buckets = {width: pad.size_after(width, 48)[0] for width in range(1, 3201)}
     assert len(set(buckets.values())) <= 30
     assert all(max(width, 320) <= bucket <= max(width * 1.125, 320) for width, bucket in buckets.items())
 
 
 def test_a_line_is_normalised_as_bgr_before_it_is_padded_and_squeezed_when_too_long():
-    preparation = LinePreparation(48, 320, 3200, Colours())
-    tensor = preparation.of_pixels(np.full((24, 50, 3), (255, 0, 0), np.uint8), NO_LIMIT)
+    preparation = _line_preparation(Description("cpu", (InputSpec("x", "float32", None),), ()), {}, RECOGNIZE)
+    tensor = preparation.of_pixels(np.full((24, 50, 3), (255, 0, 0), np.uint8), NO_LIMIT)[0]
     assert tensor.shape == (1, 3, 48, 320)
     assert tensor[0, :, 0, 99].tolist() == [-1, -1, 1]
     assert not tensor[..., 100:].any()
-    assert preparation.of_pixels(np.zeros((10, 2000, 3), np.uint8), NO_LIMIT).shape == (1, 3, 48, 3200)
+    assert preparation.of_pixels(np.zeros((10, 2000, 3), np.uint8), NO_LIMIT)[0].shape == (1, 3, 48, 3200)
 
 
 def test_repeats_merge_before_blanks_are_dropped():

@@ -132,7 +132,7 @@ def test_paddleclas_spellings(tmp_path):
     """
     model = Loaded(tmp_path, "classifier", paddle(text))
     assert model.tensors(plain((255, 51, 0)))["x"][0, :, 0, 0] == pytest.approx([0, 0.2, 1])
-    assert model.task.labels == ["0", "90", "no"]
+    assert model.task.head.labels == ["0", "90", "no"]
     assert "resize to 32 x 24 (OpenCV linear)" in pickle.loads(pickle.dumps(model.task)).steps()
 
 

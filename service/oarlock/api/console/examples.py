@@ -12,7 +12,7 @@ import orjson
 from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import write_json
 from oarlock.codecs.v2_tensors import DATATYPES
-from oarlock.serving.registry.entry import Entry
+from oarlock.serving.listing import Entry
 from oarlock.serving.servable import Servable
 from oarlock.spec.tensors import Coo, Tensor
 from oarlock.tasks.forms import write_items

@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from oarlock.api.console.examples import with_examples
 from oarlock.api.http.gateway import Gateway
 from oarlock.errors import Unauthorized
-from oarlock.serving.registry.entry import Entry
+from oarlock.serving.listing import Entry, Listing
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = {"/": "index.html", "/docs": "docs.html", "/favicon.ico": "icon.svg"}
@@ -30,11 +30,9 @@ def _content_security_policy() -> str:
 def _usable_with(key: bytes | None, app: Gateway) -> list[Entry]:
     """The version that requests reach, of each model that the key may use."""
     try:
-        grant = app.keys.check(key)
+        return Listing(app.core.engine, app.keys.check(key)).defaults()
     except Unauthorized:
         return []
-    entries = (each.default_entry() for each in app.core.registry.lineups() if grant.shows(each.name))
-    return sorted(filter(None, entries), key=lambda entry: entry.name)
 
 
 def router(app: Gateway) -> APIRouter:

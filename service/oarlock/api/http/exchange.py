@@ -24,6 +24,7 @@ SMALL_BYTES = 64 << 10
 
 class Exchange:
     __slots__ = (
+        "body_size",
         "call",
         "headers",
         "moved_at",
@@ -57,17 +58,24 @@ class Exchange:
         self.phase: Literal["receiving", "working", "replying", "done"] = "receiving"
         self.moved_at = call.started
         """When a byte last came or went."""
-        self.received = 0
+        self.received = self.body_size = 0
+        """Of the body: the bytes that have arrived, and its size once it is read and decompressed."""
 
     async def read_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
         """The body, decompressed and held against the budget.
 
         For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
         """
+        self.call.check_rate()
         body = await self._receive_body(limit, on_first_bytes)
         if b"content-encoding" in self.headers:
-            return await self._decompressed(body, limit)
+            body = await self._decompressed(body, limit)
+        self.body_size = len(body)
         return body
+
+    def make_room(self, size: int, what: str = "The reply") -> None:
+        """Before a protocol allocates `size` bytes more. Raises where the budget has no room for them."""
+        self.call.hold(self.call.held + size, what)
 
     async def skim_body(self, limit: Limit, end_bytes: int) -> bytes:
         """Only its two ends, for a request that will be refused. It holds no more memory than that."""
@@ -142,6 +150,7 @@ class Exchange:
         """Other requests get their turn between steps, and a slow reader slows the making of the pieces."""
         headers = self._headers(content_type)
         if length is not None:
+            self.call.hold(length, "The reply")
             headers.append((b"content-length", b"%d" % length))
         self.phase, self.moved_at = "replying", monotonic()
         await self.send({"type": "http.response.start", "status": 200, "headers": headers})

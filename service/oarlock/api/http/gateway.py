@@ -18,7 +18,7 @@ from oarlock.api.http.routes import GRANT, Handler, Routes
 from oarlock.api.http.tracing import tracer_from_environment
 from oarlock.api.http.uvicorn_internals import CLOSE
 from oarlock.api.http.watchdog import Watchdog
-from oarlock.errors import OarlockError, RateLimited
+from oarlock.errors import OarlockError
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
 
@@ -59,13 +59,7 @@ class Gateway(FastAPI):
 
     def identify(self, call: Call, headers: dict[bytes, bytes]) -> None:
         """Check the key and the rate of an inference request of any protocol."""
-        call.grant = self.keys.check(headers.get(b"authorization"))
-        call.routing_key = headers.get(b"x-routing-key") or None
-        if call.grant.bucket is not None:
-            try:
-                call.grant.bucket.take(call.started)
-            except RateLimited as refusal:
-                call.refusal = refusal.with_traceback(None)
+        call.identify(self.keys.check(headers.get(b"authorization")), headers.get(b"x-routing-key") or None)
 
     def ended(
         self,

@@ -13,7 +13,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, RootModel, StringConstraints, ValidationError
 
 from oarlock.errors import LoadError, SetupError
-from oarlock.serving.grants import Bucket, Grant
+from oarlock.serving.grants import Grant, TokenBucket
 from oarlock.spec.yaml_files import parse_yaml, read_capped
 
 log = logging.getLogger(__name__)
@@ -111,7 +111,7 @@ class KeysFile:
         for name, named in entries.items():
             bucket, rate = buckets.get(name), named.requests_per_second
             if not bucket or bucket.rate != rate:
-                bucket = Bucket(rate) if rate else None
+                bucket = TokenBucket(rate) if rate else None
             grants[named.key] = Grant(name, None if "*" in named.models else frozenset(named.models), bucket)
         return grants
 

@@ -1,15 +1,16 @@
 """What a protocol gives the app."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
 from oarlock.api.http.errors import error_response
 from oarlock.api.http.exchange import Exchange
 from oarlock.errors import OarlockError
 from oarlock.serving.core import Core
 from oarlock.serving.grants import EVERYTHING, Grant
+from oarlock.serving.listing import Listing
 
 Handler = Callable[[Exchange], Awaitable[None]]
 """Reads a POST, takes it through the engine and replies, or raises. The gateway does the rest."""
@@ -45,3 +46,11 @@ def grant_of(request: Request) -> Grant:
     """What the request's key allows."""
     grant: Grant = request.scope.get(GRANT, EVERYTHING)
     return grant
+
+
+async def _listing(request: Request) -> Listing:
+    return Listing(request.app.core.engine, grant_of(request))
+
+
+Listed = Annotated[Listing, Depends(_listing)]
+"""As a route's parameter, what the request's key may see."""

@@ -1,5 +1,7 @@
 """Probes and metrics."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
@@ -7,12 +9,20 @@ from pydantic import BaseModel
 from oarlock.api.http.errors import documented
 from oarlock.api.http.gateway import Gateway
 from oarlock.api.http.routes import grant_of
-from oarlock.api.native.prometheus import metrics_response
 from oarlock.errors import Unavailable
+from oarlock.serving.grants import Grant
+from oarlock.serving.prometheus import Snapshot
 
 
 class Health(BaseModel):
     status: str
+
+
+async def metrics_response(gateway: Gateway, grant: Grant) -> Response:
+    file = gateway.keys.file
+    snapshot = Snapshot(gateway.core, grant, keys_are_ok=file.problem is None if file else None)
+    text = await asyncio.to_thread(snapshot.text)
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 def router(gateway: Gateway) -> APIRouter:

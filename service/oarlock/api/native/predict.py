@@ -1,5 +1,7 @@
 """POST /predict."""
 
+from typing import Any
+
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Routes
 from oarlock.api.native.media import wanted_file
@@ -11,6 +13,7 @@ from oarlock.api.native.submission import read_submission
 from oarlock.api.native.submitted_items import items_of
 from oarlock.errors import InvalidInput
 from oarlock.serving.pipelines.ocr import NO_TENSORS, OcrPipeline
+from oarlock.serving.request import Request
 from oarlock.spec.signature import Signature
 
 
@@ -23,31 +26,29 @@ class Predict(Routes):
     async def _predict(self, exchange: Exchange) -> None:
         submission = await read_submission(self.core, exchange, PredictRequest)
         file = wanted_file(exchange.headers.get(b"accept"))
-        request, signature = submission.request, submission.servable.signature
+        envelope, signature = submission.envelope, submission.servable.signature
         if type(submission.servable) is OcrPipeline:
             raise InvalidInput(NO_TENSORS)
-        if request.inputs is not None and request.input is not None:
+        if envelope.inputs is not None and envelope.input is not None:
             raise InvalidInput("The body has both `input` and `inputs`; send one.")
-        if request.outputs and (submission.parts is not None or "outputs" in submission.query):
-            request.outputs = _split_at_commas(request.outputs, signature)
+        if envelope.outputs and (submission.parts is not None or "outputs" in submission.query):
+            envelope.outputs = _split_at_commas(envelope.outputs, signature)
         if file:
-            check_file_request(file, request, signature)
-        items = await items_of(submission, exchange.call) if holds_items(submission) else None
-        if items and items[0].kind == "rows":
-            return await predict_rows(self.engine, exchange, request, signature, items, file)
-        if request.keep or file:
-            refuse_what_is_for_rows(request.options(), file)
-        if items:
-            tensors, remarks = await self.engine.tensors_of(exchange.call, items, request.options())
-            given = dict(tensors)
-            del tensors
+            check_file_request(file, envelope, signature)
+        request: Request[Any] = Request(outputs=envelope.outputs)
+        if holds_items(submission):
+            request.items, request.options = await items_of(submission, exchange), envelope.options()
+            if request.items[0].kind == "rows":
+                return await predict_rows(self.engine, exchange, envelope, request, signature, file)
         else:
-            given, remarks = await read_inputs(self.core, exchange.call, submission), {}
-        del submission, items  # The files and parsed lists must not wait in the queue beside their tensors.
-        outputs = await self.engine.infer(exchange.call, given, request.outputs)
+            await read_inputs(self.core, exchange, submission, request)
+        if envelope.keep or file:
+            refuse_what_is_for_rows(envelope.options(), file)
+        del submission  # The files and parsed lists must not wait in the queue beside their tensors.
+        reply = await self.engine.answer(exchange.call, request)
         if file:
-            return await reply_file(exchange, request, outputs, remarks, file, signature, self.engine.offload)
-        return await reply_json(exchange, request, outputs, remarks)
+            return await reply_file(exchange, envelope, reply, file, signature, self.engine.offload)
+        return await reply_json(exchange, envelope, reply)
 
 
 def _split_at_commas(listed: list[str], signature: Signature) -> list[str]:

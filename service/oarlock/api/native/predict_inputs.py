@@ -1,26 +1,25 @@
-"""A /predict submission as tensors: from JSON, from files, or from pictures."""
+"""A /predict submission as tensors and files, by input."""
 
-import asyncio
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import unquote
 
 import numpy as np
 
+from oarlock.api.http.exchange import Exchange
 from oarlock.api.native.media import CSV, TEXT
 from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.api.native.submission import Submission
 from oarlock.api.native.submitted_items import kind_of_part
 from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
-from oarlock.codecs.input_files import Files, open_files, unpack
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import read_tensor
 from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.host.threads import COPYING, PARSING, offload
+from oarlock.host.threads import COPYING, offload
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
-from oarlock.serving.pictures import add_pictures
+from oarlock.serving.request import Request
 from oarlock.spec.signature import Signature, about_input
-from oarlock.spec.tensors import Tensor, total_bytes
+from oarlock.spec.tensors import Tensor
 from oarlock.tasks.forms import is_item_form, mark_of, read_items
 from oarlock.tasks.items import Picture
 
@@ -34,34 +33,29 @@ Nodes = dict[str | None, Any]
 _STAND_INS = ("input", "file", "image")
 
 
-async def read_inputs(core: Core, call: Call, submission: Submission[PredictRequest]) -> dict[str, Tensor]:
-    request, servable = submission.request, submission.servable
-    signature = servable.signature
+async def read_inputs(
+    core: Core, exchange: Exchange, submission: Submission[PredictRequest], request: Request[Any]
+) -> None:
+    """Into the request's `tensors` and `files`."""
+    envelope, signature, files = submission.envelope, submission.servable.signature, request.files
     nodes: Nodes = {}
-    files: dict[str | None, list[bytes]] = {}
     if submission.file is not None:
-        files[request.input] = [_checked_file(submission.file, submission.media_type)]
+        files[envelope.input] = [_checked_file(submission.file, submission.media_type)]
     elif submission.parts is not None:
-        await _sort_parts(core, call, submission.parts, signature, nodes, files)
-    elif request.input is None and request.inputs is None:
-        raise InvalidInput(f"The body needs `inputs`; the model takes {list(signature.inputs)}.")
-    else:
+        await _sort_parts(core, exchange.call, submission.parts, signature, nodes, files)
+    elif envelope.inputs is not None:
         # `_read_nodes` empties it, so that the parsed lists do not wait in the queue.
-        nodes = cast(Nodes, request.inputs)
-        if request.inputs is None:
-            nodes, request.input = {None: request.input}, None
-
-    given = await offload(call.held, COPYING, _read_nodes, nodes, signature, files)
-    if files:
-        pictures = {name: files.pop(name) for name in list(files) if file_type(files[name][0]) in IMAGE_TYPES}
-        given |= await _read_arrays(core, call, files, total_bytes(given), signature)
-        await add_pictures(core.engine, call, servable, pictures, given)
-    return given
+        nodes = cast(Nodes, envelope.inputs)
+    elif envelope.input is not None:
+        nodes, envelope.input = {None: envelope.input}, None
+    else:
+        raise InvalidInput(f"The body needs `inputs`; the model takes {list(signature.inputs)}.")
+    request.tensors = await offload(exchange.body_size, COPYING, _read_nodes, nodes, signature, files)
 
 
 def holds_items(submission: Submission[PredictRequest]) -> bool:
     """Other than pictures, which may also stand beside tensors."""
-    servable, node = submission.servable, submission.request.input
+    servable, node = submission.servable, submission.envelope.input
     takes = servable.task and servable.task.takes
     if submission.file is not None:
         kind = file_type(submission.file)
@@ -166,21 +160,3 @@ def _input_named(part: "Part", signature: Signature) -> str | None:
     if part.name in _STAND_INS and file_type(part.data) in IMAGE_TYPES:
         return None
     return signature.input(part.name).name
-
-
-async def _read_arrays(
-    core: Core, call: Call, files: Files, beside: int, signature: Signature
-) -> dict[str, Tensor]:
-    """Their sizes are checked before anything is allocated."""
-    limit = core.engine.tensor_limit
-    # The header of a .npy file is read at once, whatever follows it.
-    slow_bytes = sum(len(data) for group in files.values() for data in group if file_type(data) != "npy")
-    packed = await offload(slow_bytes, PARSING, open_files, files, signature, limit)
-    size = sum(item.size for item in packed.values())
-    limit.check(beside + size, "The request's tensors")
-    call.hold(call.held + size)
-    call.check_fair_share()
-    if size <= COPYING:
-        return unpack(packed)
-    async with call.until_deadline():
-        return await asyncio.to_thread(unpack, packed)

@@ -16,6 +16,7 @@ from oarlock.codecs.npz import write_npz
 from oarlock.errors import InvalidInput, quote
 from oarlock.host.threads import COPYING, offload
 from oarlock.serving.offload import Offload
+from oarlock.serving.request import Reply
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.stages import output_as_png
@@ -24,54 +25,50 @@ _MAX_ID_IN_HEADER, _MAX_REMARK_IN_HEADER = 256, 1500
 _REMARKS_IN_HEADERS = ("truncated", "unknown", "marked", "points_sent", "points_used")
 
 
-def check_file_request(file: str, request: PredictRequest, signature: Signature) -> None:
+def check_file_request(file: str, envelope: PredictRequest, signature: Signature) -> None:
     """What is known to fail is refused before the model runs."""
-    if request.output_format != "dense":
+    if envelope.output_format != "dense":
         raise InvalidInput(f"`output_format` is for JSON, and Accept asks for {file}; leave one out.")
-    names = list(dict.fromkeys(request.outputs or signature.outputs))
+    names = list(dict.fromkeys(envelope.outputs or signature.outputs))
     if file not in (NPZ, CSV) and len(names) != 1:
         raise InvalidInput(f"A reply in {file} holds one output; choose among {quote(names)} with `outputs`.")
 
 
-def reply_head(exchange: Exchange, request: Envelope) -> dict[str, Any]:
-    entry = exchange.call.entry
-    assert entry is not None
-    request_id = exchange.request_id.decode() if request.id is None else request.id
-    return {"model": entry.name, "version": entry.version, "id": request_id}
+def reply_head(exchange: Exchange, envelope: Envelope, reply: Reply[Any]) -> dict[str, Any]:
+    request_id = exchange.request_id.decode() if envelope.id is None else envelope.id
+    return {"model": reply.model, "version": reply.version, "id": request_id}
 
 
-def tell_in_headers(exchange: Exchange, request: Envelope, remarks: Mapping[str, Any] = {}) -> None:
+def tell_in_headers(exchange: Exchange, envelope: Envelope, reply: Reply[Any]) -> None:
     """A file has no place for what a JSON reply says at its head."""
-    head = reply_head(exchange, request)
-    told = {b"x-oarlock-model": head["model"], b"x-oarlock-model-version": head["version"]}
-    if request.id is not None and len(request.id) <= _MAX_ID_IN_HEADER:
-        told[b"x-oarlock-id"] = request.id
+    told = {b"x-oarlock-model": reply.model, b"x-oarlock-model-version": reply.version}
+    if envelope.id is not None and len(envelope.id) <= _MAX_ID_IN_HEADER:
+        told[b"x-oarlock-id"] = envelope.id
     exchange.reply_headers += [
         (key, percent_encoded(text, errors="replace").encode()) for key, text in told.items()
     ]
     for key in _REMARKS_IN_HEADERS:
-        if value := remarks.get(key):
+        if value := reply.remarks.get(key):
             parts = [percent_encoded(str(each)) for each in (value if isinstance(value, list) else [value])]
             text = "true" if value is True else ",".join(parts)[:_MAX_REMARK_IN_HEADER]
             exchange.reply_headers.append((f"x-oarlock-{key.replace('_', '-')}".encode(), text.encode()))
 
 
 async def reply_json(
-    exchange: Exchange,
-    request: PredictRequest,
-    outputs: Outputs,
-    remarks: dict[str, Any],
-    data: Mapping[str, Array] = {},
+    exchange: Exchange, envelope: PredictRequest, reply: Reply[Any], data: Mapping[str, Array] = {}
 ) -> None:
     """`data` stands in for the elements of some outputs."""
-    call, form = exchange.call, request.output_format
+    outputs, size, form = reply.outputs, reply.size, envelope.output_format
     if form == "coo":
-        indices = sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
-        call.hold(call.held + indices * 8, "The reply")
-    tensors = await offload(call.held if form == "coo" else 0, COPYING, _written, outputs, form)
+        indices = 8 * sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
+        exchange.make_room(indices)
+        tensors = await offload(size := size + indices, COPYING, _written, outputs, form)
+    else:
+        tensors = _written(outputs, form)
     for name in data:
         tensors[name]["data"] = data[name]
-    await exchange.reply_json({**reply_head(exchange, request), **remarks, "outputs": tensors}, call.held)
+    head = reply_head(exchange, envelope, reply)
+    await exchange.reply_json({**head, **reply.remarks, "outputs": tensors}, size)
 
 
 def _written(outputs: Outputs, form: str) -> dict[str, dict[str, Any]]:
@@ -80,24 +77,22 @@ def _written(outputs: Outputs, form: str) -> dict[str, dict[str, Any]]:
 
 async def reply_file(
     exchange: Exchange,
-    request: PredictRequest,
-    outputs: Outputs,
-    remarks: dict[str, Any],
+    envelope: PredictRequest,
+    reply: Reply[Any],
     file: str,
     signature: Signature,
-    pool: Offload,
+    workers: Offload,
 ) -> None:
-    call = exchange.call
+    outputs = reply.outputs
     if file == PNG:
-        body = await pool.run(call, output_as_png, outputs, signature, stage="finish")
+        body = await workers.run(exchange.call, output_as_png, outputs, signature, stage="finish")
     else:
         has_strings = any(array.dtype.hasobject for array in outputs.values())
-        size = await offload(call.held if has_strings else 0, COPYING, _written_bytes, outputs)
-        call.hold(call.held + size, "The reply")
+        size = await offload(reply.size if has_strings else 0, COPYING, _written_bytes, outputs)
+        exchange.make_room(size)
         body = await offload(size, COPYING, _write_file, outputs, file)
     outputs.clear()
-    call.hold(len(body), "The reply")
-    tell_in_headers(exchange, request, remarks)
+    tell_in_headers(exchange, envelope, reply)
     await exchange.reply(body, file.encode())
 
 

@@ -1,7 +1,6 @@
 """Table rows on /predict. Each keeps its place in the outputs, also one that could not be answered."""
 
 import asyncio
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,9 +12,10 @@ from oarlock.api.native.predict_reply import reply_file, reply_json, tell_in_hea
 from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.errors import InvalidInput
 from oarlock.serving.engine import Engine
+from oarlock.serving.request import Request
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Array, total_bytes
-from oarlock.tasks.items import Item, Options
+from oarlock.spec.tensors import Array
+from oarlock.tasks.items import Options
 from oarlock.tasks.tables.replies import outputs_as_csv, row_outputs
 
 
@@ -29,37 +29,35 @@ def refuse_what_is_for_rows(options: Options, file: str | None) -> None:
 async def predict_rows(
     engine: Engine,
     exchange: Exchange,
-    request: PredictRequest,
+    envelope: PredictRequest,
+    request: Request[Any],
     signature: Signature,
-    tables: Sequence[Item],
     file: str | None,
 ) -> None:
-    call, offload = exchange.call, engine.offload
-    if request.keep and file not in (None, CSV):
+    if envelope.keep and file not in (None, CSV):
         raise InvalidInput(f"A reply in {file} has no place for `keep`; ask for JSON or {CSV}.")
-    infer = partial(engine.infer_rows, call, tables, request.options(), request.outputs)
+    request.render = partial(outputs_as_csv, engine.item_limit) if file == CSV else row_outputs
+    reply = await engine.answer(exchange.call, request)
+    [rows], reply.rendered = reply.rendered, ()
     if file == CSV:
-        body = await infer(partial(outputs_as_csv, engine.item_limit))
-        call.hold(len(body), "The reply")
-        tell_in_headers(exchange, request)
-        return await exchange.reply(body, content_type_of(CSV))
-    rows = await infer(row_outputs)
-    call.hold(total_bytes(rows.outputs) + len(rows.results), "The reply")
+        tell_in_headers(exchange, envelope, reply)
+        return await exchange.reply(rows, content_type_of(CSV))
+    reply.outputs = rows.outputs
     # A label of 0 would pass for an answer.
     unmarkable = [name for name, array in rows.outputs.items() if rows.marked and array.dtype.kind != "f"]
-    if unmarkable and (file or request.output_format != "dense"):
+    if unmarkable and (file or envelope.output_format != "dense"):
         raise InvalidInput(
             f"{rows.first_error} Output {unmarkable[0]!r} has no NaN to stand for that row; "
             f"ask for plain JSON or {CSV}, or leave it out with `outputs`."
         )
     if file:
-        remarks = {"unknown": rows.unknown, "marked": len(rows.marked)}
-        return await reply_file(exchange, request, rows.outputs, remarks, file, signature, offload)
+        reply.remarks = {"unknown": rows.unknown, "marked": len(rows.marked)}
+        return await reply_file(exchange, envelope, reply, file, signature, engine.offload)
     data = {
         name: await asyncio.to_thread(_with_nulls, rows.outputs[name], rows.marked) for name in unmarkable
     }
-    results = {"results": orjson.Fragment(b"[%b]" % rows.results)}
-    return await reply_json(exchange, request, rows.outputs, results, data)
+    reply.remarks = {"results": orjson.Fragment(b"[%b]" % rows.results)}
+    return await reply_json(exchange, envelope, reply, data)
 
 
 def _with_nulls(array: Array, rows: list[int]) -> Any:

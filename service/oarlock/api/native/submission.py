@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
+from math import inf
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import parse_qsl
 
@@ -24,35 +25,33 @@ from oarlock.serving.servable import Servable
 if TYPE_CHECKING:
     from oarlock.codecs.multipart import Part
 
-Request = TypeVar("Request", bound=Envelope)
+Schema = TypeVar("Schema", bound=Envelope)
 
 _MAX_FIELD_BYTES = 8 << 10
 _PEEKED_BYTES, _UNDERSCORES_TRIED = 1024, 100
 _SEARCHED_BYTES = 64 << 10
-_JSON_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[{\[]")
-_NAMES_AN_INPUT = re.compile(rb'"\0?i\0?n\0?p\0?u\0?t')
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 _NOTHING_NESTED = re.compile(rb"\s*\{([^\[{]*)")
 _AFTER_THE_NESTED = re.compile(rb"[\]}]([^\]}]*)\}\s*\Z")
-_MODEL = re.compile(
-    rb'"model"(?:\s*:\s*"([^"\\]{1,255})"|\r\n\r\n([^\r]{1,255})\r)'
-)  # In JSON, or in a form.
+# In JSON, or in a form.
+_MODEL = re.compile(rb'"model"(?:\s*:\s*"([^"\\]{1,255})"|\r\n\r\n([^\r]{1,255})\r)')
 _HINT = re.compile(rb'"(model|version|timeout_ms)"\s*:\s*(?:"([^"\\]*)"|([\d.]+)(?=[\s,]|\Z))')
 
 
 @dataclass(slots=True)
-class Submission(Generic[Request]):
-    request: Request
+class Submission(Generic[Schema]):
+    envelope: Schema
     servable: Servable
     query: Query
     parts: list["Part"] | None = None
     """Of a form, those that are no key of the envelope."""
     file: bytes | None = None
-    media_type: str = field(default="")
+    media_type: str = ""
 
 
 async def read_submission(
-    core: Core, exchange: Exchange, schema: type[Request], task: str | None = None
-) -> Submission[Request]:
+    core: Core, exchange: Exchange, schema: type[Schema], task: str | None = None
+) -> Submission[Schema]:
     """The call is routed when this returns."""
     engine, call = core.engine, exchange.call
     query_string, content_type = exchange.scope["query_string"], exchange.headers.get(b"content-type", b"")
@@ -60,30 +59,29 @@ async def read_submission(
     parts = file = document = None
 
     try:
-        call.check_rate()
         query = read_query(query_string, schema) if query_string else {}
         body = await exchange.read_body(engine.body_limit, partial(_refuse_early, core, call, query))
         if media == FORM:
-            keys, parts = await _read_form(call, body, content_type, schema)
-            request = schema(**keys)
-            merge_query(request, query)
+            keys, parts = await _read_form(exchange, body, content_type, schema)
+            envelope = schema(**keys)
+            merge_query(envelope, query)
         elif _is_json(media, body, task):
             if len(body) > PARSING:
                 _anticipate(core, call, body, query)
             rules = _rules(core.settings.max_json_depth, False, task == "invoke")
             document = await engine.offload.read_json(call, body, rules)
-            request = read_envelope(document, _adapter(schema))
+            envelope = read_envelope(document, _adapter(schema))
             if query:
-                merge_query(request, query)
+                merge_query(envelope, query)
         else:
-            request, file = schema(**query), _as_utf8(body, content_type) if media in (TEXT, CSV) else body
+            envelope, file = schema(**query), _as_utf8(body, content_type) if media in (TEXT, CSV) else body
     except OarlockError:
         if call.entry is None:
             await _attribute(core, exchange, body, document, task)
         raise
     del body, document
-    servable = await engine.route(call, request.model, request.version, request.timeout_ms, task)
-    return Submission(request, servable, query, parts, file, media)
+    servable = await engine.route(call, envelope.model, envelope.version, envelope.timeout_ms, task)
+    return Submission(envelope, servable, query, parts, file, media)
 
 
 def _refuse_early(core: Core, call: Call, query: Query, start: bytes) -> None:
@@ -116,7 +114,7 @@ def _is_json(media: str, body: bytes, task: str | None) -> bool:
     if media in (NPY, NPZ, CSV, PDF) or media.startswith("image/"):
         return False
     if media in (TEXT, "application/octet-stream"):
-        return bool(_JSON_START.match(body) and _NAMES_AN_INPUT.search(body))
+        return bool(_JSON_START.match(body)) and b'"input' in body
     return task is None or not body or bool(_JSON_START.match(body))
 
 
@@ -140,12 +138,12 @@ def _hints(body: bytes) -> dict[str, str]:
 def _anticipate(core: Core, call: Call, body: bytes, query: Query) -> None:
     """A large body waits for a task worker in its model's turn, and no longer than its deadline."""
     hints = {**query, **_hints(body)}
-    core.engine.attribute(call, hints.get("model"), hints.get("version"))
+    timeout_ms = None
     with suppress(ValueError):
-        if timeout_ms := float(hints.get("timeout_ms", 0)):
-            call.allow(timeout_ms)
-        elif call.entry is not None and not _names_a_timeout(body):
-            call.allow(call.entry.source.manifest.timeout_ms)
+        timeout_ms = float(hints.get("timeout_ms", 0))
+    if not timeout_ms and _names_a_timeout(body):
+        timeout_ms = inf  # Somewhere in the middle, and it may be longer than the model's.
+    core.engine.anticipate(call, hints.get("model"), hints.get("version"), timeout_ms)
 
 
 def _names_a_timeout(body: bytes) -> bool:
@@ -160,7 +158,7 @@ def _names_a_timeout(body: bytes) -> bool:
 
 
 async def _read_form(
-    call: Call, body: bytes, content_type: bytes, schema: type[Envelope]
+    exchange: Exchange, body: bytes, content_type: bytes, schema: type[Envelope]
 ) -> tuple[Query, list["Part"]]:
     from oarlock.codecs.multipart import read_parts
 
@@ -173,7 +171,7 @@ async def _read_form(
             and not file_type(part.data)
         )
 
-    call.hold(2 * len(body))
+    exchange.make_room(len(body), "The request")
     parts = await offload(len(body), PARSING, read_parts, body, content_type)
     fields = [(part.name, part.data.decode(errors="replace")) for part in parts if is_field(part)]
     keys = read_keys([(key, value) for key, value in fields if value], "form", schema)

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from oarlock.api.http.exchange import Exchange
 from oarlock.api.native.media import CSV, PDF, TEXT
 from oarlock.api.native.submission import Submission
-from oarlock.codecs.file_types import IMAGE_TYPES, file_type
+from oarlock.codecs.file_types import file_type
 from oarlock.codecs.npy import open_npy
 from oarlock.errors import InvalidInput
 from oarlock.host.threads import COMPUTING, offload
-from oarlock.serving.call import Call
 from oarlock.spec.limits import MIB, Limit
 from oarlock.tasks.forms import item_from_file, read_items
 from oarlock.tasks.items import Item, Kind, Picture, Scan, Table, Text
@@ -30,18 +30,14 @@ def kind_of_part(part: "Part") -> Kind | None:
     )
 
 
-async def items_of(submission: Submission[Any], call: Call) -> list[Item]:
-    request, task = submission.request, submission.servable.task
-    takes, fields = task and task.takes, getattr(request, "fields", None)
+async def items_of(submission: Submission[Any], exchange: Exchange) -> list[Item]:
+    envelope, task = submission.envelope, submission.servable.task
+    takes, fields = task.takes if task else None, getattr(envelope, "fields", None)
 
     def item(data: bytes, stated: Kind | None) -> Item:
-        """What a file plainly is goes first, so that the wrong kind is refused as that."""
-        plainly: Kind | None = "pictures" if file_type(data) in (*IMAGE_TYPES, "PDF") else None
-        if takes in ("anything", "scans") or (takes == "rows" and stated == "text"):
-            return item_from_file(data, takes, fields)
-        if takes == "pictures" and getattr(request, "on_error", None) == "mark":
+        if takes == "pictures" and getattr(envelope, "on_error", None) == "mark":
             return Picture(data)  # The task finds out that it is none, and that is marked.
-        return item_from_file(data, plainly or stated or takes or "text", fields)
+        return item_from_file(data, takes, stated, fields)
 
     def items_in(part: "Part") -> list[Item]:
         """The Python client sends texts as an array, and records as JSON."""
@@ -56,10 +52,10 @@ async def items_of(submission: Submission[Any], call: Call) -> list[Item]:
         return [item(submission.file, _KINDS_BY_MEDIA.get(submission.media_type))]
     if submission.parts is not None:
         return _paired([(part.name, each) for part in submission.parts for each in items_in(part)])
-    if request.input is None:
+    if envelope.input is None:
         raise InvalidInput("The body needs `input`.")
-    node, request.input = request.input, None
-    items = await offload(call.held, COMPUTING, read_items, node, takes == "anything")
+    node, envelope.input = envelope.input, None
+    items = await offload(exchange.body_size, COMPUTING, read_items, node, takes == "anything")
     return [replace(each, fields=each.fields or fields) if isinstance(each, Scan) else each for each in items]
 
 

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from oarlock.api.http.errors import error_response, message_of, status_of
 from oarlock.api.http.exchange import Exchange
-from oarlock.api.http.routes import Handler, Routes, grant_of
+from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.native.submission import read_submission
 from oarlock.api.openai import schema
 from oarlock.api.openai.schema import OpenAiError, OpenAiModel, OpenAiModels, OpenAiProblem
 from oarlock.api.openai.vectors import write_vector
 from oarlock.errors import InvalidInput, OarlockError
+from oarlock.serving.request import Request
 from oarlock.tasks.items import Text
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -29,13 +30,11 @@ class OpenAi(Routes):
         return self._embed if path == schema.EMBEDDINGS else None
 
     async def _embed(self, exchange: Exchange) -> None:
-        call = exchange.call
-        request = (await read_submission(self.core, exchange, schema.EmbeddingsRequest, "embed")).request
-        assert call.entry is not None
-        head = orjson.dumps({"object": "list", "model": call.entry.name})[:-1]
-        render = partial(write_vector, request.encoding_format == "base64", request.dimensions)
-        written = await self.engine.answer(call, _texts(request.input), request.options(), render)
-        call.hold(sum(len(entry) for entry, _ in written), "The reply")
+        body = (await read_submission(self.core, exchange, schema.EmbeddingsRequest, "embed")).envelope
+        render = partial(write_vector, body.encoding_format == "base64", body.dimensions)
+        request = Request(items=_texts(body.input), options=body.options(), wants="results", render=render)
+        reply = await self.engine.answer(exchange.call, request)
+        written, head = reply.rendered, orjson.dumps({"object": "list", "model": reply.model})[:-1]
         data = [
             piece
             for index, (entry, _) in enumerate(written)
@@ -46,12 +45,11 @@ class OpenAi(Routes):
 
     def router(self) -> APIRouter:
         routes = APIRouter(tags=["OpenAI"], responses={401: schema.ERRORS[401]})
-        registry, created = self.core.registry, int(time.time())
+        created = int(time.time())
 
         @routes.get("/v1/models", summary="The models' names, in OpenAI's format")
-        async def list_names(request: Request) -> OpenAiModels:
-            entries = registry.entries(grant_of(request))
-            names = dict.fromkeys(entry.name for entry in entries if entry.can_answer)
+        async def list_names(listing: Listed) -> OpenAiModels:
+            names = dict.fromkeys(entry.name for entry in listing.entries() if entry.can_answer)
             return OpenAiModels(data=[OpenAiModel(id=name, created=created) for name in names])
 
         @routes.get(
@@ -60,9 +58,9 @@ class OpenAi(Routes):
             response_model=OpenAiModel,
             responses={status: schema.ERRORS[status] for status in (404, 503)},
         )
-        async def get_name(request: Request, name: str) -> OpenAiModel | Response:
+        async def get_name(listing: Listed, name: str) -> OpenAiModel | Response:
             try:
-                return OpenAiModel(id=registry.lineup(name, grant_of(request)).name, created=created)
+                return OpenAiModel(id=listing.find(name).name, created=created)
             except OarlockError as error:
                 return self.refusal(error)
 

@@ -39,8 +39,8 @@ def _pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any
         "model_settings": {"use_doc_preprocessor": False, "use_textline_orientation": orients},
         "dt_polys": [line.polygon for line in page.lines],
         "text_det_params": {
-            "limit_side_len": page.size and page.size.side,
-            "limit_type": page.size and page.size.rule,
+            "limit_side_len": page.side_limit and page.side_limit[0],
+            "limit_type": page.side_limit and page.side_limit[1],
             "thresh": rules.pixel_threshold,
             "max_side_limit": LONGEST_SIDE,
             "box_thresh": rules.box_threshold,
@@ -57,7 +57,7 @@ def _pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any
     }
 
 
-def data_info(pages: list[WrittenPage]) -> dict[str, Any]:
+def data_info(pages: Sequence[WrittenPage]) -> dict[str, Any]:
     sizes = [{"width": page.width, "height": page.height} for page in pages]
     if len(pages) == 1 and not pages[0].is_of_pdf:
         return {**sizes[0], "type": "image"}

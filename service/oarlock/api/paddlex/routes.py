@@ -7,20 +7,21 @@ from typing import Any
 from uuid import uuid4
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from pydantic import TypeAdapter
 
 from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.http.errors import error_response, message_of, status_of
 from oarlock.api.http.exchange import Exchange
-from oarlock.api.http.routes import Handler, Routes, grant_of
+from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.paddlex.replies import data_info, write_page
 from oarlock.api.paddlex.schema import ERRORS, OPERATION, PaddlexRequest, PaddlexStatus
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.raw import file_from_base64
-from oarlock.errors import InvalidInput, OarlockError, Unavailable
+from oarlock.errors import InvalidInput, OarlockError
 from oarlock.serving.call import Call
 from oarlock.serving.pipelines.ocr import OcrPipeline
+from oarlock.serving.request import Request
 from oarlock.tasks.items import Options, Picture
 
 _PATH = re.compile(r"/paddlex/([^/]+)/ocr")
@@ -45,13 +46,11 @@ class PaddleX(Routes):
         @routes.get(
             "/paddlex/{name}/health", summary="Whether a pipeline can answer", response_model=PaddlexStatus
         )
-        async def paddlex_health(request: Request, name: str) -> Any:
+        async def paddlex_health(listing: Listed, name: str) -> Any:
             try:
-                entry = self.engine.registry.find(name, None, grant_of(request))
+                listing.find_ready(name)
             except OarlockError as error:
                 return self.refusal(error)
-            if not entry.can_answer:
-                return self.refusal(Unavailable(entry.why_unavailable()))
             return _status(None, 0, "Healthy")
 
         return routes
@@ -59,7 +58,6 @@ class PaddleX(Routes):
     async def _answer(self, name: str, exchange: Exchange) -> None:
         engine, call = self.engine, exchange.call
         engine.attribute(call, name)
-        call.check_rate()
         body = await exchange.read_body(engine.body_limit, lambda _: engine.refuse_early(call, name))
         rules = JsonRules(self.core.settings.max_json_depth)
         request = read_envelope(await engine.offload.read_json(call, body, rules), _REQUEST)
@@ -81,12 +79,15 @@ class PaddleX(Routes):
         request.check_switches()
         pipeline = await self.engine.route(call, name, task="ocr")
         assert isinstance(pipeline, OcrPipeline)
-        options = Options(
-            threshold=request.text_rec_score_thresh, overrides=request.overrides(pipeline.can_orient)
-        )
-        orients = pipeline.can_orient and options.overrides.orient is not False
+        overrides = request.overrides(pipeline.can_orient)
+        options = Options(threshold=request.text_rec_score_thresh, own=overrides.as_options())
+        orients = pipeline.can_orient and overrides.orient is not False
         render = partial(write_page, options.threshold or 0.0, orients, bool(request.visualize))
-        pages = await self.engine.answer(call, [Picture(await _file_of(request))], options, render)
+        items = [Picture(await _file_of(request))]
+        reply = await self.engine.answer(
+            call, Request(items=items, options=options, wants="results", render=render)
+        )
+        pages = reply.rendered
         return [page.json for page in pages], data_info(pages)
 
 

@@ -7,8 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from oarlock.api.http.errors import INFERENCE_ERRORS
 from oarlock.errors import InvalidInput, quote
-from oarlock.tasks.items import Overrides, SideRule
-from oarlock.tasks.ocr.settings import LONGEST_SIDE
+from oarlock.tasks.ocr.settings import LONGEST_SIDE, Overrides, SideRule
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Lacking = Annotated[bool | None, Field(description="Refused when it is true.")]

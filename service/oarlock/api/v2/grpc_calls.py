@@ -158,14 +158,9 @@ class Calls:
 
     def _hold_until_sent(self, size: int) -> None:
         """gRPC sends the reply later in the handler's task, and cannot be made to drop it."""
-        task, budget = asyncio.current_task(), self._engine.budget
+        task = asyncio.current_task()
         assert task is not None
-        budget.used += size
-
-        def give_back(_: object) -> None:
-            budget.used -= size
-
-        task.add_done_callback(give_back)
+        self._engine.budget.hold_until(task, size)
 
 
 async def _refuse(feature: str, *_: object) -> bytes:

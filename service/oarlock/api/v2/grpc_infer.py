@@ -10,9 +10,10 @@ import numpy as np
 from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, read_parameters
 from oarlock.api.v2.grpc_wire import Parts, split_request
 from oarlock.api.v2.terms import (
-    Decoded,
+    check_new,
     check_strings,
     holds_pictures,
+    picture_files,
     refuse_unsupported,
     schedule,
 )
@@ -23,7 +24,7 @@ from oarlock.errors import InvalidInput, TooLarge
 from oarlock.host.threads import COPYING, PARSING, offload
 from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
-from oarlock.serving.pictures import add_pictures
+from oarlock.serving.request import Request
 from oarlock.spec.casting import cast
 from oarlock.spec.limits import Limit
 from oarlock.spec.signature import Signature, about_input
@@ -51,24 +52,23 @@ async def infer(engine: Engine, call: Call, data: bytes) -> bytes:
     request = parts.request
     name, version = request.model_name, request.model_version or None
     engine.expect(call, name, version)
-    timeout_ms = schedule(call, read_parameters(request.parameters)) if request.parameters else None
-    servable = await engine.route(call, name, version, timeout_ms)
+    timeout_ms, priority = schedule(read_parameters(request.parameters) if request.parameters else {})
+    servable = await engine.route(call, name, version, timeout_ms, priority=priority)
     tensors, outputs, raw = request.inputs, request.outputs, parts.raw
     if raw and len(raw) != len(tensors):
         raise InvalidInput(f"The message has {len(tensors)} inputs and {len(raw)} `raw_input_contents`.")
     wanted = _wanted(outputs) if outputs else None
 
     kind = PARSING if not raw or any(tensor.datatype == "BYTES" for tensor in tensors) else COPYING
-    decoded = await offload(call.held, kind, _read_inputs, parts, servable.signature, engine.tensor_limit)
-    assert call.entry is not None
-    reply = _Reply(model_name=call.entry.name, model_version=call.entry.version, id=request.id)
+    decoded = await offload(len(data), kind, _read_inputs, parts, servable.signature, engine.tensor_limit)
+    decoded.outputs, request_id = wanted, request.id
     # Any part of a message keeps the whole of it in memory.
     del data, parts, request, tensors, outputs, raw
 
-    await add_pictures(engine, call, servable, decoded.pictures, decoded.tensors)
-    results = await engine.infer(call, decoded.tensors, wanted)
-    kind = PARSING if any(array.dtype.hasobject for array in results.values()) else COPYING
-    return await offload(call.held, kind, _serialised, reply, results)
+    reply = await engine.answer(call, decoded)
+    message = _Reply(model_name=reply.model, model_version=reply.version, id=request_id)
+    kind = PARSING if any(array.dtype.hasobject for array in reply.outputs.values()) else COPYING
+    return await offload(reply.size, kind, _serialised, message, reply.outputs)
 
 
 def _wanted(outputs: Message) -> list[str]:
@@ -78,14 +78,14 @@ def _wanted(outputs: Message) -> list[str]:
     return [output.name for output in outputs]
 
 
-def _read_inputs(parts: Parts, signature: Signature, limit: Limit) -> Decoded:
-    decoded = Decoded()
+def _read_inputs(parts: Parts, signature: Signature, limit: Limit) -> Request[None]:
+    decoded: Request[None] = Request()
     given = decoded.tensors
     strings = []
     typed_bytes = 0
     for index, tensor in enumerate(parts.request.inputs):
         name = tensor.name
-        decoded.check_new(name)
+        check_new(decoded, name)
         if tensor.parameters:
             refuse_unsupported(read_parameters(tensor.parameters))
         try:
@@ -96,9 +96,8 @@ def _read_inputs(parts: Parts, signature: Signature, limit: Limit) -> Decoded:
             contents = parts.contents(index, prod(shape) if dtype.hasobject else 0)
             if holds_pictures(name, tensor.datatype, signature):
                 typed = (element for step in contents for element in step.bytes_contents)
-                decoded.add_pictures(
-                    name, read_elements(parts.raw[index], prod(shape)) if parts.raw else typed
-                )
+                elements = read_elements(parts.raw[index], prod(shape)) if parts.raw else typed
+                decoded.files[name] = picture_files(elements)
             elif not parts.raw:
                 typed_bytes += prod(shape) * dtype.itemsize
                 limit.check(typed_bytes, "The request's tensors")

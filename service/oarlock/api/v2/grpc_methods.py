@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
+from oarlock.api.v2.documents import SERVER_METADATA, Document, Documents
 from oarlock.api.v2.grpc_messages import HEALTH, INFERENCE, Message, read_parameters
 from oarlock.api.v2.terms import Unsupported
 from oarlock.errors import NotFound, Unavailable, quote
@@ -32,17 +32,17 @@ class Method:
 
 
 def methods(core: Core) -> dict[str, Method]:
-    catalog = partial(Catalog, core.engine)
+    documents = partial(Documents, core.engine)
 
     def is_ready(request: Message, grant: Grant) -> Document:
         try:
-            catalog(grant).check_ready(request.name, request.version or None)
+            documents(grant).listing.find_ready(request.name, request.version or None)
         except (NotFound, Unavailable):
             return {"ready": False}
         return {"ready": True}
 
     async def config(request: Message, grant: Grant) -> Document:
-        return {"config": await catalog(grant).config(request.name, request.version or None)}
+        return {"config": await documents(grant).config(request.name, request.version or None)}
 
     def health(request: Message, _: Grant) -> Document:
         if request.service not in ("", INFERENCE, "liveness"):
@@ -50,10 +50,10 @@ def methods(core: Core) -> dict[str, Method]:
         serves = request.service == "liveness" or not core.readiness.why_not()
         return {"status": "SERVING" if serves else "NOT_SERVING"}
 
-    def in_repository(request: Message, grant: Grant) -> Catalog:
+    def in_repository(request: Message, grant: Grant) -> Documents:
         if request.repository_name:
             raise Unsupported("named repositories")
-        return catalog(grant)
+        return documents(grant)
 
     return {
         "Check": Method(health, "none", HEALTH),
@@ -61,10 +61,10 @@ def methods(core: Core) -> dict[str, Method]:
         "ServerReady": Method(lambda *_: {"ready": not core.readiness.why_not()}, "none"),
         "ServerMetadata": Method(lambda *_: SERVER_METADATA),
         "ModelReady": Method(is_ready),
-        "ModelMetadata": Method(lambda r, grant: catalog(grant).metadata(r.name, r.version or None)),
+        "ModelMetadata": Method(lambda r, grant: documents(grant).metadata(r.name, r.version or None)),
         "ModelConfig": Method(config),
         "ModelStatistics": Method(
-            lambda r, grant: catalog(grant).statistics(r.name or None, r.version or None)
+            lambda r, grant: documents(grant).statistics(r.name or None, r.version or None)
         ),
         "RepositoryIndex": Method(lambda r, grant: {"models": in_repository(r, grant).index(r.ready)}),
         "RepositoryModelLoad": Method(

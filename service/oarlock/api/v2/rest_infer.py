@@ -8,12 +8,13 @@ from typing import Any
 from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Routes
-from oarlock.api.v2.rest_reply import binary_outputs, reply
+from oarlock.api.v2.rest_reply import binary_outputs, send_reply
 from oarlock.api.v2.rest_schema import INFER_REQUEST, OPERATIONS, InferRequest, InputTensor
 from oarlock.api.v2.terms import (
-    Decoded,
+    check_new,
     check_strings,
     holds_pictures,
+    picture_files,
     refuse_unsupported,
     schedule,
 )
@@ -23,7 +24,7 @@ from oarlock.codecs.raw import file_from_base64
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw
 from oarlock.errors import InvalidInput, quote
 from oarlock.host.threads import COPYING, PARSING, offload
-from oarlock.serving.pictures import add_pictures
+from oarlock.serving.request import Request
 from oarlock.spec.casting import cast
 from oarlock.spec.signature import Signature, about_input
 from oarlock.spec.tensors import DTYPES, Array
@@ -42,9 +43,8 @@ class RestInfer(Routes):
         engine, call = self.engine, exchange.call
         engine.expect(call, name, version)
         request, raw = await self._read(name, version, exchange)
-        parameters = (request and request.get("parameters")) or {}
-        servable = await engine.route(call, name, version, schedule(call, parameters) if parameters else None)
-        signature = servable.signature
+        timeout_ms, priority = schedule((request and request.get("parameters")) or {})
+        signature = (await engine.route(call, name, version, timeout_ms, priority=priority)).signature
         request = request or _implied_request(signature, len(raw))
         asked, tensors = request.get("outputs"), request["inputs"]
         binary = binary_outputs(request.get("parameters") or {}, asked, signature)
@@ -53,12 +53,11 @@ class RestInfer(Routes):
         if raw and (strings := [tensor["shape"] for tensor in tensors if tensor["datatype"] == "BYTES"]):
             check_strings(strings, engine.tensor_limit)
             kind = PARSING
-        decoded = await offload(call.held, kind, _read_inputs, tensors, raw, signature)
+        decoded = await offload(exchange.body_size, kind, _read_inputs, tensors, raw, signature)
         tensors.clear()
         del raw
-        await add_pictures(engine, call, servable, decoded.pictures, decoded.tensors)
-        outputs = await engine.infer(call, decoded.tensors, [output["name"] for output in asked or ()])
-        await reply(exchange, outputs, request.get("id"), binary)
+        decoded.outputs = [output["name"] for output in asked or ()]
+        await send_reply(exchange, await engine.answer(call, decoded), request.get("id"), binary)
 
     async def _read(
         self, name: str, version: str | None, exchange: Exchange
@@ -109,11 +108,11 @@ def _implied_request(signature: Signature, size: int) -> InferRequest:
     return InferRequest(inputs=[tensor], parameters={"binary_data_output": True})
 
 
-def _read_inputs(tensors: list[InputTensor], raw: memoryview, signature: Signature) -> Decoded:
-    decoded = Decoded()
+def _read_inputs(tensors: list[InputTensor], raw: memoryview, signature: Signature) -> Request[None]:
+    decoded: Request[None] = Request()
     for tensor in tensors:
         name, size = tensor["name"], None
-        decoded.check_new(name)
+        check_new(decoded, name)
         if parameters := tensor.get("parameters"):
             refuse_unsupported(parameters)
             size = parameters.get("binary_data_size")
@@ -123,7 +122,7 @@ def _read_inputs(tensors: list[InputTensor], raw: memoryview, signature: Signatu
             if holds_pictures(name, tensor["datatype"], signature):
                 texts = _from_json(tensor).flat if own is None else ()
                 files = map(file_from_base64, texts) if own is None else read_elements(own, prod(shape))
-                decoded.add_pictures(name, files)
+                decoded.files[name] = picture_files(files)
             elif own is None:
                 decoded.tensors[name] = _from_json(tensor)
             else:

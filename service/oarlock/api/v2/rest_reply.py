@@ -1,6 +1,5 @@
 """The reply to a REST infer request: JSON, then the outputs that were asked for as bytes."""
 
-import asyncio
 import zlib
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -12,7 +11,8 @@ from oarlock.api.v2.terms import Parameters, refuse_unsupported
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.codecs.v2_tensors import DATATYPES, write_raw
 from oarlock.errors import InvalidInput, quote
-from oarlock.host.threads import PARSING
+from oarlock.host.threads import PARSING, offload
+from oarlock.serving.request import Reply
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs
 
@@ -46,23 +46,26 @@ def _flag(parameters: Parameters, key: str, default: bool) -> bool:
     return default if value is None else value
 
 
-async def reply(exchange: Exchange, outputs: Outputs, reply_id: str | None, binary: Collection[str]) -> None:
-    call = exchange.call
-    assert call.entry is not None
-    document: dict[str, Any] = {"model_name": call.entry.name, "model_version": call.entry.version}
+async def send_reply(
+    exchange: Exchange, reply: Reply[None], reply_id: str | None, binary: Collection[str]
+) -> None:
+    outputs = reply.outputs
+    document: dict[str, Any] = {"model_name": reply.model, "model_version": reply.version}
     if reply_id is not None:
         document["id"] = reply_id
-    encoding = _encoding_that_pays(exchange.headers.get(b"accept-encoding"), outputs, call.held)
+    encoding = _encoding_that_pays(exchange.headers.get(b"accept-encoding"), outputs, reply.size)
     if not (binary or encoding):
         _describe(document, outputs, binary)
-        return await exchange.reply_json(document, call.held, bare_nan=True)
+        return await exchange.reply_json(document, reply.size, bare_nan=True)
 
-    is_large = call.held > PARSING
-    if is_large and (encoding or any(a.dtype.hasobject or n not in binary for n, a in outputs.items())):
-        json_size, pieces = await asyncio.to_thread(_encode, document, outputs, binary, encoding, is_large)
-        call.hold(call.held + sum(len(piece) for piece in pieces if isinstance(piece, bytes)), "The reply")
-    else:
-        json_size, pieces = _encode(document, outputs, binary, encoding, is_large=False)
+    is_raw = not encoding and all(name in binary and not a.dtype.hasobject for name, a in outputs.items())
+    size = 0 if is_raw else reply.size
+    json_size, pieces = await offload(
+        size, PARSING, _encode, document, outputs, binary, encoding, size > PARSING
+    )
+    # Only the pieces wait for a slow reader.
+    outputs.clear()
+    document.clear()
     if binary:
         exchange.reply_headers.append((b"inference-header-content-length", b"%d" % json_size))
     if encoding:

@@ -12,14 +12,14 @@ from oarlock.api.http.envelopes import Envelope, read_envelope
 from oarlock.api.http.errors import StalledUpload, documented
 from oarlock.api.http.keys import Keys
 from oarlock.api.http.routes import grant_of
-from oarlock.api.v2.catalog import SERVER_METADATA, Catalog, Document
+from oarlock.api.v2.documents import SERVER_METADATA, Document, Documents
 from oarlock.api.v2.rest_schema import TAG
 from oarlock.api.v2.terms import Unsupported, check_control_size
 from oarlock.codecs.json_reader import JsonRules, read_json
 from oarlock.errors import InvalidInput, Unavailable
 from oarlock.serving.core import Core
 
-CatalogFor = Callable[[Request], Catalog]
+DocumentsFor = Callable[[Request], Documents]
 
 _MODEL = "/models/{name}"
 _VERSION = "/models/{name}/versions/{version}"
@@ -47,8 +47,8 @@ _CONTROL_REQUEST, _INDEX_REQUEST = TypeAdapter(ControlRequest), TypeAdapter(Inde
 def router(core: Core, keys: Keys) -> APIRouter:
     routes = APIRouter(prefix="/v2", tags=[TAG])
 
-    def catalog(request: Request) -> Catalog:
-        return Catalog(core.engine, grant_of(request))
+    def documents(request: Request) -> Documents:
+        return Documents(core.engine, grant_of(request))
 
     @routes.get("/", include_in_schema=False)
     @routes.get("", summary="The server's name, version and extensions", responses=documented("unauthorized"))
@@ -68,17 +68,17 @@ def router(core: Core, keys: Keys) -> APIRouter:
     # Before the routes of one model, so that it wins over a model named "stats".
     @routes.get("/models/stats", summary="Statistics of every model", responses=documented("unauthorized"))
     async def all_statistics(request: Request) -> Document:
-        return await catalog(request).statistics(None, None)
+        return await documents(request).statistics(None, None)
 
-    async def ready(own: Catalog, name: str, version: str | None) -> Document:
-        own.check_ready(name, version)
+    async def ready(own: Documents, name: str, version: str | None) -> Document:
+        own.listing.find_ready(name, version)
         return {"name": name, "ready": True}
 
-    _add_model_routes(routes, catalog, "", "Inputs and outputs", Catalog.metadata)
-    _add_model_routes(routes, catalog, "/ready", "200 while it can answer", ready)
-    _add_model_routes(routes, catalog, "/config", "Configuration, in Triton's form", Catalog.config)
-    _add_model_routes(routes, catalog, "/stats", "Statistics, in Triton's form", Catalog.statistics)
-    _add_repository_routes(routes, core, keys, catalog)
+    _add_model_routes(routes, documents, "", "Inputs and outputs", Documents.metadata)
+    _add_model_routes(routes, documents, "/ready", "200 while it can answer", ready)
+    _add_model_routes(routes, documents, "/config", "Configuration, in Triton's form", Documents.config)
+    _add_model_routes(routes, documents, "/stats", "Statistics, in Triton's form", Documents.statistics)
+    _add_repository_routes(routes, core, keys, documents)
     for feature, paths in _UNSUPPORTED_ROUTES.items():
         for path in paths:
             routes.add_route(f"/v2{path}", _refusal(feature), ["GET", "POST"], include_in_schema=False)
@@ -87,23 +87,23 @@ def router(core: Core, keys: Keys) -> APIRouter:
 
 def _add_model_routes(
     routes: APIRouter,
-    catalog: CatalogFor,
+    documents: DocumentsFor,
     suffix: str,
     summary: str,
-    answer: Callable[[Catalog, str, str | None], Awaitable[Document]],
+    answer: Callable[[Documents, str, str | None], Awaitable[Document]],
 ) -> None:
     errors = documented("unauthorized", "not_found", "unavailable")
 
     @routes.get(_MODEL + suffix, summary=f"A model: {summary}", responses=errors)
     async def of_model(request: Request, name: str) -> Document:
-        return await answer(catalog(request), name, None)
+        return await answer(documents(request), name, None)
 
     @routes.get(_VERSION + suffix, summary=f"One version: {summary}", responses=errors)
     async def of_version(request: Request, name: str, version: str) -> Document:
-        return await answer(catalog(request), name, version)
+        return await answer(documents(request), name, version)
 
 
-def _add_repository_routes(routes: APIRouter, core: Core, keys: Keys, catalog: CatalogFor) -> None:
+def _add_repository_routes(routes: APIRouter, core: Core, keys: Keys, documents: DocumentsFor) -> None:
     refusals = ("invalid_input", "unauthorized", "too_large")
     index_body = {"content": {"application/json": {"schema": IndexRequest.model_json_schema()}}}
 
@@ -118,7 +118,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, keys: Keys, catalog: C
         openapi_extra={"requestBody": index_body},
     )
     async def index(request: Request) -> list[Document]:
-        return catalog(request).index((await _read_body(request, core, _INDEX_REQUEST)).ready)
+        return documents(request).index((await _read_body(request, core, _INDEX_REQUEST)).ready)
 
     @routes.post(
         f"/repository{_MODEL}/load",
@@ -126,7 +126,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, keys: Keys, catalog: C
         responses=documented(*refusals, "load_failed", "forbidden", "not_found"),
     )
     async def load(name: str, request: Request) -> Document:
-        await catalog(request).load(name, await admin_parameters(request))
+        await documents(request).load(name, await admin_parameters(request))
         return {"name": name, "load": True}
 
     @routes.post(
@@ -135,7 +135,7 @@ def _add_repository_routes(routes: APIRouter, core: Core, keys: Keys, catalog: C
         responses=documented(*refusals, "forbidden", "not_found"),
     )
     async def unload(name: str, request: Request) -> Document:
-        await catalog(request).unload(name, await admin_parameters(request))
+        await documents(request).unload(name, await admin_parameters(request))
         return {"name": name, "unload": True}
 
 

@@ -1,16 +1,15 @@
 """What an infer request may ask for, on either transport."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
 from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.serving.call import Call
+from oarlock.serving.request import Request
 from oarlock.spec.limits import Limit
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import DTYPES, Tensor, blank, stored_bytes
+from oarlock.spec.tensors import DTYPES, blank, stored_bytes
 
 Parameters = Mapping[str, Any]
 
@@ -52,11 +51,12 @@ def refuse_unsupported(parameters: Parameters) -> None:
             raise Unsupported(_UNSUPPORTED_PARAMETERS[key])
 
 
-def schedule(call: Call, parameters: Parameters) -> float | None:
-    """Give the call its priority, and return its `timeout_ms`."""
+def schedule(parameters: Parameters) -> tuple[float | None, int]:
+    """Its `timeout_ms` and its priority."""
+    if not parameters:
+        return None, 0
     refuse_unsupported(parameters)
-    call.priority = _whole_number(parameters, "priority")
-    return _whole_number(parameters, "timeout") / 1000 or None
+    return _whole_number(parameters, "timeout") / 1000 or None, _whole_number(parameters, "priority")
 
 
 def _whole_number(parameters: Parameters, key: str) -> int:
@@ -73,23 +73,20 @@ def check_control_size(size: int) -> None:
         raise TooLarge(f"The request is past this call's limit of {limit}; models cannot be uploaded.")
 
 
-@dataclass(slots=True)
-class Decoded:
-    tensors: dict[str, Tensor] = field(default_factory=dict)
-    pictures: dict[str | None, list[bytes]] = field(default_factory=dict)
+def check_new(request: Request[Any], name: str) -> None:
+    if name in request.tensors or name in request.files:
+        raise InvalidInput(f"Input {quote(name)} is sent twice.")
 
-    def check_new(self, name: str) -> None:
-        if name in self.tensors or name in self.pictures:
-            raise InvalidInput(f"Input {quote(name)} is sent twice.")
 
-    def add_pictures(self, name: str, elements: Iterable[bytes | memoryview]) -> None:
-        files = self.pictures[name] = []
-        for element in elements:
-            files.append(data := bytes(element))
-            if file_type(data) not in IMAGE_TYPES:
-                raise InvalidInput(f"a BYTES element {why_unknown(data)}; expected a {IMAGE_WORDS} file.")
-        if not files:
-            raise InvalidInput("it holds no picture.")
+def picture_files(elements: Iterable[bytes | memoryview]) -> list[bytes]:
+    files = []
+    for element in elements:
+        files.append(data := bytes(element))
+        if file_type(data) not in IMAGE_TYPES:
+            raise InvalidInput(f"a BYTES element {why_unknown(data)}; expected a {IMAGE_WORDS} file.")
+    if not files:
+        raise InvalidInput("it holds no picture.")
+    return files
 
 
 def holds_pictures(name: str, datatype: str, signature: Signature) -> bool:

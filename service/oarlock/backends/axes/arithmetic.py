@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from oarlock.backends.axes.sizes import ROWS, TOKENS, Dim, Size, divided, holds, product, some, symbol, times
-from oarlock.backends.axes.steps import STATISTIC, Lost, Rule, Step, Value
+from oarlock.backends.axes.steps import STATISTIC, Lost, Rule, Traced, Visit
 
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -41,7 +41,7 @@ def _element(does: str | None, operands: Sequence[Any]) -> Any:
     return None if does == "compare" else some(*operands)
 
 
-def _pointwise(step: Step) -> Value:
+def _pointwise(step: Visit) -> Traced:
     operands = step.inputs
     if any(each.data for each in operands):
         for name in (ROWS, TOKENS):
@@ -64,14 +64,14 @@ def _pointwise(step: Step) -> Value:
     return step.result(after, [_element(step.arg("does"), column) for column in columns])
 
 
-def _whole(step: Step) -> Value:
+def _whole(step: Visit) -> Traced:
     """An op whose every result depends on every element, whatever the shape."""
     if step[0].data:
         step.works_across([symbol(ROWS), *(step[0].shape or ())], step.arg("does", STATISTIC))
     return step.result(None)
 
 
-def _reduce(step: Step) -> Value:
+def _reduce(step: Visit) -> Traced:
     source = step[0]
     if not step.elements("axes"):
         if step.arg("idle_without_axes"):
@@ -87,7 +87,7 @@ def _reduce(step: Step) -> Value:
     return step.combined(dim for axis, dim in enumerate(after) if step.arg("keep") or axis not in axes)
 
 
-def _along(step: Step) -> Value:
+def _along(step: Visit) -> Traced:
     """Keeps the rank: a softmax, a sort, a normalisation. `onward` means from the axis to the last."""
     if not step.elements("axes"):
         return replace(_whole(step), shape=step[0].shape)
@@ -100,7 +100,7 @@ def _along(step: Step) -> Value:
     return step.result(after)
 
 
-def _matmul(step: Step) -> Value:
+def _matmul(step: Visit) -> Traced:
     left, right = list(step[0].dims), list(step[1].dims)
     for dims, turned in ((left, step.arg("turn_left")), (right, step.arg("turn_right"))):
         if turned and len(dims) > 1:
@@ -111,7 +111,7 @@ def _matmul(step: Step) -> Value:
     return step.combined([*_broadcast([left[:-1], right[:-1]]), *left[-1:], *right[-1:]])
 
 
-def _einsum(step: Step) -> Value:
+def _einsum(step: Visit) -> Traced:
     given, arrow, wanted = step.arg("equation").replace(" ", "").replace("...", ".").partition("->")
     if not arrow:
         wanted = "." + "".join(sorted(name for name in given if name.isalpha() and given.count(name) == 1))
@@ -127,7 +127,7 @@ def _einsum(step: Step) -> Value:
     return step.combined(dim for name in wanted for dim in found[name])
 
 
-def _rowwise(step: Step) -> Value:
+def _rowwise(step: Visit) -> Traced:
     """Treats dimension 0 as its batch: a convolution, a pooling, a forest. `rank` is that of its results."""
     first, *rest = step[0].dims
     step.works_across(rest, "works along")
@@ -137,19 +137,19 @@ def _rowwise(step: Step) -> Value:
     return step.combined([first, *(some() for _ in range(step.arg("rank", len(rest) + 1) - 1))])
 
 
-def _classifier(step: Step) -> list[Value]:
+def _classifier(step: Visit) -> list[Traced]:
     scores = _rowwise(step)
     return [replace(scores, shape=scores.dims[:1]), scores]
 
 
-def _attention(step: Step) -> list[Value]:
+def _attention(step: Visit) -> list[Traced]:
     """A fused layer on `[rows, tokens, ...]`."""
     rows, tokens, *rest = step[0].dims
     step.works_across([tokens], "attends to")
     return [step.combined([rows, tokens, *(some() for _ in range(len(rest) or 1))])]
 
 
-def _recurrent(step: Step) -> list[Value]:
+def _recurrent(step: Visit) -> list[Traced]:
     """`axes` are those of time and of rows in its input, and `shapes` spells each result's: T, R or ?."""
     time, rows = (step[0].dims[axis] for axis in step.arg("axes"))
     step.works_across([time], "steps through")
@@ -157,10 +157,10 @@ def _recurrent(step: Step) -> list[Value]:
     return [step.combined(known.get(name) or some() for name in shape) for shape in step.arg("shapes")]
 
 
-def _random(step: Step) -> Value:
+def _random(step: Visit) -> Traced:
     if step.elements("when") not in ([0], [False]):
         step.findings.random = step.findings.random or step.node.label
-        return Value()
+        return Traced()
     return step[0]
 
 

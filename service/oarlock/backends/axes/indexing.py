@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock.backends.axes.sizes import ROWS, TOKENS, Dim, Size, holds, product, some, symbol
-from oarlock.backends.axes.steps import Lost, Rule, Step, Value
+from oarlock.backends.axes.steps import Lost, Rule, Traced, Visit
 
 _TO_THE_END = 10**7  # Exporters write an open end as some large number.
 
 
-def _slice(step: Step) -> Value:
+def _slice(step: Visit) -> Traced:
     source = step[0]
     after, elements = list(source.dims), source.elements
     starts, ends = step.elements("starts") or [], step.elements("ends") or []
@@ -32,14 +32,14 @@ def _slice(step: Step) -> Value:
         elif (start, stride) == (0, 1) and isinstance(end, Size):
             after[axis] = end
         elif holds(dim) and None in (start, end):
-            return Value()  # A loop over the rows, perhaps.
+            return Traced()  # A loop over the rows, perhaps.
         else:
             after[axis] = some(dim, start, end)
     dropped = step.axes(len(after), "drop")
     return step.result([dim for axis, dim in enumerate(after) if axis not in dropped], elements)
 
 
-def _reach(step: Step, dims: Iterable[Dim], indices: Value) -> None:
+def _reach(step: Visit, dims: Iterable[Dim], indices: Traced) -> None:
     """The op looks along these dimensions of its first input, where `indices` say."""
     for dim in dims:
         if holds(dim) and indices.data and not (indices.positions and dim == symbol(ROWS)):
@@ -49,14 +49,14 @@ def _reach(step: Step, dims: Iterable[Dim], indices: Value) -> None:
             step.works_across([dim], "picks by position from", tokens=min(indices.elements) < 0)
 
 
-def _picked(step: Step, shape: Iterable[Dim], elements: list[Any] | None = None) -> Value:
+def _picked(step: Visit, shape: Iterable[Dim], elements: list[Any] | None = None) -> Traced:
     source, result = step[0], step.result(shape, elements)
     # With the rows gone, this is one row in a loop over them, whose statistics are its own.
     data = result.data and (result.has() or not source.has())
     return replace(result, data=data, positions=source.positions)
 
 
-def _gather(step: Step) -> Value:
+def _gather(step: Visit) -> Traced:
     source, indices = step[0], step[1]
     (axis,) = step.axes(len(source.dims))
     _reach(step, [source.dims[axis]], indices)
@@ -71,20 +71,20 @@ def _gather(step: Step) -> Value:
     return _picked(step, [*ahead, *taken, *source.dims[axis + 1 :]], elements)
 
 
-def _gather_elements(step: Step) -> Value:
+def _gather_elements(step: Visit) -> Traced:
     (axis,) = step.axes(len(step[0].dims))
     _reach(step, [step[0].dims[axis]], step[1])
     return _picked(step, step[1].dims)
 
 
-def _depth(indices: Value) -> int:
+def _depth(indices: Traced) -> int:
     """How many dimensions each of a list of coordinates spans."""
     if not isinstance(depth := indices.dims[-1], int):
         raise Lost
     return depth
 
 
-def _gather_nd(step: Step) -> Value:
+def _gather_nd(step: Visit) -> Traced:
     source, indices, first = step[0].dims, step[1], step.arg("batch_dims", 0)
     _reach(step, source[first : first + 1], replace(indices, elements=None))
     last = first + _depth(indices)
@@ -92,7 +92,7 @@ def _gather_nd(step: Step) -> Value:
     return _picked(step, [*indices.dims[:-1], *source[last:]])
 
 
-def _scatter(step: Step) -> Value:
+def _scatter(step: Visit) -> Traced:
     """Writes along one axis, or at lists of coordinates where it has none."""
     target, indices = step[0], step[1]
     for axis in step.axes(len(target.dims)) or range(_depth(indices)):
@@ -102,7 +102,7 @@ def _scatter(step: Step) -> Value:
     return replace(step.result(target.dims), positions=target.positions)
 
 
-def _compress(step: Step) -> Value:
+def _compress(step: Visit) -> Traced:
     """Keeps the elements that a mask of booleans marks. They stay in the order of their rows."""
     before = step[0].dims
     if not (axes := step.axes(len(before))):
@@ -113,11 +113,11 @@ def _compress(step: Step) -> Value:
     return step.result([some(dim) if axis in axes else dim for axis, dim in enumerate(before)])
 
 
-def _box_list(step: Step) -> list[Value]:
+def _box_list(step: Visit) -> list[Traced]:
     """Non-maximum suppression within each picture: the boxes that are kept, their places, and counts."""
     rows = step[0].dims[0]
     boxes = some(rows)
-    return [step.result([boxes, some()]), Value((boxes, 1), positions=True), step.result([rows])]
+    return [step.result([boxes, some()]), Traced((boxes, 1), positions=True), step.result([rows])]
 
 
 RULES: dict[str, Rule] = {

@@ -5,39 +5,39 @@ from typing import Any
 
 from oarlock.backends.axes.nodes import Ref
 from oarlock.backends.axes.sizes import ROWS, TOKENS, Dim, Size, divided, holds, product, some, symbol, times
-from oarlock.backends.axes.steps import Lost, Rule, Step, Value
+from oarlock.backends.axes.steps import Lost, Rule, Traced, Visit
 
 _MOST_ELEMENTS = 64
 
 
-def _constant(step: Step) -> Value:
+def _constant(step: Visit) -> Traced:
     shape, elements = step.arg("shape"), step.arg("elements")
     dims = None if shape is None else tuple(some() if size < 0 else size for size in shape)
-    return Value(dims, None if elements is None else tuple(elements))
+    return Traced(dims, None if elements is None else tuple(elements))
 
 
-def _copy(step: Step) -> Value:
+def _copy(step: Visit) -> Traced:
     return step[0]
 
 
-def _shape(step: Step) -> Value:
+def _shape(step: Visit) -> Traced:
     if step[0].shape is None:
-        return Value()
+        return Traced()
     sizes = step[0].dims[step.arg("start") : step.arg("end")]
-    return Value((len(sizes),), sizes)
+    return Traced((len(sizes),), sizes)
 
 
-def _size(step: Step) -> Value:
-    return Value((), None if step[0].shape is None else (product(step[0].dims),))
+def _size(step: Visit) -> Traced:
+    return Traced((), None if step[0].shape is None else (product(step[0].dims),))
 
 
-def _like(step: Step) -> Value:
-    return Value(step[0].shape)
+def _like(step: Visit) -> Traced:
+    return Traced(step[0].shape)
 
 
-def _sizes(step: Step, name: str) -> list[Any]:
+def _sizes(step: Visit, name: str) -> list[Any]:
     """An argument that sets the result's shape, and so holds for every row of a batch."""
-    if isinstance(ref := step.arg(name), Ref) and any(step.values.get(n, Value()).data for n in ref.names):
+    if isinstance(ref := step.arg(name), Ref) and any(step.values.get(n, Traced()).data for n in ref.names):
         step.report(ROWS, "takes its sizes from the values in the batch")
     if (sizes := step.elements(name)) is None:
         raise Lost
@@ -51,13 +51,13 @@ def _known(sizes: list[Any]) -> list[Dim]:
     return [some() if size is None else size for size in sizes]
 
 
-def _fill(step: Step) -> Value:
+def _fill(step: Visit) -> Traced:
     shape = _known(_sizes(step, "shape"))
     count, value = product(shape), step.elements("value") or [None]
     return step.result(shape, value * count if isinstance(count, int) and count <= _MOST_ELEMENTS else None)
 
 
-def _range(step: Step) -> Value:
+def _range(step: Visit) -> Traced:
     (start,), (end,), (stride,) = (_sizes(step, name) for name in ("start", "end", "step"))
     if end is None:
         raise Lost
@@ -65,7 +65,7 @@ def _range(step: Step) -> Value:
     return replace(step.result([length]), positions=holds(length))
 
 
-def _reshape(step: Step) -> Value:
+def _reshape(step: Visit) -> Traced:
     source, sizes = step[0], _sizes(step, "shape")
     if source.shape is None:
         if source.data and not any(map(holds, sizes)):
@@ -84,23 +84,23 @@ def _reshape(step: Step) -> Value:
     return step.result(after, source.elements)
 
 
-def _flatten(step: Step) -> Value:
+def _flatten(step: Visit) -> Traced:
     before = step[0].dims or (1,)
     first, last = step.axes(len(before))
     return step.result([*before[:first], product(before[first : last + 1]), *before[last + 1 :]])
 
 
-def _matrix(step: Step) -> Value:
+def _matrix(step: Visit) -> Traced:
     before, axis = step[0].dims, step.arg("axis")
     return step.result([product(before[:axis]), product(before[axis:])], step[0].elements)
 
 
-def _transpose(step: Step) -> Value:
+def _transpose(step: Visit) -> Traced:
     before, order = step[0].dims, step.arg("order")
     return step.result([before[axis] for axis in order] if order else before[::-1])
 
 
-def _squeeze(step: Step) -> Value:
+def _squeeze(step: Visit) -> Traced:
     before = step[0].dims
     if not (axes := step.axes(len(before))):
         if not all(isinstance(dim, int) or holds(dim) for dim in before):
@@ -111,28 +111,28 @@ def _squeeze(step: Step) -> Value:
     return step.result([dim for axis, dim in enumerate(before) if axis not in dropped], step[0].elements)
 
 
-def _unsqueeze(step: Step) -> Value:
+def _unsqueeze(step: Visit) -> Traced:
     after, axes = list(step[0].dims), step.integers("axes")
     for axis in axes if step.arg("in_turn") else sorted(step.axes(len(after) + len(axes))):
         after.insert(range(len(after) + 1)[axis], 1)
     return step.result(after, step[0].elements)
 
 
-def _expand(step: Step) -> Value:
+def _expand(step: Visit) -> Traced:
     before, sizes = list(step[0].dims), _sizes(step, "shape")
     before, sizes = [1] * (len(sizes) - len(before)) + before, [1] * (len(before) - len(sizes)) + sizes
     wanted = zip(before, sizes, strict=True)
     return step.result(_known([own if own != 1 or size == -1 else size for own, size in wanted]))
 
 
-def _tile(step: Step) -> Value:
+def _tile(step: Visit) -> Traced:
     before, counts = list(step[0].dims), _sizes(step, "repeats")
     before, counts = [1] * (len(counts) - len(before)) + before, [1] * (len(before) - len(counts)) + counts
     known = _known([*before, *counts])[len(before) :]
     return step.result(map(times, before, known))
 
 
-def _concat(step: Step) -> Value:
+def _concat(step: Visit) -> Traced:
     parts = step.inputs
     if not (shapes := [part.shape for part in parts if part.shape]):
         raise Lost
@@ -149,14 +149,14 @@ def _concat(step: Step) -> Value:
     return step.result(after, [element for elements in listed for element in elements])
 
 
-def _stack(step: Step) -> Value:
+def _stack(step: Visit) -> Traced:
     parts = step.inputs
-    after = list(max(parts, key=Value.has).dims)
+    after = list(max(parts, key=Traced.has).dims)
     after.insert(step.axes(len(after) + 1)[0], len(parts))
     return step.result(after, [(part.elements or [None])[0] for part in parts] if len(after) == 1 else None)
 
 
-def _split(step: Step) -> list[Value]:
+def _split(step: Visit) -> list[Traced]:
     before, count = step[0].dims, len(step.node.outputs)
     (axis,) = step.axes(len(before))
     if before[axis] == symbol(ROWS) and count > 1:
@@ -170,7 +170,7 @@ def _split(step: Step) -> list[Value]:
     return [step.result([*before[:axis], size, *before[axis + 1 :]]) for size in sizes]
 
 
-def _pad(step: Step) -> Value:
+def _pad(step: Visit) -> Traced:
     """`pads` has a pair for each of the `axes`, or else the starts of all and then their ends."""
     after, pads = list(step[0].dims), _sizes(step, "pads")
     axes = step.axes(len(after)) or range(len(after) - len(pads) // 2, len(after))
@@ -183,23 +183,23 @@ def _pad(step: Step) -> Value:
     return step.result(after)
 
 
-def _resize(step: Step) -> Value:
+def _resize(step: Visit) -> Traced:
     """Any dimension may change, but nobody resizes a batch."""
     first, *rest = step[0].dims
     step.works_across([dim for dim in rest if holds(dim, TOKENS) and not holds(dim)], "resamples")
     return step.result([first, *map(some, rest)])
 
 
-def _one_hot(step: Step) -> Value:
+def _one_hot(step: Visit) -> Traced:
     after = list(step[0].dims)
     after.insert(range(len(after) + 1)[step.arg("axis", -1)], some())
     return step.result(after)
 
 
-def _listing(step: Step) -> Value:
+def _listing(step: Visit) -> Traced:
     """Lists the places of some elements, as NonZero does. Each place says which row it is in."""
     length = some(*step[0].dims)
-    return Value((length, some()) if step.arg("axis") == 0 else (some(), length), positions=True)
+    return Traced((length, some()) if step.arg("axis") == 0 else (some(), length), positions=True)
 
 
 RULES: dict[str, Rule] = {

@@ -15,7 +15,7 @@ class Lost(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Value:
+class Traced:
     shape: Dims | None = None
     """None where the trail is lost."""
     elements: tuple[Any, ...] | None = None
@@ -49,16 +49,16 @@ class Findings:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Visit:
     node: Node
-    values: Mapping[str, Value]
+    values: Mapping[str, Traced]
     findings: Findings
 
-    def __getitem__(self, position: int) -> Value:
-        return self.values.get(self.node.inputs[position], Value())
+    def __getitem__(self, position: int) -> Traced:
+        return self.values.get(self.node.inputs[position], Traced())
 
     @property
-    def inputs(self) -> list[Value]:
+    def inputs(self) -> list[Traced]:
         return [self[position] for position in range(len(self.node.inputs))]
 
     def arg(self, name: str, default: Any = None) -> Any:
@@ -70,7 +70,7 @@ class Step:
         if not isinstance(given, Ref):
             return None if given is None else list(given) if isinstance(given, list | tuple) else [given]
         found: list[Any] = []
-        for part in (self.values.get(name, Value()) for name in given.names):
+        for part in (self.values.get(name, Traced()) for name in given.names):
             if part.elements is not None:
                 found += part.elements
             elif len(part.dims) <= 1 and isinstance(length := (*part.dims, 1)[0], int):
@@ -88,10 +88,10 @@ class Step:
     def axes(self, rank: int, name: str = "axes") -> list[int]:
         return [range(rank)[axis] for axis in self.integers(name)]
 
-    def result(self, shape: Iterable[Dim] | None, elements: Sequence[Any] | None = None) -> Value:
+    def result(self, shape: Iterable[Dim] | None, elements: Sequence[Any] | None = None) -> Traced:
         """A value that takes after all the operands."""
         operands = [self.values[name] for name in self.node.operands if name in self.values]
-        return Value(
+        return Traced(
             None if shape is None else tuple(shape),
             None if elements is None else tuple(elements),
             data=any(each.data for each in operands),
@@ -99,7 +99,7 @@ class Step:
             masked=any(each.masked for each in operands),
         )
 
-    def combined(self, shape: Iterable[Dim] | None) -> Value:
+    def combined(self, shape: Iterable[Dim] | None) -> Traced:
         """The result of an op that sums its operands' elements in some way."""
         return replace(self.result(shape), masked=False)
 
@@ -121,5 +121,5 @@ class Step:
             self.findings.sizes.setdefault(dim, size)
 
 
-Rule = Callable[[Step], Value | list[Value]]
+Rule = Callable[[Visit], Traced | list[Traced]]
 """Gives the node's outputs. A single value stands for all of them."""

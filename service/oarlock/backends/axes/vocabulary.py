@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock.backends.axes.nodes import Node, walk
-from oarlock.backends.axes.steps import Value
+from oarlock.backends.axes.steps import Traced
 from oarlock.spec.description import EVERY_COLUMN, Encoder, Words
 
 _MOST_WORDS = 32
@@ -14,7 +14,7 @@ _REARRANGING = {"copy", "reshape", "flatten", "matrix", "transpose", "squeeze", 
 
 
 def vocabularies(
-    nodes: Sequence[Node], values: Mapping[str, Value], inputs: Collection[str]
+    nodes: Sequence[Node], values: Mapping[str, Traced], inputs: Collection[str]
 ) -> dict[str, dict[int, Words]]:
     """For each input, by column."""
     producers = {name: node for node in walk(nodes) for name in node.outputs}
@@ -30,13 +30,13 @@ def vocabularies(
     return {name: {at: _spread(words) for at, words in columns.items()} for name, columns in found.items()}
 
 
-def encoders(nodes: Sequence[Node], values: Mapping[str, Value]) -> dict[str, dict[int, Encoder]]:
+def encoders(nodes: Sequence[Node], values: Mapping[str, Traced]) -> dict[str, dict[int, Encoder]]:
     """For each input, by column. What an imputer replaces before an encoder counts as a category."""
     producers = {name: node for node in nodes for name in node.outputs}
 
     def columns_of(node: Node) -> Iterator[tuple[str, int]]:
         for name, column in _sources(node.inputs[0], producers, values, through_any=False):
-            if (values.get(name, Value()).shape or ())[1:] in ((), (1,)):
+            if (values.get(name, Traced()).shape or ())[1:] in ((), (1,)):
                 yield name, 0
             elif column != EVERY_COLUMN:
                 yield name, column
@@ -55,11 +55,11 @@ def encoders(nodes: Sequence[Node], values: Mapping[str, Value]) -> dict[str, di
     return found
 
 
-def _looked_up(node: Node, values: Mapping[str, Value]) -> tuple[str, Sequence[Any]]:
+def _looked_up(node: Node, values: Mapping[str, Traced]) -> tuple[str, Sequence[Any]]:
     if words := node.args.get("words"):
         return node.inputs[0], words
     if node.kind in ("gather", "gather_elements") and isinstance(axis := node.args["axes"], int):
-        table, indices = (values.get(name, Value()) for name in node.inputs[:2])
+        table, indices = (values.get(name, Traced()) for name in node.inputs[:2])
         if indices.data and table.shape and isinstance(size := table.shape[axis % len(table.shape)], int):
             return node.inputs[1], range(size)
     return "", ()
@@ -72,7 +72,7 @@ def _spread(words: Sequence[Any]) -> Words:
 
 
 def _sources(
-    start: str, producers: Mapping[str, Node], values: Mapping[str, Value], through_any: bool
+    start: str, producers: Mapping[str, Node], values: Mapping[str, Traced], through_any: bool
 ) -> Iterator[tuple[str, int]]:
     """The values whose elements reach `start` unchanged but for imputing, or else `through_any` op."""
     pending, seen = [(start, EVERY_COLUMN)], set()
@@ -95,23 +95,23 @@ def _sources(
             pending.append((node.inputs[0], column if node.kind == "copy" else EVERY_COLUMN))
 
 
-def _column(node: Node, column: int, values: Mapping[str, Value]) -> int:
+def _column(node: Node, column: int, values: Mapping[str, Traced]) -> int:
     """The column of a matrix that a node takes, or that becomes `column` where it takes several."""
-    source, result = (values.get(name, Value()).shape or () for name in (node.inputs[0], node.outputs[0]))
+    source, result = (values.get(name, Traced()).shape or () for name in (node.inputs[0], node.outputs[0]))
     if len(source) != 2 or result[:1] != source[:1] or len(result) > 2 or not isinstance(source[1], int):
         return EVERY_COLUMN
     starts = node.args.get("starts")
     name = node.inputs[1] if node.kind == "gather" else getattr(starts, "names", [""])[0]
-    places = starts if isinstance(starts, list) else values.get(name, Value()).elements
+    places = starts if isinstance(starts, list) else values.get(name, Traced()).elements
     if result[1:] not in ((), (1,)):
         is_picked = node.kind == "gather" and places and column != EVERY_COLUMN
         places = places[column : column + 1] if places and is_picked else None
     return places[-1] % source[1] if places and isinstance(places[-1], int) else EVERY_COLUMN
 
 
-def _members(node: Node, column: int, values: Mapping[str, Value]) -> list[tuple[str, int]]:
+def _members(node: Node, column: int, values: Mapping[str, Traced]) -> list[tuple[str, int]]:
     for name in node.inputs if column != EVERY_COLUMN else ():
-        width = (values.get(name, Value()).shape or (None,))[-1]
+        width = (values.get(name, Traced()).shape or (None,))[-1]
         if not isinstance(width, int):
             break
         if column < width:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from oarlock.backends.base import ModelFiles
 from oarlock.backends.cache_folders import PRIVATE, digest, evict
-from oarlock.backends.children import ChildFailed, run_child
 from oarlock.backends.files import weight_files
+from oarlock.backends.one_shot import ChildFailed, run_child
 from oarlock.errors import LoadError
 from oarlock.version import VERSION
 

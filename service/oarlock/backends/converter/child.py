@@ -11,7 +11,7 @@ import paddle2onnx
 from paddle2onnx.paddle2onnx_cpp2py_export import get_all_supported_operators_pir
 
 from oarlock.backends.base import ModelFiles
-from oarlock.backends.children import say, serve_order
+from oarlock.backends.one_shot import say, serve_order
 from oarlock.backends.paddle.graph import walk
 from oarlock.backends.paddle.model import read_program
 from oarlock.backends.paddle.weights import Weights

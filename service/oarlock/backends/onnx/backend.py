@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.backends.axes.follow import analyse
 from oarlock.backends.base import CUSTOM_OPS_ADVICE, LoadSpec, choose_gpu
-from oarlock.backends.onnx.graph import OnnxFile, open_onnx
+from oarlock.backends.onnx.graph import OnnxFile, read_onnx, read_outline
 from oarlock.backends.onnx.locales import missing_locale, standing_in_for
 from oarlock.backends.onnx.nodes import read_net
 from oarlock.backends.onnx.products import split_graph
@@ -35,15 +35,15 @@ _NOISE = re.compile(
 
 class OnnxBackend:
     def __init__(self, spec: LoadSpec) -> None:
+        file = read_outline(spec.files.graph)
         self._session, gpu, notes = _open(spec)
         self._spec, self._gpu = spec, gpu
-        with open_onnx(spec.files.graph) as file:
-            quantization = _quantization(file)
-            signature = read_signature(self._session, file)
-            with_rows = [spec for spec in signature.optional_inputs if (spec.shape or ())[:1] == (-1,)]
-            facts = analyse(read_net(file, [*signature.inputs, *with_rows]))
-            details = {"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization}
-            found = {"classes": class_labels(file), "metadata": file.metadata}
+        quantization = _quantization(file)
+        signature = read_signature(self._session, file)
+        with_rows = [spec for spec in signature.optional_inputs if (spec.shape or ())[:1] == (-1,)]
+        facts = analyse(read_net(file, [*signature.inputs, *with_rows]))
+        details = {"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization}
+        found = {"classes": class_labels(file), "metadata": file.metadata}
         check_precision(spec, quantized=quantization is not None)
         self._description = Description(
             device="cpu" if gpu is None else f"gpu:{gpu}",
@@ -62,8 +62,7 @@ class OnnxBackend:
 
     def split(self, wide: Sequence[InputSpec]) -> tuple[list[Product], Rest] | None:
         graph, optional = self._spec.files.graph, {spec.name for spec in self._description.optional_inputs}
-        with open_onnx(graph) as file:
-            found = split_graph(file, graph.parent, wide, optional)
+        found = split_graph(read_onnx(graph), graph.parent, wide, optional)
         return found and (found[0], partial(self._run, _session(self._spec, self._gpu, found[1])))
 
     def run(self, inputs: Tensors) -> Outputs:

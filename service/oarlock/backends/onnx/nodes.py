@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from oarlock.backends.axes.nodes import Body, Net, Node, Ref, constant
-from oarlock.backends.onnx.graph import Constant, Graph, OnnxFile, Operator
+from oarlock.backends.onnx.graph import Constant, OnnxFile, OnnxGraph, Operator
 from oarlock.spec.description import Encoder, InputSpec
 
 # For each rule, how many of an op's inputs it reads (None is all), and the ops.
@@ -53,11 +53,11 @@ def read_net(file: OnnxFile, inputs: Iterable[InputSpec]) -> Net:
     return Net(nodes, shapes, _outputs(file.graph))
 
 
-def _outputs(graph: Graph) -> list[str]:
+def _outputs(graph: OnnxGraph) -> list[str]:
     return [name for name, _ in graph.outputs]
 
 
-def _nodes(graph: Graph, file: OnnxFile) -> list[Node]:
+def _nodes(graph: OnnxGraph, file: OnnxFile) -> list[Node]:
     weights = [constant(each.name, each.shape, each.elements()) for each in graph.initializers()]
     return weights + [_node(operator, file) for operator in graph.operators]
 
@@ -65,8 +65,8 @@ def _nodes(graph: Graph, file: OnnxFile) -> list[Node]:
 def _node(op: Operator, file: OnnxFile) -> Node:
     label = f"{op.kind} (node {op.name!r})" if op.name else op.kind
     if function := file.functions.get((op.domain, op.kind)):
-        inner = [_node(operator, file) for operator in function.operators(op)]
-        body = Body(inner, dict(zip(function.inputs, op.inputs, strict=False)), function.outputs)
+        inner = [_node(Operator(node, op), file) for node in function.node]
+        body = Body(inner, dict(zip(function.input, op.inputs, strict=False)), list(function.output))
         return Node("call", label, op.inputs, op.outputs, bodies=[body])
     if op.kind == "Constant":
         return _constant(op)

@@ -6,26 +6,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from onnx import NodeProto, helper
 
-from oarlock.backends.onnx.graph import Constant, OnnxFile, Operator
-from oarlock.backends.onnx.rewriting import Feed, identity, rewritten, with_coefficients
-from oarlock.backends.products import Product
+from oarlock.backends.onnx.graph import FLOAT_TYPES, Constant, OnnxFile, Operator
+from oarlock.backends.products import NeedsDense, Product
 from oarlock.spec.description import InputSpec
 from oarlock.spec.tensors import Array
 
-_FLOAT_TYPES = (1, 11)
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _MOST_CLASSES = 4096  # A classifier is left with a square matrix of this side.
-
-
-class _OtherUse(Exception):
-    """The graph needs the input dense."""
 
 
 @dataclass(slots=True)
 class _Cut:
     products: list[Product] = field(default_factory=list)
-    nodes: dict[Operator, bytes | None] = field(default_factory=dict)
+    nodes: dict[Operator, NodeProto | None] = field(default_factory=dict)
     """What takes each operator's place, if anything."""
 
 
@@ -33,19 +28,47 @@ def split_graph(
     file: OnnxFile, folder: Path, wide: Sequence[InputSpec], optional: set[str]
 ) -> tuple[list[Product], bytes] | None:
     """The products, and the model that takes them. A request may replace the `optional` initializers."""
-    splitter, whole, feeds = _Splitter(file, folder, optional), _Cut(), []
+    splitter, whole = _Splitter(file, folder, optional), _Cut()
     for spec in wide:
         assert spec.shape is not None
         try:
             splitter.follow(spec, spec.name, None, cut := _Cut())
-        except _OtherUse:
+        except NeedsDense:
             continue
         whole.products += cut.products
         whole.nodes |= cut.nodes
-        feeds += [Feed(each.result, each.weights.dtype.name, each.weights.shape[1]) for each in cut.products]
     if not whole.products:
         return None
-    return whole.products, rewritten(file, whole.nodes, {each.input for each in whole.products}, feeds)
+    return whole.products, _rest(file, whole)
+
+
+def _rest(file: OnnxFile, cut: _Cut) -> bytes:
+    """The products are inputs in place of the wide ones, and the weights that only they read are gone."""
+    graph, nodes = file.graph.proto, []
+    read = {name for name, _ in file.graph.outputs}
+    for op in reversed(file.graph.operators):
+        if op in cut.nodes:
+            nodes.append(cut.nodes[op])
+        elif not read.isdisjoint(op.outputs):
+            nodes.append(op.proto)
+            read |= op.reads()
+    gone = ({each.name for each in graph.initializer} - read) | {each.input for each in cut.products}
+    feeds = [
+        helper.make_tensor_value_info(
+            each.result, helper.np_dtype_to_tensor_dtype(each.weights.dtype), [None, each.weights.shape[1]]
+        )
+        for each in cut.products
+    ]
+    rest = helper.make_graph(
+        [node for node in reversed(nodes) if node is not None],
+        graph.name,
+        [*(each for each in graph.input if each.name not in gone), *feeds],
+        graph.output,
+        [each for each in graph.initializer if each.name not in gone],
+        sparse_initializer=graph.sparse_initializer,
+    )
+    file.proto.graph.CopyFrom(rest)
+    return bytes(file.proto.SerializeToString())
 
 
 class _Splitter:
@@ -62,12 +85,12 @@ class _Splitter:
     def follow(self, spec: InputSpec, value: str, scale: Array | None, cut: _Cut) -> None:
         """`value` is the input with each column multiplied by `scale`."""
         if value in self._outputs:
-            raise _OtherUse
+            raise NeedsDense
         for op in self._readers[value]:
             if op.domain not in _DOMAINS or op.inputs[:1] != (value,):
-                raise _OtherUse
+                raise NeedsDense
             cut.nodes[op] = None
-            if op.kind == "Identity" or (op.kind == "Cast" and op.get("to") in _FLOAT_TYPES):
+            if op.kind == "Identity" or (op.kind == "Cast" and op.get("to") in FLOAT_TYPES):
                 self.follow(spec, op.outputs[0], scale, cut)
             elif op.kind == "Scaler" and not op.floats("offset").any():
                 self.follow(spec, op.outputs[0], op.floats("scale") * (1 if scale is None else scale), cut)
@@ -77,7 +100,7 @@ class _Splitter:
                     product = replace(product, weights=product.weights * scale[:, None])
                 cut.products.append(product)
 
-    def _product(self, spec: InputSpec, op: Operator) -> tuple[Product, bytes]:
+    def _product(self, spec: InputSpec, op: Operator) -> tuple[Product, NodeProto]:
         assert spec.shape is not None
         result, columns, bias = f"{op.outputs[0]}/sparse product", spec.shape[1], None
         if op.kind == "MatMul":
@@ -89,21 +112,27 @@ class _Splitter:
         elif op.kind in ("LinearClassifier", "LinearRegressor"):
             weights = op.floats("coefficients")
             if not weights.size or weights.size % columns:
-                raise _OtherUse
+                raise NeedsDense
             weights = weights.reshape(-1, columns).T
         else:
-            raise _OtherUse
+            raise NeedsDense
         if weights.ndim != 2 or len(weights) != columns:
-            raise _OtherUse
+            raise NeedsDense
         if op.kind == "LinearRegressor" and op.get("post_transform", "NONE") == "NONE":
             bias = op.floats("intercepts") if "intercepts" in op.attributes else None
         elif op.kind.startswith("Linear"):
             if weights.shape[1] > _MOST_CLASSES:
-                raise _OtherUse
+                raise NeedsDense
             # The op stays, for its intercepts, its transform and its labels, and passes the scores through.
-            node = with_coefficients(op, result, np.eye(weights.shape[1], dtype=np.float32))
+            unit = np.eye(weights.shape[1]).ravel().tolist()
+            node = helper.make_node(
+                op.kind, [result], op.outputs, op.name, domain=op.domain, coefficients=unit
+            )
+            node.attribute.extend(each for name, each in op.attributes.items() if name != "coefficients")
             return Product(spec.name, result, weights, takes_infinity=False), node
-        return Product(spec.name, result, weights, bias), identity(result, op.outputs[0])
+        return Product(spec.name, result, weights, bias), helper.make_node(
+            "Identity", [result], op.outputs[:1]
+        )
 
     def _biases(self, gemm: Operator) -> Iterator[Array]:
         for name in filter(None, gemm.inputs[2:]):
@@ -117,5 +146,5 @@ class _Splitter:
         stored = op.get("value") if op and op.kind == "Constant" else self._constants.get(name)
         found = stored.floats(self._folder) if isinstance(stored, Constant) else None
         if found is None:
-            raise _OtherUse
+            raise NeedsDense
         return found

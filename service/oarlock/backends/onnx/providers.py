@@ -8,9 +8,9 @@ from typing import Any
 
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.cache_folders import digest, evict
-from oarlock.backends.onnx.graph import external_data_names, open_onnx
+from oarlock.backends.onnx.external_data import external_data_names
+from oarlock.backends.onnx.graph import read_outline
 from oarlock.backends.tensorrt import shape_ranges
-from oarlock.codecs.protobuf_wire import Malformed
 from oarlock.errors import LoadError
 from oarlock.spec.manifest import Gpu, Paddle
 
@@ -68,12 +68,9 @@ def providers_for(spec: LoadSpec, gpu: int | None) -> list[Provider]:
 
 def _profile(spec: LoadSpec) -> dict[str, str]:
     """Given the range of every dynamic input, ONNX Runtime builds the engines with the session."""
-    try:
-        with open_onnx(spec.files.graph) as file:
-            weights = {tensor.name for tensor in file.graph.initializers()}
-            inputs = {name: shape for name, shape in file.graph.inputs.items() if name not in weights}
-    except Malformed:
-        raise LoadError(f"{spec.files.graph.name} is not an ONNX file, or is cut short.") from None
+    graph = read_outline(spec.files.graph).graph
+    weights = {tensor.name for tensor in graph.initializers()}
+    inputs = {name: shape for name, shape in graph.inputs.items() if name not in weights}
     ranges = shape_ranges(inputs, spec.manifest)
     dynamic = [name for name, shape in inputs.items() if shape is None or -1 in shape]
     return {

@@ -1,12 +1,13 @@
 """An ONNX model's inputs and outputs, as plain tensors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from oarlock.backends.endings import last_op
 from oarlock.backends.onnx.graph import OnnxFile, Operator
 from oarlock.errors import LoadError
 from oarlock.spec.description import InputSpec, OutputSpec, Shape
@@ -46,6 +47,12 @@ def read_signature(session: Any, file: OnnxFile) -> OnnxSignature:
             outputs.append(OutputSpec(arg.name, "float32", (-1, len(labels))))
         else:
             outputs.append(OutputSpec(*_typed(arg, "Output", dict(file.graph.outputs))))
+    makers = {
+        op.outputs[0]: (op.kind.lower(), op.inputs[0])
+        for op in file.graph.operators
+        if op.inputs and op.outputs
+    }
+    outputs = [replace(spec, last_op=last_op(spec.name, makers)) for spec in outputs]
     return OnnxSignature(tuple(required), tuple(optional), tuple(outputs), maps)
 
 

@@ -13,7 +13,7 @@ from oarlock.backends.paddle.embeddings import ComputedIds
 from oarlock.backends.paddle.engine_choice import choose_engine
 from oarlock.backends.paddle.inputs import dense_spec
 from oarlock.backends.paddle.lod import lod_inputs
-from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.model import PaddleModel
 from oarlock.backends.paddle.nodes import read_net
 from oarlock.backends.paddle.outputs import output_specs, why_unbatchable
 from oarlock.backends.paddle.products import find_products
@@ -28,7 +28,7 @@ _ONEDNN_ROW_STEP = 8
 
 class PaddleBackend:
     def __init__(self, spec: LoadSpec) -> None:
-        self._model = model = Model(spec)
+        self._model = model = PaddleModel(spec)
         self._lod_inputs = lod_inputs(model.graph)
         self._graph, self._options = model.graph, model.options
         sparse_inputs, trails = model.sparse_inputs, model.trails

@@ -27,7 +27,7 @@ _CACHED_SHAPES, _CACHED_PICTURE_SHAPES = 16, 2
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class PaddleSettings:
     legacy: bool
     gpu: int | None
     onednn: bool
@@ -56,7 +56,7 @@ class Options:
         return self.legacy and self.gpu is None
 
 
-def choose_options(spec: LoadSpec, graph: Graph) -> Options:
+def choose_options(spec: LoadSpec, graph: Graph) -> PaddleSettings:
     manifest = spec.manifest
     if paddle.is_compiled_with_cuda():
         gpu = choose_gpu(spec, paddle.device.cuda.device_count(), "Paddle sees no GPU")
@@ -75,7 +75,7 @@ def choose_options(spec: LoadSpec, graph: Graph) -> Options:
         notes += ("oneDNN is off, because it is unreliable on channels-last ops.",)
     inputs = {name: graph.values[value] for name, value in graph.inputs.items()}
     takes_any_picture = any((value.shape or ())[1:].count(-1) > 1 for value in inputs.values())
-    options = Options(
+    options = PaddleSettings(
         legacy=spec.files.format == "paddle-legacy",
         gpu=gpu,
         onednn=onednn and not distrusted,
@@ -106,7 +106,7 @@ def _has_onednn() -> bool:
     return bool(inference.Config().onednn_enabled() or paddle.base.core.is_compiled_with_onednn())
 
 
-def _why_no_tensorrt(options: Options) -> str | None:
+def _why_no_tensorrt(options: PaddleSettings) -> str | None:
     if options.gpu is None:
         return "the model is on the CPU"
     if not options.legacy:
@@ -116,7 +116,7 @@ def _why_no_tensorrt(options: Options) -> str | None:
     return "Paddle's TensorRT engines are not deterministic" if options.deterministic else None
 
 
-def _why_not_precision(options: Options, graph: Graph) -> str | None:
+def _why_not_precision(options: PaddleSettings, graph: Graph) -> str | None:
     on_cpu, core = options.gpu is None, paddle.base.core
     if options.precision != "fp32" and graph.has_sparse_ops:
         return "sparse ops run only in the precision that they were exported in"
@@ -135,7 +135,7 @@ def _why_not_precision(options: Options, graph: Graph) -> str | None:
     return None
 
 
-def _place(options: Options) -> Any:
+def _place(options: PaddleSettings) -> Any:
     return paddle.CUDAPlace(options.gpu)
 
 
@@ -149,7 +149,7 @@ def quantization(graph: Graph) -> str | None:
     return None
 
 
-def build_config(options: Options, graph_file: str, params_file: str) -> Any:
+def build_config(options: PaddleSettings, graph_file: str, params_file: str) -> Any:
     config = inference.Config(graph_file, params_file)
     config.disable_glog_info()
     # Importing Paddle sets OMP_NUM_THREADS=1, so the environment cannot carry this.
@@ -174,7 +174,7 @@ def build_config(options: Options, graph_file: str, params_file: str) -> Any:
     return config
 
 
-def _use_gpu(config: Any, options: Options) -> None:
+def _use_gpu(config: Any, options: PaddleSettings) -> None:
     precision = _PRECISIONS[options.precision]
     # With TensorRT the precision is its engines'; the ops between them stay in fp32.
     native = _PRECISIONS["fp32"] if options.tensorrt else precision

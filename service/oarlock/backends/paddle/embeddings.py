@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from oarlock.backends.paddle.inputs import is_rearranged_input
-from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.model import PaddleModel
 from oarlock.errors import InvalidInput
 from oarlock.spec.tensors import Array
 
@@ -11,7 +11,7 @@ from oarlock.spec.tensors import Array
 class ComputedIds:
     """Runs the part of the program that leads to them, before the whole. An input's own have a `range`."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: PaddleModel) -> None:
         graph = model.graph
         varying = graph.downstream_of(graph.inputs.values())
         self._rows: dict[str, int] = {}

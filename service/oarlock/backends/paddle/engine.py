@@ -8,11 +8,11 @@ from oarlock.backends.paddle.predictor import Predictor
 from oarlock.spec.tensors import Array, Coo
 
 
-class Unsupported(Exception):
+class CannotRun(Exception):
     """An engine cannot run the program. The message ends a sentence that says so."""
 
 
-class Engine(Protocol):
+class SparseEngine(Protocol):
     name: str
     predictors: list[Predictor]
     notes: list[str]

@@ -11,14 +11,13 @@ import paddle
 from google.protobuf.message import DecodeError
 
 from oarlock.backends.base import CUSTOM_OPS_ADVICE, LoadSpec, ModelFiles
-from oarlock.backends.paddle.config import Options, choose_options
+from oarlock.backends.paddle.config import PaddleSettings, choose_options
 from oarlock.backends.paddle.graph import Op
 from oarlock.backends.paddle.inputs import check_servable, find_sparse_inputs
 from oarlock.backends.paddle.json_program import JsonProgram
 from oarlock.backends.paddle.legacy_program import LegacyProgram
-from oarlock.backends.paddle.messages import summarize
 from oarlock.backends.paddle.optim_cache import OptimCache
-from oarlock.backends.paddle.predictor import Predictor
+from oarlock.backends.paddle.predictor import Predictor, summarize
 from oarlock.backends.paddle.program import Cut, Program
 from oarlock.backends.paddle.samples import follow_samples
 from oarlock.backends.paddle.weights import Weights
@@ -33,7 +32,7 @@ _PLAIN: dict[str, Any] = {
 }
 
 
-class Model:
+class PaddleModel:
     def __init__(self, spec: LoadSpec) -> None:
         self.manifest = spec.manifest
         self._files = spec.files
@@ -67,12 +66,12 @@ class Model:
             options = replace(options, **_PLAIN)
         return Predictor(partial(self._create, cut), options, cut.feeds, cut.fetches)
 
-    def _options_for(self, ops: Iterable[Op]) -> Options:
+    def _options_for(self, ops: Iterable[Op]) -> PaddleSettings:
         if any(map(self.graph.is_sparse, ops)):
             return replace(self.options, onednn=False)  # It mistakes the layout of what `to_dense` returns.
         return replace(self.options, conv_buffer=None)
 
-    def _create(self, cut: Cut | None, options: Options) -> tuple[Any, str]:
+    def _create(self, cut: Cut | None, options: PaddleSettings) -> tuple[Any, str]:
         with self._loading(), self._cache.private_folder() as folder:
             params, names = self._files.params, cut.parameters if cut else self.graph.parameters
             if not names:

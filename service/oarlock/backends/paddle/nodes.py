@@ -12,11 +12,11 @@ def read_net(graph: Graph) -> Net:
     declared = {value: each.shape for value, each in graph.values.items()}
     weights = [constant(value, declared[value]) for value in graph.parameters.values()]
     inputs = {value: declared[value] for value in graph.inputs.values()}
-    nodes = [*weights, *_Reader(graph).nodes(graph.ops)]
+    nodes = [*weights, *_Translator(graph).nodes(graph.ops)]
     return Net(nodes, inputs, list(graph.outputs.values()), declared, {v: n for n, v in graph.inputs.items()})
 
 
-class _Reader:
+class _Translator:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         # A `.json` program passes a list of tensors as one value, which other ops pack and unpack.

@@ -8,10 +8,10 @@ import numpy as np
 
 from oarlock.backends.paddle.graph import TO_DENSE
 from oarlock.backends.paddle.inputs import SparseInput
-from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.model import PaddleModel
 from oarlock.backends.paddle.predictor import Predictor
 from oarlock.backends.paddle.samples import keeps_samples_apart
-from oarlock.backends.paddle.sparse_steps import SAMPLES, Step, compile_steps
+from oarlock.backends.paddle.sparse_steps import SAMPLES, SparseStep, compile_steps
 from oarlock.backends.paddle.stages import plan_stages
 from oarlock.backends.sparse import SparseTensor
 from oarlock.spec.tensors import Array, Coo, dense_bytes
@@ -29,12 +29,12 @@ class OarlockEngine:
     max_points: int | None = None
     max_batch_points: int | None = _MAX_BATCH_POINTS
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: PaddleModel) -> None:
         sparse_inputs = model.sparse_inputs
         self._graph = graph = model.graph
         self.predictors: list[Predictor] = []
         self.notes: list[str] = []
-        self.steps: list[Step] = []
+        self.steps: list[SparseStep] = []
         built = {sparse.tensor for sparse in sparse_inputs}
         compile_steps(model, [graph.producers[tensor] for tensor in sorted(built)])  # Only to check them.
         ops = graph.needed_for(graph.outputs.values(), built)
@@ -65,7 +65,7 @@ class OarlockEngine:
             self._actions.insert(0, (action, set(reads) - kept))
             kept.update(reads)
 
-    def _samples_that_fit(self, model: Model, grids: list[str]) -> int:
+    def _samples_that_fit(self, model: PaddleModel, grids: list[str]) -> int:
         graph, slots, wanted = model.graph, model.sparse_inputs[0].shape[0], model.manifest.batching.max_size
         size = sum(dense_bytes(graph.shape(grid)[1:], np.dtype(graph.values[grid].dtype)) for grid in grids)
         fit = max(slots, _MAX_DENSE_BYTES // max(size, 1))

@@ -21,7 +21,7 @@ from paddle import inference
 
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.cache_folders import PRIVATE, digest, evict
-from oarlock.backends.paddle.config import Options, build_config
+from oarlock.backends.paddle.config import PaddleSettings, build_config
 from oarlock.errors import LoadError
 
 _DIGESTS = "digests.json"
@@ -48,7 +48,7 @@ class OptimCache:
         with TemporaryDirectory(prefix=PRIVATE, dir=self._root, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
-    def create_predictor(self, options: Options, graph: Path, params: Path | None) -> tuple[Any, str]:
+    def create_predictor(self, options: PaddleSettings, graph: Path, params: Path | None) -> tuple[Any, str]:
         """The predictor, and what the cache did: `hit`, `built`, or `skipped: REASON`."""
 
         def create(folder: Path | None) -> Any:
@@ -105,7 +105,7 @@ class OptimCache:
         return None
 
 
-def _create_with_tensorrt(options: Options, graph: Path, params: Path | None, folder: Path) -> Any:
+def _create_with_tensorrt(options: PaddleSettings, graph: Path, params: Path | None, folder: Path) -> Any:
     """Paddle builds the engines now, or reads those that lie in `folder`."""
     ranges = folder / _SHAPE_RANGES
     if not ranges.exists():
@@ -116,7 +116,7 @@ def _create_with_tensorrt(options: Options, graph: Path, params: Path | None, fo
     return inference.create_predictor(config)
 
 
-def record_shape_ranges(options: Options, graph: Path, params: Path | None, target: Path) -> None:
+def record_shape_ranges(options: PaddleSettings, graph: Path, params: Path | None, target: Path) -> None:
     """An engine may begin at any tensor, so Paddle needs the range of each. It learns them by running."""
     plain = replace(options, tensorrt=False, precision="fp32")
     config = build_config(plain, str(graph), str(params or ""))
@@ -131,7 +131,7 @@ def record_shape_ranges(options: Options, graph: Path, params: Path | None, targ
     del predictor  # Only now does it write the file.
 
 
-def _why_useless(options: Options) -> str | None:
+def _why_useless(options: PaddleSettings) -> str | None:
     if not options.cached:
         return "the predictor was made for a comparison with oneDNN"
     if options.onednn and not options.legacy:
@@ -143,7 +143,7 @@ def _digests(folder: Path) -> dict[str, str]:
     return {path.name: digest(path) for path in folder.iterdir() if path.name != _DIGESTS}
 
 
-def _key(options: Options, graph: Path, params: Path) -> str:
+def _key(options: PaddleSettings, graph: Path, params: Path) -> str:
     """Everything that Paddle's passes look at. Servers on different hardware may share a cache."""
     core = paddle.base.core
     hardware = [core.supports_bfloat16(), core.supports_bfloat16_fast_performance(), core.supports_int8()]

@@ -1,9 +1,11 @@
 """A program's outputs, and whether a merged run can be divided among its callers."""
 
+from dataclasses import replace
 from typing import Literal
 
+from oarlock.backends.endings import last_op
 from oarlock.backends.paddle.builders import indices_dtype
-from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, walk
+from oarlock.backends.paddle.graph import SPARSE_TENSOR, Graph, Op, walk
 from oarlock.backends.paddle.inputs import SparseInput
 from oarlock.backends.paddle.samples import Trail
 from oarlock.spec.description import OutputSpec
@@ -25,7 +27,19 @@ def output_specs(graph: Graph, trails: dict[str, Trail]) -> tuple[OutputSpec, ..
             specs.append(OutputSpec(name, declared.dtype, declared.shape, split="values", pair=pair))
         else:
             specs.append(OutputSpec(name, declared.dtype, declared.shape))
-    return tuple(specs)
+    makers = {
+        value: (_kind(op, graph), op.inputs[0]) for op in graph.ops if op.inputs for value in op.outputs
+    }
+    ends = zip(specs, graph.outputs.values(), strict=True)
+    return tuple(replace(spec, last_op=last_op(value, makers)) for spec, value in ends)
+
+
+def _kind(op: Op, graph: Graph) -> str:
+    """Exporters put a scale by 1 before each output."""
+    if op.kind != "scale" or op.attrs.get("bias"):
+        return op.kind
+    factor = graph.producers.get(op.inputs[-1]) if len(op.inputs) > 1 else None
+    return "identity" if (factor.attrs.get("value") if factor else op.attrs.get("scale")) == 1 else op.kind
 
 
 def _indices_output(graph: Graph, trails: dict[str, Trail], points: Trail) -> str | None:

@@ -7,10 +7,10 @@ from math import prod
 
 from oarlock.backends.paddle.builders import indices_dtype, listed_tensor, shows_given_order
 from oarlock.backends.paddle.cost import Cost, measure_cost, seconds
-from oarlock.backends.paddle.engine import Unsupported
+from oarlock.backends.paddle.engine import CannotRun
 from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, Graph, Op, walk
 from oarlock.backends.paddle.inputs import SparseInput
-from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.model import PaddleModel
 from oarlock.backends.paddle.program import feed_sparse
 from oarlock.backends.paddle.trunk import Clouds, Trunk, surface
 from oarlock.backends.sparse import SparseTensor
@@ -24,7 +24,7 @@ _SURELY_QUICK = 0.01
 class PaddleEngine:
     name = "paddle"
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: PaddleModel) -> None:
         self._graph = graph = model.graph
         if graph.has_sparse_ops and (setting := model.options.onednn_required_by):
             raise LoadError(f"{setting} cannot be honoured: Paddle's sparse ops do not work beside oneDNN.")
@@ -41,7 +41,7 @@ class PaddleEngine:
         else:
             self.predictors = [model.whole()]
         if model.options.gpu is None and any(op.kind in (SPARSE_CONV, SPARSE_POOL) for op in graph.ops):
-            with suppress(Unsupported, OarlockError, ValueError):  # Then the cost cannot be foreseen.
+            with suppress(CannotRun, OarlockError, ValueError):  # Then the cost cannot be foreseen.
                 self._set_limits(model, measure_cost(graph, Trunk(model)))
 
     def _builders_to_check(self, built: set[str]) -> list[Op]:
@@ -60,7 +60,7 @@ class PaddleEngine:
             )
         return checked
 
-    def _set_limits(self, model: Model, cost: Cost) -> None:
+    def _set_limits(self, model: PaddleModel, cost: Cost) -> None:
         if len(model.sparse_inputs) == 1 and len(self._graph.inputs) == 2:
             sparse = model.sparse_inputs[0]
             coo = sparse.zeros_at(surface(1, sparse.shape[: sparse.dims]))

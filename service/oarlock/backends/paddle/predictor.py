@@ -1,5 +1,6 @@
 """One Paddle predictor, with the fallback from oneDNN."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -7,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.backends.paddle.config import Options
-from oarlock.backends.paddle.messages import summarize
+from oarlock.backends.paddle.config import PaddleSettings
 from oarlock.errors import LoadError, ModelError
 from oarlock.spec.comparing import Tolerance, compare
 from oarlock.spec.tensors import Array, Ragged, stored_bytes
 
-Create = Callable[[Options], tuple[Any, str]]
+Create = Callable[[PaddleSettings], tuple[Any, str]]
 
 _TOLERANCE = 1e-3  # Of the largest element: above rounding, and far below a mistaken layout.
 
@@ -21,7 +21,9 @@ _TOLERANCE = 1e-3  # Of the largest element: above rounding, and far below a mis
 class _Session:
     """A predictor and its handles, which cost more to look up than a small model does to run."""
 
-    def __init__(self, create: Create, feeds: dict[str, str], fetches: dict[str, str], options: Options):
+    def __init__(
+        self, create: Create, feeds: dict[str, str], fetches: dict[str, str], options: PaddleSettings
+    ):
         self.options = options
         self._predictor, self.optim_cache = create(options)
         self._largest_bytes = 0
@@ -71,7 +73,9 @@ def _feed(handle: Any, tensor: Array | Ragged) -> None:
 class Predictor:
     """Takes and returns arrays under the graph's value ids."""
 
-    def __init__(self, create: Create, options: Options, feeds: dict[str, str], fetches: dict[str, str]):
+    def __init__(
+        self, create: Create, options: PaddleSettings, feeds: dict[str, str], fetches: dict[str, str]
+    ):
         self.takes, self.gives = tuple(feeds), tuple(fetches)
         self.notes: list[str] = []
         self.refusal: str | None = None
@@ -133,8 +137,23 @@ class Predictor:
         self.notes.append(f"oneDNN is off, because the model fails with it and works without: {fault}")
 
 
-def _is_right(results: dict[str, Array], expected: dict[str, Array], options: Options) -> bool:
+def _is_right(results: dict[str, Array], expected: dict[str, Array], options: PaddleSettings) -> bool:
     if options.precision != "fp32":  # Golden cases are the judge of how much may be lost.
         return all(results[value].shape[1:] == array.shape[1:] for value, array in expected.items())
     tolerance = Tolerance(of_largest=_TOLERANCE)
     return all(compare(results[value], array, tolerance).agrees for value, array in expected.items())
+
+
+_CATEGORY = re.compile(r"\((?:[A-Z][a-z]+)+\) |\b(?:[A-Z][a-z]+)+Error: ")
+_DECORATION = re.compile(r"\(at [^()]*:\d+\)|\[Hint: .*\]|\[operator < pd_kernel.*\]|\x1b\[[0-9;]*m")
+_FOLDERS = re.compile(r"(?<![\w.)\]])(?:/[^/\s]+)+/")
+_LIMIT = 500
+
+
+def summarize(error: Exception) -> str:
+    """Drop the C++ locations, the exporter's Python stack that legacy programs carry, and folders."""
+    text = str(error)
+    if categories := list(_CATEGORY.finditer(text)):
+        text = text[categories[-1].end() :]
+    text = " ".join(_FOLDERS.sub("", _DECORATION.sub("", text)).split())
+    return f"{text[:_LIMIT].rstrip('. ') or type(error).__name__}."

@@ -46,7 +46,9 @@ def follow_samples(graph: Graph, sparse_inputs: list[SparseInput]) -> dict[str, 
             trails[op.outputs[0]] = Trail("sparse", sites=op.outputs[0])
             continue
         rule = _RULES.get(op.kind)
-        found = (rule(_Step(graph, op, trails, sparse_inputs[0].shape[0])) if rule else None) or Trail("lost")
+        found = (rule(_Visit(graph, op, trails, sparse_inputs[0].shape[0])) if rule else None) or Trail(
+            "lost"
+        )
         mixed_by = next((trail.mixed_by for trail in (*operands, found) if trail.mixed_by), None)
         # Statistics over active sites are the same for any number of slots, unlike those over a dense grid.
         if found.kind == "lost" or (op.uses_batch_statistics and found.kind == "samples"):
@@ -64,7 +66,7 @@ def keeps_samples_apart(graph: Graph, trails: dict[str, Trail]) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class _Step:
+class _Visit:
     graph: Graph
     op: Op
     trails: dict[str, Trail]
@@ -94,12 +96,12 @@ class _Step:
         return [int(axis) % rank for axis in (found if isinstance(found, list) else [found])]
 
 
-def _sparse_pointwise(step: _Step) -> Trail | None:
+def _sparse_pointwise(step: _Visit) -> Trail | None:
     per_channel = all(step.rank(value) <= 1 for value in step.op.inputs[1:])
     return step.only("sparse") if per_channel else None
 
 
-def _sparse_window(step: _Step) -> Trail | None:
+def _sparse_window(step: _Visit) -> Trail | None:
     trail = step.only("sparse")
     if not trail or not step.op.attrs.get("subm"):
         return trail and replace(trail, sites=step.op.outputs[0])
@@ -110,12 +112,12 @@ def _sparse_window(step: _Step) -> Trail | None:
     return replace(trail, sites=step.op.outputs[0], mixed_by="an even or dilated submanifold conv")
 
 
-def _sparse_pair(step: _Step) -> Trail | None:
+def _sparse_pair(step: _Visit) -> Trail | None:
     both = all(step.trails.get(value, Trail("lost")).kind == "sparse" for value in step.op.inputs)
     return Trail("sparse", sites=step.op.outputs[0]) if both else None
 
 
-def _leave_sparse(step: _Step) -> Trail | None:
+def _leave_sparse(step: _Visit) -> Trail | None:
     if not (trail := step.only("sparse")):
         return None
     if step.op.kind == "coo_to_dense_sp":
@@ -123,14 +125,14 @@ def _leave_sparse(step: _Step) -> Trail | None:
     return replace(trail, kind="indices" if step.op.kind == "indices_sp" else "points")
 
 
-def _rebuild_sparse(step: _Step) -> Trail | None:
+def _rebuild_sparse(step: _Visit) -> Trail | None:
     values, indices = (step.trails.get(value, Trail("lost")) for value in step.op.inputs)
     paired = (values.kind, values.axis, indices.kind, indices.sites) == ("points", 0, "indices", values.sites)
     paired = paired and indices.axis == 0
     return replace(values, kind="sparse") if paired and step.op.attrs["shape"][0] == step.batch else None
 
 
-def _copy(step: _Step) -> Trail | None:
+def _copy(step: _Visit) -> Trail | None:
     op = step.op
     if op.kind == "scale" and (step.graph.constant(op.inputs[-1]), op.attrs.get("bias")) != (1, 0):
         return step.dense()
@@ -139,7 +141,7 @@ def _copy(step: _Step) -> Trail | None:
     return step.only("samples", "points", "indices")
 
 
-def _broadcast(step: _Step) -> Trail | None:
+def _broadcast(step: _Visit) -> Trail | None:
     op, rank = step.op, step.rank(step.op.outputs[0])
     if op.attrs.get("axis", -1) != -1 and len({step.rank(value) for value in op.inputs}) > 1:
         return None  # A legacy op that aligns its operands from the left.
@@ -160,7 +162,7 @@ def _broadcast(step: _Step) -> Trail | None:
     return replace(trail, mixed_by=op.kind) if by_slot or unaligned else trail
 
 
-def _leading(step: _Step) -> Trail | None:
+def _leading(step: _Visit) -> Trail | None:
     """An op that treats dimension 0 as its batch."""
     trail = step.dense()
     if not trail or trail.axis or step.op.attrs.get("begin_norm_axis") == 0:
@@ -168,23 +170,23 @@ def _leading(step: _Step) -> Trail | None:
     return trail
 
 
-def _pad(step: _Step) -> Trail | None:
+def _pad(step: _Visit) -> Trail | None:
     trail, sizes = step.dense(), step.op.attrs.get("paddings")
     return trail if trail and sizes and not any(sizes[2 * trail.axis : 2 * trail.axis + 2]) else None
 
 
-def _matmul(step: _Step) -> Trail | None:
+def _matmul(step: _Visit) -> Trail | None:
     trail, (left, right) = step.dense(), map(step.rank, step.op.inputs[:2])
     transposed = step.op.attrs.get("transpose_x") or step.op.attrs.get("transpose_X")
     return trail if trail and right <= 2 and trail.axis < left - (2 if transposed else 1) else None
 
 
-def _transpose(step: _Step) -> Trail | None:
+def _transpose(step: _Visit) -> Trail | None:
     trail, order = step.only("samples", "points", "indices"), step.op.attrs["perm"]
     return trail and replace(trail, axis=[axis % len(order) for axis in order].index(trail.axis))
 
 
-def _reshape(step: _Step) -> Trail | None:
+def _reshape(step: _Visit) -> Trail | None:
     if not (trail := step.dense()):
         return None
     before, after = step.graph.shape(step.op.inputs[0]), step.graph.shape(step.op.outputs[0])
@@ -204,7 +206,7 @@ def _reshape(step: _Step) -> Trail | None:
     return None
 
 
-def _along(step: _Step) -> Trail | None:
+def _along(step: _Visit) -> Trail | None:
     """An op that works along some axes, and may drop them."""
     trail, axes = step.dense(), step.axes()
     if not trail or not axes or trail.axis in axes:
@@ -217,7 +219,7 @@ def _along(step: _Step) -> Trail | None:
     return replace(trail, axis=trail.axis - sum(axis < trail.axis for axis in dropped))
 
 
-def _unsqueeze(step: _Step) -> Trail | None:
+def _unsqueeze(step: _Visit) -> Trail | None:
     trail, axes = step.dense(), step.axes(step.rank(step.op.outputs[0]))
     return _insert_axes(trail, axes)
 
@@ -232,7 +234,7 @@ def _insert_axes(trail: Trail | None, axes: list[int] | None) -> Trail | None:
     return replace(trail, axis=trail.axis + 1) if len(axes) == 1 else None
 
 
-def _join(step: _Step) -> Trail | None:
+def _join(step: _Visit) -> Trail | None:
     """`combine` makes a list for `concat` and `stack`, which in a legacy program take the tensors."""
     op = step.op
     members = op.inputs[:1] if step.graph.values[op.inputs[0]].shape is None else op.inputs
@@ -248,7 +250,7 @@ def _join(step: _Step) -> Trail | None:
     return trail if axes and trail.axis not in axes else None
 
 
-def _split(step: _Step) -> Trail | None:
+def _split(step: _Visit) -> Trail | None:
     """In a `.json` program, `split` also unpacks the list that the real one made."""
     return step.dense() if step.graph.values[step.op.inputs[0]].shape is None else _along(step)
 
@@ -258,7 +260,7 @@ _SEVERAL_RESULTS = {*_SPLITS, "topk", "top_k"}
 _SPARSE_FUNCTIONS = (
     "abs asin asinh atan atanh cast expm1 leaky_relu log1p pow relu relu6 sin sinh sqrt square tan tanh"
 )
-_KINDS: dict[Callable[[_Step], Trail | None], str] = {
+_KINDS: dict[Callable[[_Visit], Trail | None], str] = {
     _sparse_pointwise: "add_coo_dense_sp batch_norm_sp scale_coo_sp divide_scalar_coo_sp "
     + " ".join(f"{name}_coo_sp" for name in _SPARSE_FUNCTIONS.split()),
     _sparse_window: f"{SPARSE_CONV} {SPARSE_POOL} coalesce_sp",
@@ -266,7 +268,7 @@ _KINDS: dict[Callable[[_Step], Trail | None], str] = {
     _leave_sparse: "coo_to_dense_sp indices_sp values_coo_sp",
     _rebuild_sparse: SPARSE_TENSOR,
     _copy: "assign cast scale",
-    _Step.dense: "abs atan ceil celu clip cos dropout elu erf exp floor gelu hardsigmoid hardswish hardtanh "
+    _Visit.dense: "abs atan ceil celu clip cos dropout elu erf exp floor gelu hardsigmoid hardswish hardtanh "
     "leaky_relu log log1p logical_not logsigmoid mish pow reciprocal relu relu6 round rsqrt selu sigmoid "
     "sign silu sin softplus softsign sqrt square swish tanh",
     _broadcast: "add atan2 divide elementwise_pow equal greater_equal greater_than less_equal less_than "

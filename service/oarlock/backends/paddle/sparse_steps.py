@@ -9,9 +9,9 @@ import numpy as np
 
 from oarlock.backends import sparse
 from oarlock.backends.paddle.builders import shows_given_order
-from oarlock.backends.paddle.engine import Unsupported
+from oarlock.backends.paddle.engine import CannotRun
 from oarlock.backends.paddle.graph import SPARSE_CONV, SPARSE_POOL, SPARSE_TENSOR, TO_DENSE, Op
-from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.model import PaddleModel
 from oarlock.backends.sparse import SparseTensor
 from oarlock.spec.tensors import Array
 
@@ -20,7 +20,7 @@ SAMPLES = "samples"
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class SparseStep:
     inputs: tuple[str, ...]
     output: str
     call: Callable[..., Any]
@@ -29,68 +29,68 @@ class Step:
         return {self.output: self.call(*(values[value] for value in self.inputs))}
 
 
-def compile_steps(model: Model, ops: Sequence[Op]) -> list[Step]:
-    """Raises `Unsupported`, naming the op, unless all of them can be run."""
+def compile_steps(model: PaddleModel, ops: Sequence[Op]) -> list[SparseStep]:
+    """Raises `CannotRun`, naming the op, unless all of them can be run."""
     return list(_Compiler(model).steps(ops))
 
 
 class _Compiler:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: PaddleModel) -> None:
         self._graph, self._weights = model.graph, model.weights
         self._parameters = {value: name for name, value in model.graph.parameters.items()}
         self._built = {source.tensor for source in model.sparse_inputs}
         self._threads = model.options.threads
         self._folded: set[Op] = set()
 
-    def steps(self, ops: Sequence[Op]) -> Iterator[Step]:
+    def steps(self, ops: Sequence[Op]) -> Iterator[SparseStep]:
         for op in ops:
             if op not in self._folded:
                 yield self._step(op)
 
-    def _step(self, op: Op) -> Step:
+    def _step(self, op: Op) -> SparseStep:
         graph, attrs, x, out = self._graph, op.attrs, op.inputs[:1], op.outputs[0]
         if op.kind not in _KINDS:
-            raise Unsupported(f"it does not have the op {op.kind}")
+            raise CannotRun(f"it does not have the op {op.kind}")
         if any(graph.is_read(value) for value in op.outputs[1:]):
-            raise Unsupported(f"the program reads a by-product of {op.kind}")
+            raise CannotRun(f"the program reads a by-product of {op.kind}")
         if op.kind == SPARSE_TENSOR:
             return self._builder(op)
         if op.kind == SPARSE_CONV:
             return self._conv(op)
         if op.kind == SPARSE_POOL:
             pool = partial(sparse.max_pool, kernel=attrs["kernel_sizes"], threads=self._threads)
-            return Step(x, out, partial(pool, **_geometry(op)))
+            return SparseStep(x, out, partial(pool, **_geometry(op)))
         if op.uses_batch_statistics:
             scale, shift = (self._parameter(op, position) for position in (3, 4))
-            return Step(
+            return SparseStep(
                 x, out, partial(sparse.batch_norm, scale=scale, shift=shift, epsilon=attrs["epsilon"])
             )
         if affine := self._affine(op):
-            return Step(x, out, partial(sparse.scale_shift, scale=affine[0], shift=affine[1]))
+            return SparseStep(x, out, partial(sparse.scale_shift, scale=affine[0], shift=affine[1]))
         if op.kind == "leaky_relu_coo_sp":
-            return Step(x, out, partial(sparse.leaky_relu, slope=attrs["alpha"]))
+            return SparseStep(x, out, partial(sparse.leaky_relu, slope=attrs["alpha"]))
         if op.kind == "indices_sp":
-            return Step(x, out, partial(SparseTensor.indices, dtype=graph.values[out].dtype))
-        return Step(op.inputs, out, _PLAIN[op.kind])
+            return SparseStep(x, out, partial(SparseTensor.indices, dtype=graph.values[out].dtype))
+        return SparseStep(op.inputs, out, _PLAIN[op.kind])
 
-    def _builder(self, op: Op) -> Step:
+    def _builder(self, op: Op) -> SparseStep:
         shape, dtype = op.attrs["shape"], self._graph.values[op.outputs[0]].dtype
         if dtype not in ("float32", "float64"):
-            raise Unsupported(f"it does not have {op.kind} for {dtype}")
+            raise CannotRun(f"it does not have {op.kind} for {dtype}")
         if op.outputs[0] not in self._built and shows_given_order(self._graph, op):
-            raise Unsupported(f"the program reads the entries of {op.kind} in the order that it made them")
+            raise CannotRun(f"the program reads the entries of {op.kind} in the order that it made them")
 
         def build(values: Array, indices: Array, samples: int | None) -> SparseTensor:
             return SparseTensor.from_indices(
                 indices, values, shape if samples is None else (samples, *shape[1:])
             )
 
-        return Step((*op.inputs, SAMPLES), op.outputs[0], build)
+        return SparseStep((*op.inputs, SAMPLES), op.outputs[0], build)
 
-    def _conv(self, op: Op) -> Step:
+    def _conv(self, op: Op) -> SparseStep:
         """With the biases, frozen BatchNorms and ReLU that follow it folded in."""
         if op.attrs["groups"] != 1:
-            raise Unsupported(f"it does not have {op.kind} with groups")
+            raise CannotRun(f"it does not have {op.kind} with groups")
         stored, out = self._parameter(op, 1), op.outputs[0]
         weight, bias = stored.astype(np.float64), None
         while (follower := self._graph.sole_reader(out)) and (affine := self._affine(follower)):
@@ -107,15 +107,15 @@ class _Compiler:
         try:
             conv = sparse.Conv(weight.astype(stored.dtype), bias, **options)
         except ValueError:
-            raise Unsupported(f"it does not have {op.kind} with {_geometry(op)}") from None
-        return Step(op.inputs[:1], out, conv)
+            raise CannotRun(f"it does not have {op.kind} with {_geometry(op)}") from None
+        return SparseStep(op.inputs[:1], out, conv)
 
     def _affine(self, op: Op) -> tuple[Array, Array] | None:
         """The scale and shift per channel that a bias or a frozen BatchNorm comes to."""
         if op.kind == "add_coo_dense_sp":
             bias = self._parameter(op, 1).astype(np.float64)
             if bias.shape != self._graph.shape(op.inputs[0])[-1:]:
-                raise Unsupported(f"it has {op.kind} only for a bias per channel")
+                raise CannotRun(f"it has {op.kind} only for a bias per channel")
             return np.ones_like(bias), bias
         if op.kind == "batch_norm_sp" and not op.uses_batch_statistics:
             mean, variance, scale, shift = (self._parameter(op, at).astype(np.float64) for at in range(1, 5))
@@ -125,7 +125,7 @@ class _Compiler:
 
     def _parameter(self, op: Op, position: int) -> Array:
         if not (name := self._parameters.get(op.inputs[position])):
-            raise Unsupported(f"it has {op.kind} only with stored weights, and these are computed")
+            raise CannotRun(f"it has {op.kind} only with stored weights, and these are computed")
         return self._weights.read(name)
 
 

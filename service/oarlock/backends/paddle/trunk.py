@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from oarlock.backends.paddle.engine import Unsupported
+from oarlock.backends.paddle.engine import CannotRun
 from oarlock.backends.paddle.graph import SPARSE_TENSOR
-from oarlock.backends.paddle.model import Model
+from oarlock.backends.paddle.model import PaddleModel
 from oarlock.backends.paddle.program import feed_sparse
 from oarlock.backends.sparse import SparseTensor
 from oarlock.spec.description import Shape
@@ -17,7 +17,7 @@ Clouds = dict[str, SparseTensor]
 
 
 class Trunk:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: PaddleModel) -> None:
         self._graph = graph = model.graph
         ops = [op for op in graph.needed_for(graph.outputs.values()) if graph.is_sparse(op)]
         self._builders = [op for op in ops if op.kind == SPARSE_TENSOR]
@@ -25,7 +25,7 @@ class Trunk:
         given = {op.outputs[0] for op in self._builders}
         reads = {value for op in graph.needed_for(self.exits, given) for value in op.inputs}
         if not given or reads.intersection(graph.inputs.values()):
-            raise Unsupported("the sparse ops cannot run apart from the others")
+            raise CannotRun("the sparse ops cannot run apart from the others")
         self._predictor = model.part(given, list(self.exits))
 
     def clouds(self, place: Callable[[Shape], Array]) -> Clouds:

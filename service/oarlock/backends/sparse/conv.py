@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.backends.sparse.compiler import compiled, read_only
-from oarlock.backends.sparse.rulebook import PAIR_TYPES, Block, rulebook_for
+from oarlock.backends.sparse.rulebook import PAIR_TYPES, RowBlock, rulebook_for
 from oarlock.backends.sparse.tensor import SparseTensor
 from oarlock.backends.sparse.threads import share
 from oarlock.backends.sparse.window import Window
@@ -75,7 +75,7 @@ class Conv:
         sites, blocks = rulebook_for(x.sites, self._window, self._threads)
         output = _aligned_empty((len(sites), self._width), values.dtype)
 
-        def fill(block: Block) -> None:
+        def fill(block: RowBlock) -> None:
             rows, *pairs = block
             self._convolve(values, self._weight, self._bias, self._relu, *pairs, output[rows])
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oarlock.backends.sparse.compiler import compiled, read_only
-from oarlock.backends.sparse.rulebook import PAIR_TYPES, Block, rulebook_for
+from oarlock.backends.sparse.rulebook import PAIR_TYPES, RowBlock, rulebook_for
 from oarlock.backends.sparse.tensor import SparseTensor
 from oarlock.backends.sparse.threads import share
 from oarlock.backends.sparse.window import Window
@@ -30,7 +30,7 @@ def max_pool(
     sites, blocks = rulebook_for(x.sites, Window.of(kernel, strides, paddings, dilations), threads)
     output = np.full((len(sites), values.shape[1]), -np.inf, dtype)
 
-    def fill(block: Block) -> None:
+    def fill(block: RowBlock) -> None:
         keep_largest(values, block.sources, block.targets, output[block.rows])
 
     share(fill, blocks, threads)

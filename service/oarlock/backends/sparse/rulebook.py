@@ -23,7 +23,7 @@ PAIR_TYPES = ("int64[::1]", "uint32[::1]", "uint16[::1]")
 """Those of a block's `starts`, `sources` and `targets`."""
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """A run of output rows. Row `targets[i]`, counted from the run's first, reads input row `sources[i]`."""
 
     rows: slice
@@ -33,7 +33,7 @@ class Block(NamedTuple):
     targets: Array
 
 
-def rulebook_for(sites: Sites, window: Window, threads: int = 1) -> tuple[Sites, list[Block]]:
+def rulebook_for(sites: Sites, window: Window, threads: int = 1) -> tuple[Sites, list[RowBlock]]:
     """The output's sites and the blocks that cover them. They are kept for as long as `sites` lives."""
     if window not in sites.rulebooks:
         grid = window.output_grid(sites.grid)
@@ -69,7 +69,7 @@ def _reached(sites: Sites, window: Window, output_grid: Grid) -> Sites:
     return Sites(keys, output_grid)
 
 
-def _blocks(sites: Sites, window: Window, output: Sites, threads: int) -> list[Block]:
+def _blocks(sites: Sites, window: Window, output: Sites, threads: int) -> list[RowBlock]:
     """Cells are numbered anew in the padded grid, where no window wraps round to another line or sample."""
     search = compiled(find_pairs, _KEYS, _KEYS, "int64[:, ::1]", "int64[::1]", "int64[::1]", *PAIR_TYPES)
     axes = (Axis(1, 1, 0, 1), *window.axes)
@@ -87,12 +87,12 @@ def _blocks(sites: Sites, window: Window, output: Sites, threads: int) -> list[B
     rows = range(0, len(output), _ROWS_PER_BLOCK)
     firsts = keys.searchsorted(corners[rows, None] + shifts[:, 0])
 
-    def block(number: int) -> Block:
+    def block(number: int) -> RowBlock:
         own = slice(rows[number], min(rows[number] + rows.step, rows.stop))
         near, starts = np.empty(own.stop - own.start, np.int64), np.empty(shifts.size + 1, np.int64)
         sources, targets = (np.empty(shifts.size * len(near), dtype) for dtype in (np.uint32, np.uint16))
         pairs = search(keys, corners[own], shifts, firsts[number], near, starts, sources, targets)
-        return Block(own, starts, sources[:pairs].copy(), targets[:pairs].copy())
+        return RowBlock(own, starts, sources[:pairs].copy(), targets[:pairs].copy())
 
     return share(block, range(len(rows)), threads)
 

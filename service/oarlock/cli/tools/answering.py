@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from oarlock.cli.tools.loading import Loaded, load_one
+from oarlock.cli.tools.loading import LoadedModel, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import sample_in
 from oarlock.cli.tools.selection import Selection
@@ -16,6 +16,7 @@ from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, SetupError, suggest
 from oarlock.serving.golden_items import OPTION_KEYS, results_in
 from oarlock.serving.pipelines.automatic_ocr import with_automatic
+from oarlock.serving.request import Request
 from oarlock.tasks.forms import item_from_file
 from oarlock.tasks.items import Item, Options, Text
 from oarlock.tasks.stages import as_json
@@ -47,14 +48,14 @@ async def answer(selection: Selection, name: str | None, question: Question, pro
     return json.dumps(head | reply, ensure_ascii=False)
 
 
-def _is_for_the_task(model: Loaded, question: Question) -> bool:
+def _is_for_the_task(model: LoadedModel, question: Question) -> bool:
     if not (model.task and model.task.route):
         return False
     is_arrays = any(file_type(file.read_bytes()) in ("npy", "npz") for file in question.files)
     return model.task.takes == "anything" or not is_arrays
 
 
-async def _results(model: Loaded, question: Question) -> dict[str, Any]:
+async def _results(model: LoadedModel, question: Question) -> dict[str, Any]:
     assert model.task is not None and model.task.takes is not None
     items: list[Item] = [Text(text, question.text_pair) for text in question.texts]
     for file in question.files:
@@ -64,11 +65,10 @@ async def _results(model: Loaded, question: Question) -> dict[str, Any]:
             raise InvalidInput(f"{file}: {error}") from None
     if question.drawing is not None and len(items) > 1:
         raise SetupError("--draw takes one file.")
-    with model.call() as call:
-        pieces = await model.engine.answer(call, items, question.options, as_json)
+    request = Request(items=items, options=question.options, wants="results", render=as_json)
+    pieces = (await model.answer(replace(request))).rendered
     if question.drawing is not None:
-        with model.call() as call:
-            question.drawing.write_bytes(await model.engine.draw(call, items[0], question.options))
+        question.drawing.write_bytes((await model.answer(replace(request, wants="drawing"))).rendered[0])
     asked = {key: getattr(question.options, key) for key in OPTION_KEYS}
     terms = {key: value for key, value in asked.items() if value != getattr(Options(), key)}
     if question.texts:
@@ -77,14 +77,13 @@ async def _results(model: Loaded, question: Question) -> dict[str, Any]:
     return terms | {"results": results_in(pieces)}
 
 
-async def _outputs(model: Loaded, question: Question) -> dict[str, Any]:
+async def _outputs(model: LoadedModel, question: Question) -> dict[str, Any]:
     if len(question.files) > 1 or question.drawing is not None:
         raise SetupError("This input gives tensors, so give one file, and no --draw.")
+    texts = [Text(text, question.text_pair) for text in question.texts]
+    request: Request[None] = Request(items=texts, options=question.options)
     if question.files:
-        tensors, remarks = sample_in(question.files[0], model).tensors, dict[str, Any]()
-    else:
-        with model.call() as call:
-            texts = [Text(text, question.text_pair) for text in question.texts]
-            tensors, remarks = await model.engine.tensors_of(call, texts, question.options)
-    outputs = {name: write_tensor(array) for name, array in (await model.run(tensors)).items()}
-    return remarks | {"outputs": json.loads(write_json(outputs))}
+        request = Request(dict((await sample_in(question.files[0], model)).tensors))
+    reply = await model.answer(request)
+    outputs = {name: write_tensor(array) for name, array in reply.outputs.items()}
+    return reply.remarks | {"outputs": json.loads(write_json(outputs))}

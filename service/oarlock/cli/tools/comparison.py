@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from oarlock.cli.tools.loading import Loaded, load_one
+from oarlock.cli.tools.loading import LoadedModel, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, gather_samples
 from oarlock.cli.tools.selection import Selection, without_golden
@@ -24,7 +24,7 @@ _PADDLE_SPIN_SECONDS = 0.25  # Its threads spin for 0.2 s after a run, and would
 
 
 @dataclass(slots=True)
-class Difference:
+class OutputDifference:
     output: str
     largest: float = 0.0
     worst_input: str | None = None
@@ -34,11 +34,11 @@ class Difference:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class ModelComparison:
     inputs: list[str]
     rtol: float
     atol: float
-    outputs: list[Difference]
+    outputs: list[OutputDifference]
 
     @property
     def ok(self) -> bool:
@@ -59,7 +59,7 @@ class Speed:
 class Tally:
     """One output's differences over many inputs."""
 
-    difference: Difference
+    difference: OutputDifference
     rules: Golden
     wrong_squares: float = 0.0
     reference_squares: float = 0.0
@@ -81,22 +81,22 @@ class Tally:
 
 async def compare_selections(
     ours: Selection, theirs: Selection, files: Sequence[Path], rules: Golden, progress: Progress
-) -> Comparison:
+) -> ModelComparison:
     """Neither has to pass its golden cases: a comparison is how to find out why one does not."""
     source, other_source = ours.only(), theirs.only()
     async with load_one(ours, without_golden(source), progress) as reference:
-        samples = gather_samples(files, source, reference)
+        samples = await gather_samples(files, source, reference)
         async with load_one(theirs, without_golden(other_source), progress) as other:
             return await compare(reference, other, samples, rules, progress)
 
 
 async def compare(
-    reference: Loaded, other: Loaded, samples: Sequence[Sample], rules: Golden, progress: Progress
-) -> Comparison:
+    reference: LoadedModel, other: LoadedModel, samples: Sequence[Sample], rules: Golden, progress: Progress
+) -> ModelComparison:
     """Raises `LoadError` where the two cannot be compared at all."""
     inputs = _pair("inputs", reference.signature.inputs, other.signature.inputs)
     outputs = _pair("outputs", reference.signature.outputs, other.signature.outputs)
-    tallies = {name: Tally(Difference(name), rules) for name in outputs}
+    tallies = {name: Tally(OutputDifference(name), rules) for name in outputs}
     compared = []
     for sample in progress.through("Comparing", samples):
         if (expected := await sample.run_on(reference)) is None:
@@ -115,7 +115,7 @@ async def compare(
         compared.append(sample.name)
     if not compared:
         raise LoadError(f"No made-up input runs on {reference.source.name}; give input files.")
-    return Comparison(compared, rules.rtol, rules.atol, [tally.difference for tally in tallies.values()])
+    return ModelComparison(compared, rules.rtol, rules.atol, [tally.difference for tally in tallies.values()])
 
 
 def _pair(side: str, ours: Collection[str], theirs: Collection[str]) -> dict[str, str]:
@@ -126,9 +126,9 @@ def _pair(side: str, ours: Collection[str], theirs: Collection[str]) -> dict[str
     return {name: name if name in theirs else next(left) for name in ours}
 
 
-async def race(original: Loaded, new: Loaded, tensors: Tensors, progress: Progress) -> Speed:
+async def race(original: LoadedModel, new: LoadedModel, tensors: Tensors, progress: Progress) -> Speed:
     """They take turns, so that a busy moment of the machine falls on both."""
-    times: dict[Loaded, list[float]] = {original: [], new: []}
+    times: dict[LoadedModel, list[float]] = {original: [], new: []}
     for _ in progress.through("Timing", range(_TIMING_ROUNDS)):
         for model, taken in times.items():
             turn = [await model.time(tensors)]

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.backends import converter
-from oarlock.backends.children import require_extra
+from oarlock.backends.one_shot import require_extra
 from oarlock.cli.tools import new_folder
-from oarlock.cli.tools.comparison import Comparison, Speed, compare, race
-from oarlock.cli.tools.loading import Loaded, load_one
+from oarlock.cli.tools.comparison import ModelComparison, Speed, compare, race
+from oarlock.cli.tools.loading import LoadedModel, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import gather_samples
 from oarlock.cli.tools.selection import Selection, companion_files
@@ -25,7 +25,7 @@ from oarlock.spec.overrides import public_name
 class Converted:
     output: Path
     converter: str
-    comparison: Comparison
+    comparison: ModelComparison
     speed: Speed
     golden_cases: int
     notes: list[str]
@@ -55,7 +55,7 @@ async def convert(selection: Selection, order: ConvertOrder, progress: Progress)
         export = asyncio.create_task(_export(source, draft / "model.onnx", order.opset))
         try:
             async with load_one(selection, source, progress) as original:
-                samples = gather_samples(order.inputs, source, original)
+                samples = await gather_samples(order.inputs, source, original)
                 progress.begin("Converting")
                 made_by = await export
                 new_folder.write_settings(draft, _settings(original, order.rules))
@@ -81,7 +81,7 @@ async def _export(source: Source, target: Path, opset: int) -> str:
         raise LoadError(f"{source.name} cannot be converted. {error}") from None
 
 
-def _settings(original: Loaded, rules: Golden) -> dict[str, Any]:
+def _settings(original: LoadedModel, rules: Golden) -> dict[str, Any]:
     manifest, settings = original.source.manifest, new_folder.carried_settings(original.source)
     if rules != manifest.golden:
         settings["golden"] = rules.model_dump(exclude_none=True)
@@ -94,8 +94,8 @@ def _settings(original: Loaded, rules: Golden) -> dict[str, Any]:
     return settings
 
 
-def _check_signature(original: Loaded, new: Loaded) -> None:
-    def kinds(model: Loaded) -> list[dict[str, str]]:
+def _check_signature(original: LoadedModel, new: LoadedModel) -> None:
+    def kinds(model: LoadedModel) -> list[dict[str, str]]:
         sides = (model.signature.inputs, model.signature.outputs)
         return [{name: side[name].dtype for name in side} for side in sides]
 
@@ -104,7 +104,7 @@ def _check_signature(original: Loaded, new: Loaded) -> None:
         raise LoadError(f"Nothing was written, because paddle2onnx turned {before} into {after}.")
 
 
-def _check_answers(comparison: Comparison) -> None:
+def _check_answers(comparison: ModelComparison) -> None:
     for found in comparison.outputs:
         if not found.within_tolerance:
             raise LoadError(
@@ -113,7 +113,7 @@ def _check_answers(comparison: Comparison) -> None:
             )
 
 
-def _notes(original: Loaded, new: Loaded) -> list[str]:
+def _notes(original: LoadedModel, new: LoadedModel) -> list[str]:
     dropped = sorted(original.source.manifest.model_fields_set & {"paddle", "precision"})
     notes = [f"`{key}` was left out of model.yaml, since it was set for Paddle." for key in dropped]
     if original.report.batching.batches and not new.report.batching.batches:

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from oarlock.backends.files import visible
-from oarlock.codecs.file_types import IMAGE_TYPES, file_type
-from oarlock.codecs.input_files import open_files, unpack
+from oarlock.cli.tools.loading import LoadedModel
+from oarlock.codecs.file_types import file_type
+from oarlock.codecs.input_files import unpack
 from oarlock.codecs.npz import Archive
-from oarlock.errors import InvalidInput, SetupError
-from oarlock.spec.limits import Limit
-from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Tensors
-from oarlock.tasks import stages
+from oarlock.errors import SetupError
+from oarlock.serving.request import Request
 from oarlock.tasks.forms import item_from_file
-from oarlock.tasks.items import Options
-from oarlock.tasks.packed import PackedTask
 
 _SUFFIXES = (".npy", ".npz", ".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif")
 
@@ -36,20 +33,15 @@ def _is_input(file: Path) -> bool:
     return file.suffix.lower() in _SUFFIXES and file.is_file()
 
 
-def read_input_file(file: Path, signature: Signature, task: PackedTask | None, limit: Limit) -> Tensors:
-    data = file.read_bytes()
-    is_picture = file_type(data) in IMAGE_TYPES
-    if task and task.refusal and is_picture and not any(spec.image for spec in signature.inputs.values()):
-        raise InvalidInput(task.refusal)
-    if task and task.takes and (is_picture if task.takes == "pictures" else file_type(data) is None):
-        return stages.join(task, [(None, item_from_file(data, task.takes))], Options(limit=limit))[0]
-    archive = Archive(data) if file_type(data) == "npz" else None
-    answers = (
-        archive.headers.keys() & signature.outputs.keys() - signature.raw_inputs.keys() if archive else ()
-    )
-    if archive and answers:  # A golden case will do.
-        packed = {name: archive.packed(name) for name in archive.headers if name not in answers}
-    else:
-        packed = open_files({None: [data]}, signature, limit)
-    limit.check(sum(item.size for item in packed.values()), "Its tensors")
-    return unpack(packed)
+def request_in(file: Path, model: LoadedModel) -> Request[Any]:
+    """What /predict would make of the file as a body. A golden case will do too."""
+    data, task, signature = file.read_bytes(), model.task, model.signature
+    if task and task.takes not in (None, "pictures") and file_type(data) is None:
+        return Request(items=[item_from_file(data, task.takes)])
+    if file_type(data) == "npz":
+        archive = Archive(data)
+        if answers := archive.headers.keys() & signature.outputs.keys() - signature.raw_inputs.keys():
+            packed = {name: archive.packed(name) for name in archive.headers if name not in answers}
+            model.tensor_limit.check(sum(item.size for item in packed.values()), "Its tensors")
+            return Request(unpack(packed))
+    return Request(files={None: [data]})

@@ -11,14 +11,17 @@ from oarlock.repository.scan import Found, Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
+from oarlock.serving.inputs import decode
 from oarlock.serving.registry.entry import Entry
+from oarlock.serving.request import Reply, Request
 from oarlock.serving.tuning.tuner import Outcome
-from oarlock.spec.tensors import Outputs, Tensor, Tensors
+from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.tasks.stages import Rendered
 
 _AS_A_COMMAND = {"poll_seconds": 0, "load": "eager", "max_models_mb": None, "record_dir": None}
 
 
-class Loaded:
+class LoadedModel:
     """A version that has passed its load checks."""
 
     def __init__(self, core: Core, entry: Entry) -> None:
@@ -37,19 +40,25 @@ class Loaded:
         assert self._tuner is not None and self._entry.servable is not None
         return await self._tuner.tune(self._entry.servable)
 
-    def bind(self, given: Tensors) -> dict[str, Tensor]:
-        return self.signature.bind(given, self.tensor_limit)
-
     @contextmanager
-    def call(self) -> Iterator[Call]:
+    def _call(self) -> Iterator[Call]:
         with self.engine.admit() as call:
             call.allow(self.source.manifest.timeout_ms)
             call.attach(self._entry)
             yield call
 
+    async def answer(self, request: Request[Rendered]) -> Reply[Rendered]:
+        with self._call() as call:
+            return await self.engine.answer(call, request)
+
     async def run(self, given: Tensors) -> Outputs:
-        with self.call() as call:
-            return await self.engine.infer(call, dict(given))
+        return (await self.answer(Request(dict(given)))).outputs
+
+    async def tensors_of(self, request: Request[None]) -> Tensors:
+        """What the model would be given."""
+        with self._call() as call:
+            await decode(request, call, self.engine.offload)
+        return self.signature.bind(request.tensors, self.tensor_limit)
 
     async def time(self, given: Tensors) -> float:
         """The seconds that one run takes in the worker."""
@@ -70,7 +79,7 @@ class _Scanned(Scanner):
 @asynccontextmanager
 async def load_all(
     selection: Selection, progress: Progress, is_tuned: bool = False
-) -> AsyncIterator[list[tuple[Source, Loaded | str]]]:
+) -> AsyncIterator[list[tuple[Source, LoadedModel | str]]]:
     """Each version that a server would try, with the reason in place of one that failed."""
     core = Core(selection.settings.model_copy(update=_AS_A_COMMAND), _Scanned(selection), is_tuned)
     registry, names = core.registry, list(selection.models)
@@ -84,14 +93,14 @@ async def load_all(
             await core.loaded()
         registry.watchers.clear()
         yield [
-            (entry.source, entry.error or Loaded(core, entry))
+            (entry.source, entry.error or LoadedModel(core, entry))
             for entry in registry.entries()
             if entry.name in names and entry.phase in ("ready", "failed")
         ]
 
 
 @asynccontextmanager
-async def load_one(selection: Selection, source: Source, progress: Progress) -> AsyncIterator[Loaded]:
+async def load_one(selection: Selection, source: Source, progress: Progress) -> AsyncIterator[LoadedModel]:
     async with load_all(selection.narrowed(source), progress) as ((_, model),):
         if isinstance(model, str):
             raise LoadError(f"{source.name} cannot be loaded. {model}")

@@ -7,12 +7,12 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
-from oarlock.backends.children import ChildFailed, require_extra, run_child
+from oarlock.backends.one_shot import ChildFailed, require_extra, run_child
 from oarlock.checks.golden_files import as_plain_arrays
 from oarlock.cli.tools import new_folder
-from oarlock.cli.tools.comparison import Comparison, Speed, compare, race
+from oarlock.cli.tools.comparison import ModelComparison, Speed, compare, race
 from oarlock.cli.tools.inspection import size_of
-from oarlock.cli.tools.loading import Loaded, load_one
+from oarlock.cli.tools.loading import LoadedModel, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import sample_in
 from oarlock.cli.tools.selection import Selection, companion_files
@@ -44,7 +44,7 @@ class Quantized:
     skipped: list[str]
     original_bytes: int
     new_bytes: int
-    comparison: Comparison
+    comparison: ModelComparison
     speed: Speed
     notes: list[str]
 
@@ -54,7 +54,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
     if source.backend != "onnx":
         advice = "; run `oarlock convert` first" if source.backend == "paddle" else ""
         raise SetupError(f"{source.name} is not an ONNX model{advice}.")
-    require_extra("quantize", "onnx", "ml_dtypes")
+    require_extra("quantize", "ml_dtypes")
     with new_folder.drafted(order.output, source, order.force) as draft:
         async with load_one(selection, source, progress) as original:
             if original.report.description.details.get("quantization"):
@@ -64,7 +64,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
             new_folder.write_settings(draft, settings)
             new_folder.copy_files(companion_files(source), draft)
             spread = order.calibration[:: -(-len(order.calibration) // _MOST_COMPARED)]
-            samples = [sample_in(file, original) for file in spread]
+            samples = [await sample_in(file, original) for file in spread]
             async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
                 comparison = await compare(original, new, samples, source.manifest.golden, progress)
                 notes = _judge(comparison, order.max_error)
@@ -85,14 +85,16 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
     )
 
 
-async def _calibrate(model: Loaded, order: QuantizeOrder, target: Path, progress: Progress) -> dict[str, Any]:
+async def _calibrate(
+    model: LoadedModel, order: QuantizeOrder, target: Path, progress: Progress
+) -> dict[str, Any]:
     source = model.source
     assert source.files is not None
     own_names = {public_name(name, source.manifest.inputs): name for name in source.manifest.inputs}
     with tempfile.TemporaryDirectory(prefix="oarlock-") as name:
         scratch, files = Path(name), list[Path]()
         for file in progress.through("Reading the calibration inputs", order.calibration):
-            sample = sample_in(file, model)
+            sample = await sample_in(file, model)
             await sample.run_on(model)  # Here a failure can still name its file.
             arrays = as_plain_arrays(sample.tensors, model.signature)
             files.append(scratch / f"{len(files)}.npz")
@@ -109,7 +111,7 @@ async def _calibrate(model: Loaded, order: QuantizeOrder, target: Path, progress
             raise LoadError(f"ONNX Runtime's quantiser {failure}: {' '.join(failure.printed[-1:])}") from None
 
 
-def _judge(comparison: Comparison, max_error: float | None) -> list[str]:
+def _judge(comparison: ModelComparison, max_error: float | None) -> list[str]:
     notes = []
     for found in comparison.outputs:
         error = f"{found.output!r} is off by {found.relative:.1%}"
@@ -121,7 +123,7 @@ def _judge(comparison: Comparison, max_error: float | None) -> list[str]:
 
 
 def _carry_golden_cases(
-    original: Loaded, moved: list[float | None], settings: dict[str, Any], draft: Path
+    original: LoadedModel, moved: list[float | None], settings: dict[str, Any], draft: Path
 ) -> str:
     """The float model's answers stay the known ones, so the gate still ties the new file to them."""
     finite = [distance for distance in moved if distance is not None and isfinite(distance)]

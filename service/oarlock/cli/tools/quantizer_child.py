@@ -10,8 +10,8 @@ import onnx
 import onnxruntime
 from onnxruntime import quantization
 
-from oarlock.backends.children import say, serve_order
 from oarlock.backends.model import summarize
+from oarlock.backends.one_shot import say, serve_order
 from oarlock.errors import LoadError, OarlockError, SetupError, quote, suggest
 
 _WITH_WEIGHTS = ["Conv", "Gemm", "MatMul"]
@@ -24,7 +24,7 @@ _FIRST_PER_CHANNEL_OPSET = 13
 _LARGEST_IN_ONE_FILE = 1 << 30
 
 
-class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, files: list[str]) -> None:
         self._waiting = enumerate(files)
 
@@ -41,7 +41,7 @@ def quantize(
 ) -> dict[str, Any]:
     try:
         return _quantize(
-            Path(graph), size > _LARGEST_IN_ONE_FILE, _Reader(calibration), skip, target, symmetric
+            Path(graph), size > _LARGEST_IN_ONE_FILE, _Calibration(calibration), skip, target, symmetric
         )
     except OarlockError:
         raise
@@ -50,7 +50,7 @@ def quantize(
 
 
 def _quantize(
-    original: Path, external: bool, reader: _Reader, skip: list[str], target: str, symmetric: bool
+    original: Path, external: bool, reader: _Calibration, skip: list[str], target: str, symmetric: bool
 ) -> dict[str, Any]:
     prepared = _prepare(original, external)
     graph = onnx.load(prepared, load_external_data=False).graph

@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.checks import golden
 from oarlock.checks.golden_files import TENSOR_SUFFIXES, Case, as_case_arrays
-from oarlock.cli.tools.loading import Loaded, load_one
+from oarlock.cli.tools.loading import LoadedModel, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, golden_samples, sample_in
 from oarlock.cli.tools.selection import Selection, without_golden
@@ -37,7 +37,7 @@ async def record_cases(
         raise SetupError(f"{taken[0]} exists already; add --force to replace it.")
 
     async with load_one(selection, without_golden(source), progress) as model:
-        samples = [sample_in(file, model) for file in files] or golden_samples(source, model)
+        samples = [await sample_in(file, model) for file in files] or golden_samples(source, model)
         cases = [await _answer(sample, model) for sample in progress.through("Recording", samples)]
 
     folder.mkdir(exist_ok=True)
@@ -55,7 +55,7 @@ async def record_cases(
     return [folder / f"{name}.npz" for name in names]
 
 
-async def _answer(sample: Sample, model: Loaded) -> dict[str, Array]:
+async def _answer(sample: Sample, model: LoadedModel) -> dict[str, Array]:
     rules = model.source.manifest.golden
     inputs, outputs = as_case_arrays(sample.tensors, model.signature), await sample.run_on(model) or {}
     expected = {name: array for name, array in outputs.items() if name not in inputs | dict(sample.tensors)}
@@ -65,9 +65,7 @@ async def _answer(sample: Sample, model: Loaded) -> dict[str, Array]:
     # A case that a second run fails would keep the model from ever going live.
     case = Case(sample.name, sample.tensors, expected)
     try:
-        with golden.running(case.name):
-            again = await model.run(golden.inputs_of(case, model.signature))
-        golden.compare(case, again, rules)
+        golden.passed(await golden.run_case(case, model.signature, rules, model.run))
     except LoadError as error:
         raise LoadError(f"Nothing was recorded, because a second run gave another answer. {error}") from None
     return inputs | expected

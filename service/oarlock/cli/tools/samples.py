@@ -6,11 +6,11 @@ from pathlib import Path
 
 from oarlock.checks import golden
 from oarlock.checks.golden_files import Case, read_cases
-from oarlock.checks.samples import VARIANTS, make_sample
-from oarlock.cli.tools.input_files import read_input_file
-from oarlock.cli.tools.loading import Loaded
+from oarlock.cli.tools.input_files import request_in
+from oarlock.cli.tools.loading import LoadedModel
 from oarlock.errors import LoadError, OarlockError, SetupError
 from oarlock.repository.source import Source
+from oarlock.spec.samples import shapes_of, variants
 from oarlock.spec.tensors import Outputs, Tensors
 
 
@@ -21,7 +21,7 @@ class Sample:
     """As the model's signature has bound them."""
     is_made_up: bool = False
 
-    async def run_on(self, model: Loaded) -> Outputs | None:
+    async def run_on(self, model: LoadedModel) -> Outputs | None:
         """None where made-up values mean nothing to the model."""
         try:
             return await model.run(self.tensors)
@@ -31,23 +31,21 @@ class Sample:
             raise LoadError(f"{model.source.name} does not run {self.name}. {error}") from None
 
 
-def sample_in(file: Path, model: Loaded) -> Sample:
+async def sample_in(file: Path, model: LoadedModel) -> Sample:
     try:
-        return Sample(
-            file.name, model.bind(read_input_file(file, model.signature, model.task, model.tensor_limit))
-        )
+        return Sample(file.name, await model.tensors_of(request_in(file, model)))
     except OarlockError as error:
         raise SetupError(f"{file} is no input for {model.source.name}. {error}") from None
     except OSError as error:
         raise SetupError(f"{file} cannot be read: {error.strerror}.") from None
 
 
-def golden_cases(source: Source, model: Loaded) -> list[Case]:
+def golden_cases(source: Source, model: LoadedModel) -> list[Case]:
     files = source.golden_files
     return read_cases(files[0].path.parent, model.signature) if files else []
 
 
-def golden_samples(source: Source, model: Loaded) -> list[Sample]:
+def golden_samples(source: Source, model: LoadedModel) -> list[Sample]:
     samples = []
     for case in golden_cases(source, model):
         with golden.running(case.name):
@@ -55,21 +53,17 @@ def golden_samples(source: Source, model: Loaded) -> list[Sample]:
     return samples
 
 
-def made_up_samples(model: Loaded) -> list[Sample]:
+def made_up_samples(model: LoadedModel) -> list[Sample]:
     """Shaped like the model's example. The last has one more row, where the model allows that."""
-    specs = list(model.signature.inputs.values())
-    shapes = {name: tensor.shape for name, tensor in model.example.items()}
-    samples = []
-    for variant in range(VARIANTS):
-        if variant == VARIANTS - 1 and model.report.batching.batches:
-            rows = min(next(iter(shapes.values()))[0] + 1, model.max_batch_size)
-            shapes = {name: (rows, *shape[1:]) for name, shape in shapes.items()}
-        samples.append(Sample(f"made-up-{variant + 1}", make_sample(specs, shapes, variant), is_made_up=True))
-    return samples
+    specs, shapes = model.signature.inputs.values(), shapes_of(model.example)
+    samples = variants(specs, shapes)
+    if model.report.batching.batches:
+        rows = min(next(iter(shapes.values()))[0] + 1, model.max_batch_size)
+        samples[-1] = variants(specs, {name: (rows, *shape[1:]) for name, shape in shapes.items()})[-1]
+    return [Sample(f"made-up-{at}", sample, is_made_up=True) for at, sample in enumerate(samples, 1)]
 
 
-def gather_samples(files: Sequence[Path], source: Source, model: Loaded) -> list[Sample]:
+async def gather_samples(files: Sequence[Path], source: Source, model: LoadedModel) -> list[Sample]:
     """The user's, or for want of those, whatever else there is."""
-    return [sample_in(file, model) for file in files] or golden_samples(source, model) + made_up_samples(
-        model
-    )
+    given = [await sample_in(file, model) for file in files]
+    return given or golden_samples(source, model) + made_up_samples(model)

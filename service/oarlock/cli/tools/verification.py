@@ -1,11 +1,11 @@
 """The server's load checks and golden cases, and for a version that they refuse, what each case gives."""
 
 from dataclasses import dataclass, field
+from math import isfinite
 
 from oarlock.checks import golden
-from oarlock.checks.golden_files import Case
 from oarlock.checks.verdict import Verdict
-from oarlock.cli.tools.loading import Loaded, load_all
+from oarlock.cli.tools.loading import LoadedModel, load_all
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import golden_cases
 from oarlock.cli.tools.selection import Selection, without_golden
@@ -39,7 +39,7 @@ async def verify_models(selection: Selection, progress: Progress) -> list[Verifi
     async with load_all(selection, progress) as models:
         for source, model in models:
             key = source.name, source.version
-            if isinstance(model, Loaded):
+            if isinstance(model, LoadedModel):
                 results[key] = _passed(model)
             else:
                 results[key] = Verified(source.name, str(source.version), ok=False, error=model)
@@ -48,13 +48,13 @@ async def verify_models(selection: Selection, progress: Progress) -> list[Verifi
         # The server stops at the first case that fails.
         async with load_all(selection.narrowed(*map(without_golden, refused.values())), progress) as models:
             for source, model in models:
-                if isinstance(model, Loaded):
+                if isinstance(model, LoadedModel):
                     key = source.name, source.version
                     results[key].golden = await run_cases(refused[key], model)
     return list(results.values())
 
 
-def _passed(model: Loaded) -> Verified:
+def _passed(model: LoadedModel) -> Verified:
     source, report = model.source, model.report
     return Verified(
         source.name,
@@ -62,12 +62,12 @@ def _passed(model: Loaded) -> Verified:
         ok=True,
         warmed_up=report.warmed_up,
         batching=report.batching,
-        golden=[CaseResult(match.case, match.output, match.largest_difference) for match in report.golden],
+        golden=list(map(_result, report.golden)),
         notes=report.description.notes,
     )
 
 
-async def run_cases(source: Source, model: Loaded) -> list[CaseResult]:
+async def run_cases(source: Source, model: LoadedModel) -> list[CaseResult]:
     """The cases of `source`, on a model that was loaded without them."""
     try:
         cases = golden_cases(source, model)
@@ -76,24 +76,15 @@ async def run_cases(source: Source, model: Loaded) -> list[CaseResult]:
     results = []
     for case in cases:
         try:
-            with golden.running(case.name):
-                outputs = await model.run(golden.inputs_of(case, model.signature))
+            matches = await golden.run_case(case, model.signature, source.manifest.golden, model.run)
         except LoadError as error:
             results.append(CaseResult(case.name, None, None, str(error)))
-            continue
-        for name, expected in case.expected.items():
-            one, rules, largest, failure = (
-                Case(case.name, {}, {name: expected}),
-                source.manifest.golden,
-                None,
-                None,
-            )
-            try:
-                # With no tolerance to pass, this only measures.
-                lenient = rules.model_copy(update={"atol": float("inf")})
-                largest = golden.compare(one, outputs, lenient)[0].largest_difference
-                golden.compare(one, outputs, rules)
-            except LoadError as error:
-                failure = str(error)
-            results.append(CaseResult(case.name, name, largest, failure))
+        else:
+            results += map(_result, matches)
     return results
+
+
+def _result(match: golden.Match) -> CaseResult:
+    """The difference is infinite where the shapes differ, or only one side is a number."""
+    largest = match.largest_difference
+    return CaseResult(match.case, match.output, largest if isfinite(largest) else None, match.failure)

@@ -8,7 +8,7 @@ from oarlock.repository.source import Found, Source
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.spec.manifest import Manifest
-from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE, SETTINGS_FILE, likely_role
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, SETTINGS_FILE, likely_role
 
 NAME = "ocr"
 _MANIFEST = Manifest(timeout_ms=300_000)  # It has no model.yaml to raise it in, and documents can be long.

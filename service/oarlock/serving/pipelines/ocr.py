@@ -18,6 +18,7 @@ from oarlock.serving.pipelines.plan import Outdated
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.release import check_golden_items
+from oarlock.serving.request import Request
 from oarlock.serving.terms import Terms
 from oarlock.spec.description import Description
 from oarlock.spec.runs import Reduce, Run
@@ -25,7 +26,7 @@ from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.tasks import ocr
 from oarlock.tasks.items import Options
-from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE
 from oarlock.tasks.packed import PackedTask
 
 NO_TENSORS = "An OCR pipeline gives no tensors; send the file to /ocr."
@@ -67,7 +68,9 @@ class OcrPipeline(Follower):
         entry = entries[run.role or ""]
         try:
             with step_of(call, entry, is_leased=True) as step:
-                return await self._engine.infer(step, dict(run.tensors), reduce=run.reduce)
+                return (
+                    await self._engine.answer(step, Request(dict(run.tensors), reduce=run.reduce))
+                ).outputs
         except (InvalidInput, ModelError) as error:
             raise type(error)(f"Model {entry.name!r}: {error}") from None
 

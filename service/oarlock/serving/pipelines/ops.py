@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oarlock.errors import InvalidInput
-from oarlock.serving.pipelines.schema import Step
+from oarlock.errors import InvalidInput, ModelError
+from oarlock.serving.pipelines.schema import PipelineStep
 from oarlock.spec.description import Shape
 from oarlock.spec.shapes import agree
 from oarlock.spec.tensors import DTYPE_NAMES, Array, Outputs
+from oarlock.tasks.heads import ranking, sigmoid, softmax
 
 RESULT = "output"
 KEEP_THE_SHAPE = ("sigmoid", "softmax", "l2_normalize")
@@ -22,8 +23,8 @@ class Kind:
     shape: Shape | None
 
 
-class Op:
-    def __init__(self, step: Step, labels: Sequence[str] | None = None) -> None:
+class BuiltinOp:
+    def __init__(self, step: PipelineStep, labels: Sequence[str] | None = None) -> None:
         self.input_names = ("x", "mask") if step.op == "mean_pool" else ("x",)
         self._step = step
         self._labels = None if labels is None else np.array(labels, object)
@@ -53,7 +54,9 @@ class Op:
     def run(self, inputs: Mapping[str, Array]) -> Outputs:
         kinds = self.results({name: Kind(DTYPE_NAMES[a.dtype], a.shape) for name, a in inputs.items()})
         x = inputs["x"]
-        with np.errstate(all="ignore"):  # NaN and the infinities pass through, as they do in a model.
+        if self._step.op in ("argmax", "top_k") and x.dtype.kind == "f" and np.isnan(x).any():
+            raise ModelError(f"{self._step.op} is given NaN, of which it would make a class like any other.")
+        with np.errstate(all="ignore"):  # Else NaN and the infinities pass through, as they do in a model.
             results = self._compute(x.astype(np.float32) if x.dtype == np.float16 else x, inputs.get("mask"))
         return {
             name: np.asarray(result, None if kind.dtype == "string" else kind.dtype, order="C")
@@ -64,10 +67,9 @@ class Op:
         step = self._step
         match step.op:
             case "sigmoid":
-                return [1 / (1 + np.exp(-x))]
+                return [sigmoid(x)]
             case "softmax":
-                powers = np.exp(x - x.max(step.axis, keepdims=True))
-                return [powers / powers.sum(step.axis, keepdims=True)]
+                return [softmax(x, step.axis)]
             case "argmax":
                 return [x.argmax(step.axis)]
             case "l2_normalize":
@@ -78,7 +80,7 @@ class Op:
                 total = np.where(weights != 0, x * weights, 0).sum(1)  # Padding may hold anything.
                 return [total / np.maximum(weights.sum(1), _SMALLEST_DIVISOR)]
             case "top_k":
-                order = np.argsort(-x if x.dtype.kind == "f" else ~x, kind="stable")[..., : step.k]
+                order = ranking(x, step.k)
                 labels = [] if self._labels is None else [self._labels[order]]
                 return [np.take_along_axis(x, order, -1), order, *labels]
         return [x.transpose(step.perm)]

@@ -10,29 +10,31 @@ from time import monotonic
 from oarlock.checks import golden
 from oarlock.checks.golden_files import read_cases
 from oarlock.checks.loading import Report
-from oarlock.checks.samples import guess_shapes, make_sample
 from oarlock.errors import LoadError, Overloaded, Unavailable
 from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine
 from oarlock.serving.pipelines.following import BATCHING, RETRY_SECONDS, Follower
 from oarlock.serving.pipelines.links import refusal
-from oarlock.serving.pipelines.ops import Op
-from oarlock.serving.pipelines.plan import Outdated, Plan
+from oarlock.serving.pipelines.ops import BuiltinOp
+from oarlock.serving.pipelines.plan import Outdated, PipelinePlan
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.terms import Terms
 from oarlock.spec.runs import Reduce
+from oarlock.spec.samples import guess_shapes, make_sample
 from oarlock.spec.shapes import fits
 from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.tasks.base import Unhonoured
+from oarlock.tasks.labels import read_lines
 
 
 class Pipeline(Follower):
     def __init__(self, source: Source, copy: Path, engine: Engine, file: PipelineFile) -> None:
         super().__init__(source, engine, file.needs())
         self._copy, self._file = copy, file
-        self._ops = {at: Op(step, self._labels(at)) for at, step in enumerate(file.steps) if step.op}
+        self._ops = {at: BuiltinOp(step, self._labels(at)) for at, step in enumerate(file.steps) if step.op}
         self._model_steps = [at for at in range(len(file.steps)) if at not in self._ops]
-        self._plan: Plan
+        self._plan: PipelinePlan
         self._signature_changed_at = -inf
 
     def check_room(self) -> None:
@@ -40,8 +42,8 @@ class Pipeline(Follower):
             model.check_room()
 
     async def run(self, tensors: Tensors, call: Terms, reduce: Reduce | None = None) -> Outputs:
-        assert reduce is None  # No task runs on a pipeline of steps.
         """A request never mixes versions: where a model changes under it, it starts again."""
+        assert reduce is None  # No task runs on a pipeline of steps.
         while True:
             await self._until_checked(call)
             if call.started < self._signature_changed_at:
@@ -54,27 +56,27 @@ class Pipeline(Follower):
 
     async def _adopt(self, entries: list[Entry]) -> None:
         by_step = dict(zip(self._model_steps, entries, strict=True))
-        plan = Plan(self._file, self._ops, by_step, self._source.manifest)
+        plan = PipelinePlan(self._file, self._ops, by_step, self._source.manifest)
         matches: list[golden.Match] = []
         examples: list[Tensors] = []
+
+        async def run(inputs: Tensors) -> Outputs:
+            """A full queue or a restarting worker says nothing about a golden case."""
+            examples.append(inputs)
+            while True:
+                with suppress(Overloaded, Unavailable):
+                    return await plan.run(inputs, Terms(), self._engine)
+                await asyncio.sleep(RETRY_SECONDS)
+
+        rules = self._source.manifest.golden
         for case in await asyncio.to_thread(read_cases, self._copy / "golden", plan.signature):
-            with golden.running(case.name):
-                examples.append(golden.inputs_of(case, plan.signature))
-                outputs = await self._run_unhurried(plan, examples[-1])
-            matches += await asyncio.to_thread(golden.compare, case, outputs, self._source.manifest.golden)
+            matches += golden.passed(await golden.run_case(case, plan.signature, rules, run))
         # Nothing has been checked before the first plan.
         if self._checked and not plan.serves_requests_for(self._plan):
             self._signature_changed_at = monotonic()
         self._plan, self.signature, self.task = plan, plan.signature, plan.task()
         self.report = Report(plan.description, BATCHING, tuple(matches), warmed_up=bool(examples))
         self.example = examples[0] if examples else _made_up(plan)
-
-    async def _run_unhurried(self, plan: Plan, inputs: Tensors) -> Outputs:
-        """A full queue or a restarting worker says nothing about a golden case."""
-        while True:
-            with suppress(Overloaded, Unavailable):
-                return await plan.run(inputs, Terms(), self._engine)
-            await asyncio.sleep(RETRY_SECONDS)
 
     def _labels(self, at: int) -> list[str] | None:
         name = self._file.steps[at].labels
@@ -83,12 +85,12 @@ class Pipeline(Follower):
         if name not in (member.name for member in self._source.members):
             raise refusal(self._file.steps, at, f"there is no file {name!r} beside pipeline.yaml.")
         try:
-            return (self._copy / name).read_text("utf-8-sig").rstrip("\n").split("\n")
-        except UnicodeDecodeError:
-            raise refusal(self._file.steps, at, f"{name} is not UTF-8 text.") from None
+            return read_lines(self._copy / name)
+        except Unhonoured as error:
+            raise refusal(self._file.steps, at, error) from None
 
 
-def _made_up(plan: Plan) -> Tensors:
+def _made_up(plan: PipelinePlan) -> Tensors:
     """Where an input goes to a model, a shape that has run there is better than a guess."""
     known = [tensor.shape for model in plan.models.values() for tensor in model.example.values()]
     inputs = [

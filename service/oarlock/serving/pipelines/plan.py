@@ -9,10 +9,11 @@ from oarlock.host.threads import COMPUTING, offload
 from oarlock.serving.call import step_of
 from oarlock.serving.engine import Engine
 from oarlock.serving.pipelines.links import REQUEST, Actor
-from oarlock.serving.pipelines.ops import Op
+from oarlock.serving.pipelines.ops import BuiltinOp
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.serving.pipelines.wiring import wire
 from oarlock.serving.registry.entry import Entry
+from oarlock.serving.request import Request
 from oarlock.serving.servable import Servable
 from oarlock.serving.terms import Terms
 from oarlock.spec.description import Description
@@ -28,9 +29,13 @@ class Outdated(Exception):
     """One of the plan's models has been replaced or unloaded."""
 
 
-class Plan:
+class PipelinePlan:
     def __init__(
-        self, file: PipelineFile, ops: Mapping[int, Op], entries: Mapping[int, Entry], manifest: Manifest
+        self,
+        file: PipelineFile,
+        ops: Mapping[int, BuiltinOp],
+        entries: Mapping[int, Entry],
+        manifest: Manifest,
     ) -> None:
         """`ops` and `entries` are by step. Raises `LoadError` where the steps do not fit."""
         self.models: dict[int, Servable] = {
@@ -63,7 +68,7 @@ class Plan:
                 return PackedTask(None, refusal=why)
         return None
 
-    def serves_requests_for(self, earlier: "Plan") -> bool:
+    def serves_requests_for(self, earlier: "PipelinePlan") -> bool:
         """Whether it reads a request to the same tensors, and still has every output."""
         reads, read = (
             {spec.name: (spec.dtype, spec.shape, spec.image) for spec in plan.description.inputs}
@@ -92,9 +97,9 @@ class Plan:
         if self._entries[at].phase != "ready":
             raise Outdated
         with step_of(call, self._entries[at]) as step:
-            return await engine.infer(step, inputs)
+            return (await engine.answer(step, Request(inputs))).outputs
 
-    async def _run_op(self, op: Op, inputs: dict[str, Tensor], call: Terms, limit: Limit) -> Outputs:
+    async def _run_op(self, op: BuiltinOp, inputs: dict[str, Tensor], call: Terms, limit: Limit) -> Outputs:
         def run() -> Outputs:
             return op.run({port: _dense(tensor, limit) for port, tensor in inputs.items()})
 

@@ -35,7 +35,7 @@ Version = Annotated[Name, BeforeValidator(_as_text)]
 """A number or an alias."""
 
 
-class Step(Section):
+class PipelineStep(Section):
     name: Name | None = None
     model: ModelName | None = None
     op: OpName | None = None
@@ -47,7 +47,7 @@ class Step(Section):
     perm: tuple[NonNegativeInt, ...] = ()
 
     @model_validator(mode="after")
-    def _check(self) -> "Step":
+    def _check(self) -> "PipelineStep":
         if (self.model is None) == (self.op is None):
             raise ValueError("a step needs either `model` or `op`")
         if self.name and (self.name == "request" or "." in self.name):
@@ -78,7 +78,7 @@ class OcrModels(Section):
 
 
 class PipelineFile(Section):
-    steps: Annotated[tuple[Step, ...], Field(min_length=1, max_length=200)] = ()
+    steps: Annotated[tuple[PipelineStep, ...], Field(min_length=1, max_length=200)] = ()
     outputs: dict[str, Name] = Field(default_factory=dict)
     ocr: OcrModels | None = None
 

@@ -13,7 +13,7 @@ from oarlock.serving.pipelines.links import (
     refusal,
     running_order,
 )
-from oarlock.serving.pipelines.ops import KEEP_THE_SHAPE, RESULT, Kind, Op
+from oarlock.serving.pipelines.ops import KEEP_THE_SHAPE, RESULT, BuiltinOp, Kind
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.image_plan import plan_for
@@ -63,7 +63,7 @@ class _Wirer:
     def _request_inputs(self) -> dict[str, InputSpec]:
         """Each is what the model that it leads to takes. A model that reads it directly says best."""
         inputs: dict[str, InputSpec] = {}
-        for at in sorted(range(len(self._actors)), key=lambda at: isinstance(self._actors[at], Op)):
+        for at in sorted(range(len(self._actors)), key=lambda at: isinstance(self._actors[at], BuiltinOp)):
             for port, link in self._links[at].items():
                 if link.step == REQUEST:
                     spec = self._taken_by(at, port) or InputSpec("x", "float32", None)
@@ -109,7 +109,7 @@ class _Wirer:
         sparse = [
             port for port, (step, name) in reads.items() if step == REQUEST and self._inputs[name].sparse
         ]
-        if isinstance(actor, Op):
+        if isinstance(actor, BuiltinOp):
             if sparse:
                 raise LoadError("an op cannot read a sparse input.")
             masks = [name for name in self._inputs if "mask" in name]

@@ -22,12 +22,12 @@ class Wanted:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class Changes:
     load: list[int]
     drop: list[Entry]
 
 
-def plan(wanted: Wanted, entries: Sequence[Entry]) -> Plan:
+def plan(wanted: Wanted, entries: Sequence[Entry]) -> Changes:
     """`entries` are idle, loading, ready or failed, in the order of their making."""
     listed = wanted.versions if isinstance(wanted.versions, tuple) else wanted.fingerprints
     load: list[int] = []
@@ -51,7 +51,7 @@ def plan(wanted: Wanted, entries: Sequence[Entry]) -> Plan:
         for entry in entries
         if entry not in keep and (not serves(entry) or may_retire or entry.number in serving)
     ]
-    return Plan(load, drop)
+    return Changes(load, drop)
 
 
 def _plan_version(

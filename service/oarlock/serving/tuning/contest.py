@@ -14,7 +14,7 @@ from oarlock.checks.contest import Reference, shown
 from oarlock.checks.loading import Report
 from oarlock.errors import LoadError
 from oarlock.host.memory import available_bytes
-from oarlock.serving.plans import Candidate, Results, Timing
+from oarlock.serving.plans import Candidate, ContestResults, Timing
 from oarlock.serving.tuning.rules import layouts
 from oarlock.spec.limits import MIB
 from oarlock.spec.merging import merge_key
@@ -78,7 +78,7 @@ class Contest:
     seconds: float
     """The most that one step may take."""
 
-    async def run(self) -> Results:
+    async def run(self) -> ContestResults:
         """Raises `LoadError` where even the model's own runtime cannot be timed."""
         if self.loaded.memory_bytes * _COPIES > available_bytes():
             raise LoadError("There is too little memory for more copies of it.")
@@ -89,7 +89,7 @@ class Contest:
             reference = await child.ask("make_reference", self.loaded.checked.sample)
             await self._time(child, first, reference, to_beat=0)
         names = other_runtimes(spec.files) if spec.manifest.runtime == "auto" else []
-        return Results(
+        return ContestResults(
             entrants=[first, *[await self._challenge(name, reference, first) for name in names]],
             timed_on=shown({name: tensor.shape for name, tensor in reference.timed[0].items()}),
             request_bytes=int(mean(map(total_bytes, reference.timed))),

@@ -11,7 +11,7 @@ from pathlib import Path
 from oarlock.backends.runtimes import RUNTIMES
 from oarlock.host.cpus import cpu_model, usable_cpus
 from oarlock.repository.source import Source
-from oarlock.serving.plans import Results
+from oarlock.serving.plans import ContestResults
 from oarlock.serving.tuning.rules import is_free_to_lay_out, weight_bytes
 from oarlock.version import VERSION
 
@@ -21,7 +21,7 @@ class Store:
 
     def __init__(self, cache_dir: Path) -> None:
         self._root = cache_dir / "tuned"
-        self._kept: dict[Path, Results] = {}
+        self._kept: dict[Path, ContestResults] = {}
         """An evicted version keeps its results, even if the cache is cleared or cannot be written."""
 
     def may_have(self, source: Source) -> bool:
@@ -29,16 +29,16 @@ class Store:
         folder = self._folder(source)
         return any(path.parent == folder for path in list(self._kept)) or folder.is_dir()
 
-    def get(self, source: Source) -> Results | None:
+    def get(self, source: Source) -> ContestResults | None:
         path = self._path(source)
         if path not in self._kept:
             with suppress(OSError, ValueError):
-                results = Results.model_validate_json(path.read_bytes())
+                results = ContestResults.model_validate_json(path.read_bytes())
                 if results.entrants[0].timings:
                     self._kept[path] = results
         return self._kept.get(path)
 
-    def put(self, source: Source, results: Results) -> None:
+    def put(self, source: Source, results: ContestResults) -> None:
         """Raises `OSError`."""
         self._kept[path := self._path(source)] = results
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from oarlock.host.memory import available_bytes
 from oarlock.repository.source import Source
 from oarlock.serving.model_opener import Opening
 from oarlock.serving.model_servable import ModelServable
-from oarlock.serving.plans import Plan, Results
+from oarlock.serving.plans import ContestResults, Plan
 from oarlock.serving.release import check_golden_items
 from oarlock.serving.servable import Servable
 from oarlock.serving.tuning.contest import Contest
@@ -27,7 +27,7 @@ _SHARE_OF_MEMORY = 0.25  # For the further instances of all models together.
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    results: Results | None = None
+    results: ContestResults | None = None
     plan: Plan | None = None
     skipped: str | None = None
     """Why the model has no contest."""
@@ -42,7 +42,7 @@ class Tuner:
         self._spare_bytes = 0 if settings.max_models_mb else available_bytes() * _SHARE_OF_MEMORY
         self._loaded: dict[Servable, tuple[Opening, Outcome]] = {}
 
-    async def cached(self, source: Source) -> Results | None:
+    async def cached(self, source: Source) -> ContestResults | None:
         if ruled_out_by(source.manifest) or not self._store.may_have(source):
             return None
         return await asyncio.to_thread(self._store.get, source)
@@ -91,10 +91,10 @@ class Tuner:
             return Outcome(results, plan, problem=f"The cache cannot be written: {error.strerror}.")
         return Outcome(results, plan)
 
-    def _plan(self, results: Results) -> Plan:
+    def _plan(self, results: ContestResults) -> Plan:
         return results.plan(min(self._spare_bytes, available_bytes() / 2))
 
-    async def _first_that_loads(self, results: Results, opening: Opening) -> Plan:
+    async def _first_that_loads(self, results: ContestResults, opening: Opening) -> Plan:
         """A winner that fails the checks of a load in real workers loses after all."""
         own = results.entrants[0]
         while (plan := self._plan(results)).timing is not own.timings[0]:

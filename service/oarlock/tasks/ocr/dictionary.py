@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oarlock.tasks.base import Export, Unhonoured
-from oarlock.tasks.labels import labels_file
+from oarlock.tasks.labels import labels_file, lines_of, read_lines
 from oarlock.tasks.ocr.ctc import misfit
 
 
@@ -48,16 +48,8 @@ def _in_manifest(export: Export) -> Dictionary | None:
 
 def _in_metadata(export: Export) -> Dictionary | None:
     text = export.description.details.get("metadata", {}).get("character")
-    return Dictionary("the model's metadata", _lines(text)) if text else None
+    return Dictionary("the model's metadata", lines_of(text)) if text else None
 
 
 def _in_file(path: Path) -> Dictionary:
-    try:
-        return Dictionary(path.name, _lines(path.read_text("utf-8-sig")))
-    except UnicodeDecodeError:
-        raise Unhonoured(f"{path.name} is not UTF-8 text.") from None
-
-
-def _lines(text: str) -> list[str]:
-    """Blanks such as U+3000 are entries, so nothing but line ends is stripped."""
-    return text.replace("\r\n", "\n").rstrip("\n").split("\n")
+    return Dictionary(path.name, read_lines(path))

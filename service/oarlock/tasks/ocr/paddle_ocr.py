@@ -1,83 +1,37 @@
 """PaddleOCR's `inference.yml`, and the settings of PP-OCR models that come without one."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import BaseModel, Field, PositiveInt
 
-from oarlock.errors import quote
 from oarlock.spec.description import Description
-from oarlock.spec.image_plan import plan_for
 from oarlock.tasks import pictures
 from oarlock.tasks.base import Export, Task, Unhonoured
 from oarlock.tasks.export_files import read_settings, reading
-from oarlock.tasks.items import SideRule
 from oarlock.tasks.ocr.dictionary import Dictionary, find_dictionary
 from oarlock.tasks.ocr.parts import ClassifyingOrienter, Detector, Orienter, Recogniser
-from oarlock.tasks.ocr.preparation import (
-    WIDEST_LINE,
-    Colours,
-    LinePreparation,
-    PagePreparation,
-    PlannedPreparation,
-    Preparation,
-)
-from oarlock.tasks.ocr.roles import DETECT, ORIENT, ORIENTATIONS, RECOGNIZE, ROLES
-from oarlock.tasks.ocr.roles import SETTINGS_FILE as FILE
-from oarlock.tasks.ocr.settings import FixedSize, RegionRules, SideLimit
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, ORIENTATIONS, RECOGNIZE, ROLES, RegionRules, SideRule
+from oarlock.tasks.ocr.settings import SETTINGS_FILE as FILE
+from oarlock.tasks.ocr.sizing import LINEAR, WIDEST_LINE, PadToBucket, SideLimit, ToHeight, page_to_height
 from oarlock.tasks.pictures.classify import Classify
+from oarlock.tasks.pictures.preparation import Preparation, from_settings
+from oarlock.tasks.pictures.readers.paddle_ops import (
+    OPS,
+    Ops,
+    UnknownValue,
+    build_steps,
+    decode,
+    named,
+    normalise,
+)
+from oarlock.tasks.pictures.steps import Step, Stretch
 
-_OWN_OPS = {
-    DETECT: {"DetResizeForTest", "NormalizeImage"},
-    RECOGNIZE: {"RecResizeImg"},
-    ORIENT: {"ClsResizeImg"},
-}
 _OUTPUTS = {DETECT: (-1, 1, -1, -1), RECOGNIZE: (-1, -1, -1), ORIENT: (-1, 2)}
 _PP_OCR_DETECTOR = {"Global": {"model_name": "PP-OCR"}, "PostProcess": {"unclip_ratio": 1.5}}
+_DECODE = partial(decode, img_mode="BGR")
 
 Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class _Op(BaseModel):
-    """An argument that is not known could change what the op does."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class _Decode(_Op):
-    img_mode: Literal["BGR", "RGB"] = "BGR"
-    channel_first: Literal[False] = False
-    ignore_orientation: Literal[False] = False
-
-
-class _PageSize(_Op):
-    resize_long: PositiveInt | None = None
-    limit_side_len: PositiveInt | None = None
-    limit_type: SideRule | None = None
-    image_shape: tuple[PositiveInt, PositiveInt] | None = None
-    keep_ratio: bool = False
-
-
-class _Normalise(_Op):
-    scale: PositiveFloat = 1 / 255
-    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
-    order: Literal["hwc", ""] = "hwc"
-
-    @field_validator("scale", mode="before")
-    @classmethod
-    def _divide(cls, scale: Any) -> Any:
-        """Exporters write `1./255.`, for Python's `eval`."""
-        above, slash, below = str(scale).partition("/")
-        return float(above) / float(below) if slash else scale
-
-
-class _LineSize(_Op):
-    image_shape: tuple[Literal[3], PositiveInt, PositiveInt]
-    padding: Literal[True] = True
-    eval_mode: bool = False  # These three only matter in training.
-    infer_mode: bool = False
-    character_dict_path: Any = None
 
 
 class _Regions(BaseModel):
@@ -148,21 +102,26 @@ def _detector(description: Description, settings: dict[str, Any]) -> Detector:
     )
     spec, (height, width) = description.inputs[0], _fixed_size(description)
     if spec.image:
-        return Detector(spec.name, PlannedPreparation(plan_for(spec)), rules)
-    ops = _ops(settings, DETECT)
-    terms = _Normalise.model_validate(ops.get("NormalizeImage", {}))
-    colours = replace(_colours(ops), scale=terms.scale, mean=terms.mean, std=terms.std)
-    size = FixedSize(height, width) if height else _page_size(ops.get("DetResizeForTest", {}), settings)
-    return Detector(spec.name, PagePreparation(size, colours), rules, has_fixed_size=bool(height))
+        return Detector(spec.name, from_settings(spec), rules, has_fixed_size=True)
 
+    def resize(
+        resize_long: int | None = None,
+        limit_side_len: int | None = None,
+        limit_type: SideRule | None = None,
+        image_shape: tuple[int, int] | None = None,
+        keep_ratio: bool = False,
+    ) -> list[Step]:
+        if height:
+            return [Stretch(LINEAR, width, height) if width else page_to_height(height)]
+        if image_shape:
+            rows, columns = image_shape
+            return [page_to_height(rows) if keep_ratio else Stretch(LINEAR, columns, rows)]
+        is_pp_ocr = "PP-OCR" in _model_name(settings) or "PreProcess" not in settings
+        usual = SideLimit(LINEAR) if is_pp_ocr or resize_long else SideLimit(LINEAR, 736, "min")
+        return [SideLimit(LINEAR, limit_side_len or resize_long or usual.side, limit_type or usual.rule)]
 
-def _page_size(arguments: dict[str, Any], settings: dict[str, Any]) -> SideLimit | FixedSize:
-    op = _PageSize.model_validate(arguments)
-    if op.image_shape:
-        return FixedSize(op.image_shape[0], None if op.keep_ratio else op.image_shape[1])
-    is_pp_ocr = "PP-OCR" in _model_name(settings) or "PreProcess" not in settings
-    usual = SideLimit(960, "max") if is_pp_ocr or op.resize_long else SideLimit(736, "min")
-    return SideLimit(op.limit_side_len or op.resize_long or usual.side, op.limit_type or usual.rule)
+    ops: Ops = {"DetResizeForTest": resize, "DecodeImage": _DECODE, "NormalizeImage": OPS["NormalizeImage"]}
+    return Detector(spec.name, Preparation(_steps(settings, ops)), rules, has_fixed_size=bool(height))
 
 
 def _recogniser(export: Export, settings: dict[str, Any]) -> Recogniser:
@@ -187,27 +146,33 @@ def _orienter(description: Description, settings: dict[str, Any]) -> Orienter:
 
 def _line_preparation(description: Description, settings: dict[str, Any], role: str) -> Preparation:
     if description.inputs[0].image:
-        return PlannedPreparation(plan_for(description.inputs[0]))
-    ops, (resize,) = _ops(settings, role), _OWN_OPS[role]
-    usual = {"image_shape": (3, 48, 320 if role == RECOGNIZE else 192)}
-    _, height, width = _LineSize.model_validate(usual | ops.get(resize, {})).image_shape
+        return from_settings(description.inputs[0])
     fixed_height, fixed_width = _fixed_size(description)
-    widest = max(WIDEST_LINE, width) if role == RECOGNIZE else width
-    return LinePreparation(fixed_height or height, fixed_width or width, fixed_width or widest, _colours(ops))
+
+    def resize(
+        image_shape: tuple[int, int, int] = (3, 48, 320 if role == RECOGNIZE else 192),
+        padding: bool = True,
+        eval_mode: bool = False,  # These three only matter in training.
+        infer_mode: bool = False,
+        character_dict_path: Any = None,
+    ) -> list[Step]:
+        channels, height, width = image_shape
+        if channels != 3 or not padding:
+            raise UnknownValue(*(("image_shape", image_shape) if padding else ("padding", padding)))
+        height, widest = fixed_height or height, fixed_width or max(width, WIDEST_LINE * (role == RECOGNIZE))
+        pad = PadToBucket(widest, height, narrowest=fixed_width or width)
+        return [ToHeight(LINEAR, height, widest=widest), pad]
+
+    name = "RecResizeImg" if role == RECOGNIZE else "ClsResizeImg"
+    scale, pad, *colours = _steps(settings, {name: resize, "DecodeImage": _DECODE})
+    return Preparation([scale, *colours, *normalise(1 / 255, 0.5, 0.5), pad])
 
 
-def _ops(settings: dict[str, Any], role: str) -> dict[str, dict[str, Any]]:
-    listed = (settings.get("PreProcess") or {}).get("transform_ops") or []
-    ops = {name: arguments or {} for op in listed for name, arguments in op.items()}
-    for name in ops:
-        changes_no_pixel = name in ("ToCHWImage", "KeepKeys") or name.endswith("LabelEncode")
-        if not changes_no_pixel and name not in ("DecodeImage", *_OWN_OPS[role]):
-            raise Unhonoured(f"{FILE} asks for the op {quote(name)}, which Oarlock lacks for a {role}.")
-    return ops
-
-
-def _colours(ops: dict[str, dict[str, Any]]) -> Colours:
-    return Colours(is_bgr=_Decode.model_validate(ops.get("DecodeImage", {})).img_mode == "BGR")
+def _steps(settings: dict[str, Any], ops: Ops) -> list[Step]:
+    """PaddleOCR applies each of these `ops`, whether it is listed or not."""
+    listed = named((settings.get("PreProcess") or {}).get("transform_ops") or [])
+    in_order: dict[str, Any] = dict.fromkeys(ops) | dict(listed)
+    return build_steps(FILE, in_order.items(), {**ops, "ToCHWImage": OPS["ToCHWImage"]})
 
 
 def _model_name(settings: dict[str, Any]) -> str:

@@ -8,41 +8,41 @@ from oarlock.errors import InvalidInput, ModelError
 from oarlock.spec.limits import Limit
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Task
-from oarlock.tasks.items import Options, Overrides, Picture
+from oarlock.tasks.items import Options, Picture
 from oarlock.tasks.ocr import ctc
 from oarlock.tasks.ocr.examples import example_lines, example_pages
-from oarlock.tasks.ocr.preparation import PagePreparation, Preparation
-from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE
-from oarlock.tasks.ocr.settings import RegionRules, SideLimit
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, Overrides, RegionRules
+from oarlock.tasks.ocr.sizing import LINEAR, SideLimit
 from oarlock.tasks.pictures.classify import Classify
+from oarlock.tasks.pictures.preparation import Preparation
 
 
 @dataclass(frozen=True)
-class Part(Task[Picture]):
+class OcrPart(Task[Picture]):
     takes = "pictures"
 
     input: str
     preparation: Preparation
 
     def prepare(self, item: Picture, options: Options) -> tuple[Tensors, None]:
-        return {self.input: self.preparation.of_file(item.data, options.limit)}, None
+        return {self.input: self.preparation.of_file(item.data, options.limit)[0]}, None
 
     def tensors(self, pixels: Array, limit: Limit) -> Tensors:
-        return {self.input: self.preparation.of_pixels(pixels, limit)}
+        return {self.input: self.preparation.of_pixels(pixels, limit)[0]}
 
     def examples(self) -> list[Picture]:
         return example_lines()
 
 
 @dataclass(frozen=True)
-class Detector(Part):
+class Detector(OcrPart):
     role = DETECT
 
     rules: RegionRules
     has_fixed_size: bool = False
 
     def steps(self) -> list[str]:
-        return [*self.preparation.steps(), str(self.rules)]
+        return [*self.preparation.said(), str(self.rules)]
 
     def examples(self) -> list[Picture]:
         return example_pages()
@@ -50,13 +50,14 @@ class Detector(Part):
     def adjusted(self, overrides: Overrides) -> "Detector":
         preparation = self.preparation
         if overrides.side or overrides.rule:
-            if self.has_fixed_size or not isinstance(preparation, PagePreparation):
+            if self.has_fixed_size:
                 raise InvalidInput(
                     "This detector's size is fixed, by its graph or by `image:` in model.yaml."
                 )
-            own = preparation.size if isinstance(preparation.size, SideLimit) else SideLimit()
-            size = SideLimit(overrides.side or own.side, overrides.rule or own.rule)
-            preparation = replace(preparation, size=size)
+            resize, *rest = preparation.steps
+            own = resize if isinstance(resize, SideLimit) else SideLimit(LINEAR)
+            resize = SideLimit(LINEAR, overrides.side or own.side, overrides.rule or own.rule)
+            preparation = replace(preparation, steps=[resize, *rest])
         given = {
             name: value
             for name in ("pixel_threshold", "box_threshold", "unclip_ratio")
@@ -66,7 +67,7 @@ class Detector(Part):
 
 
 @dataclass(frozen=True)
-class Recogniser(Part):
+class Recogniser(OcrPart):
     role = RECOGNIZE
 
     dictionary: str
@@ -76,7 +77,7 @@ class Recogniser(Part):
 
     def steps(self) -> list[str]:
         entries = self.dictionary.count("\n") + 1
-        return [*self.preparation.steps(), f"decode CTC with {entries} characters from {self.source}"]
+        return [*self.preparation.said(), f"decode CTC with {entries} characters from {self.source}"]
 
     def texts(self, readings: list[ctc.Reading]) -> list[str]:
         characters = self.dictionary.split("\n")
@@ -88,14 +89,14 @@ class Recogniser(Part):
 
 
 @dataclass(frozen=True)
-class Orienter(Part):
+class Orienter(OcrPart):
     """PaddleOCR's own direction classifier, which is known to be wrong too often when it is unsure."""
 
     role = ORIENT
     _SURE = 0.9
 
     def steps(self) -> list[str]:
-        return [*self.preparation.steps(), f"turn a line whose class 1 scores above {self._SURE}"]
+        return [*self.preparation.said(), f"turn a line whose class 1 scores above {self._SURE}"]
 
     def is_upside_down(self, outputs: Outputs) -> bool:
         return bool(only(outputs)[1] > self._SURE)
@@ -107,10 +108,10 @@ class ClassifyingOrienter(Classify):
     role = ORIENT
 
     def tensors(self, pixels: Array, limit: Limit) -> Tensors:
-        return self.feeding.from_pixels(pixels, limit)[0]
+        return self.feeding.of_pixels(pixels, limit)[0]
 
     def is_upside_down(self, outputs: Outputs) -> bool:
-        return bool(outputs[self.output].argmax() == 1)
+        return bool(outputs[self.head.output].argmax() == 1)
 
 
 def only(outputs: Outputs) -> Array:

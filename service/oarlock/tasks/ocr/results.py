@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from oarlock.tasks.ocr.settings import RegionRules, SideLimit
+from oarlock.tasks.ocr.settings import RegionRules, SideRule
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Page:
     height: int
     lines: list[Line]
     """In reading order, with those in which nothing could be read."""
-    size: SideLimit | None
+    side_limit: tuple[int, SideRule] | None
     """None where the detector's size follows another rule."""
     rules: RegionRules
     is_of_pdf: bool

@@ -9,7 +9,7 @@ class OcrOptions(TakesThreshold):
     page: Whole | None = Field(None, ge=1, description="With `Accept: image/png`, the page to draw, from 1.")
 
 
-class Line(BaseModel):
+class ReadLine(BaseModel):
     text: str
     score: float
     polygon: list[list[float]]
@@ -17,7 +17,7 @@ class Line(BaseModel):
 
 class Read(OfPicture):
     text: str
-    lines: list[Line]
+    lines: list[ReadLine]
 
 
 ROUTE = Route(

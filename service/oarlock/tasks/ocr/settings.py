@@ -1,50 +1,11 @@
-"""How a detector sizes a page and turns its map of scores into regions."""
+"""The roles of OCR's models and their settings, as far as the front needs them too."""
 
-from dataclasses import dataclass
-from math import ceil
+import re
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
-from oarlock.tasks.items import SideRule
-
+SideRule = Literal["max", "min", "resize_long"]
 LONGEST_SIDE = 4000
-_STRIDE = 32  # The detector halves a page five times.
-
-
-@dataclass(frozen=True, slots=True)
-class SideLimit:
-    """max shrinks the long side to `side`, min grows the short side to it, and resize_long always scales."""
-
-    side: int = 960
-    rule: SideRule = "max"
-
-    def size_for(self, height: int, width: int) -> tuple[int, int]:
-        long, short = max(height, width), min(height, width)
-        zoom = {
-            "max": min(self.side / long, 1),
-            "min": max(self.side / short, 1),
-            "resize_long": self.side / long,
-        }[self.rule]
-        height, width = int(height * zoom), int(width * zoom)
-        if max(height, width) > LONGEST_SIDE:
-            zoom = LONGEST_SIDE / max(height, width)
-            height, width = int(height * zoom), int(width * zoom)
-        return max(round(height / _STRIDE), 1) * _STRIDE, max(round(width / _STRIDE), 1) * _STRIDE
-
-    def __str__(self) -> str:
-        side = {"max": "long side at most", "min": "short side at least", "resize_long": "long side"}
-        return f"resize: {side[self.rule]} {self.side}, sides to multiples of {_STRIDE}"
-
-
-@dataclass(frozen=True, slots=True)
-class FixedSize:
-    height: int
-    width: int | None
-    """None follows the page's shape."""
-
-    def size_for(self, height: int, width: int) -> tuple[int, int]:
-        return self.height, self.width or ceil(width * self.height / height / _STRIDE) * _STRIDE
-
-    def __str__(self) -> str:
-        return f"resize to height {self.height}" + (f", width {self.width}" if self.width else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,3 +25,44 @@ class RegionRules:
             f"find regions: pixels above {self.pixel_threshold:g}, mean at least {self.box_threshold:g}, "
             f"grown by {self.unclip_ratio:g}"
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """What one request changes of the settings of OCR's exports."""
+
+    side: int | None = None
+    rule: SideRule | None = None
+    pixel_threshold: float | None = None
+    box_threshold: float | None = None
+    unclip_ratio: float | None = None
+    orient: bool | None = None
+    """None turns lines where there is a model for it."""
+
+    def as_options(self) -> dict[str, Any]:
+        """For `Options.own`, which a recorded case keeps."""
+        given = {key: value for key, value in asdict(self).items() if value is not None}
+        return {"overrides": given} if given else {}
+
+
+DETECT, RECOGNIZE, ORIENT = "text detector", "text recogniser", "line orienter"
+
+SETTINGS_FILE = "inference.yml"
+ROLES = {
+    "DBPostProcess": DETECT,
+    "DistillationDBPostProcess": DETECT,
+    "CTCLabelDecode": RECOGNIZE,
+    "DistillationCTCLabelDecode": RECOGNIZE,
+    "ClsPostProcess": ORIENT,
+}
+"""By the name of the file's PostProcess."""
+ORIENTATIONS = ["0_degree", "180_degree"]
+"""The labels of a classifier that is a line orienter."""
+
+_MARK = re.compile(rf"\b({'|'.join([*ROLES, ORIENTATIONS[1]])})\b".encode())
+
+
+def likely_role(settings: bytes) -> str | None:
+    """For a model that has not loaded, from the text of its settings file. Only its load can be sure."""
+    mark = _MARK.search(settings)
+    return ROLES.get(mark[1].decode(), ORIENT) if mark else None

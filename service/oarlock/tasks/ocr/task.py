@@ -14,11 +14,11 @@ from oarlock.tasks.items import DocumentPage, Options, Result
 from oarlock.tasks.ocr import ctc, pages, turning
 from oarlock.tasks.ocr.drawing import draw_lines
 from oarlock.tasks.ocr.order import reading_order
-from oarlock.tasks.ocr.parts import Detector, Orienter, Part, Recogniser, only
+from oarlock.tasks.ocr.parts import Detector, OcrPart, Orienter, Recogniser, only
 from oarlock.tasks.ocr.regions import cut_out, find_regions
 from oarlock.tasks.ocr.results import Line, Page, PageResult
-from oarlock.tasks.ocr.roles import DETECT, ORIENT, RECOGNIZE
-from oarlock.tasks.ocr.settings import SideLimit
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, Overrides
+from oarlock.tasks.ocr.sizing import SideLimit
 
 
 class Ocr(Task[DocumentPage]):
@@ -46,7 +46,8 @@ class Ocr(Task[DocumentPage]):
         return pages.count_pages(data, which, max_pages, limit)
 
     def run(self, item: DocumentPage, options: Options) -> Runs[list[PageResult]]:
-        detector, limit = self._detector.adjusted(options.overrides), options.limit
+        overrides = Overrides(**options.own.get("overrides", {}))
+        detector, limit = self._detector.adjusted(overrides), options.limit
         pixels, is_of_pdf = _open(item, limit)
         height, width = pixels.shape[:2]
 
@@ -55,7 +56,7 @@ class Ocr(Task[DocumentPage]):
         crops, angles = _cut_out(pixels, regions, limit)
 
         turns = [False] * len(crops)
-        orienter = self._orienter if options.overrides.orient is not False else None
+        orienter = self._orienter if overrides.orient is not False else None
         if orienter:
             turns = list(map(orienter.is_upside_down, (yield from _run_lines(orienter, crops, turns, limit))))
         readings = yield from self._read(crops, turns, limit)
@@ -71,8 +72,8 @@ class Ocr(Task[DocumentPage]):
             Line(texts[at], readings[at].score, regions[at].tolist(), turns[at] if orienter else None)
             for at in reading_order(regions, [a + pi * turn for a, turn in zip(angles, turns, strict=True)])
         ]
-        size = getattr(detector.preparation, "size", None)
-        side_limit = size if isinstance(size, SideLimit) else None
+        size = detector.preparation.steps[0]
+        side_limit = (size.side, size.rule) if isinstance(size, SideLimit) else None
         page = Page(width, height, lines, side_limit, detector.rules, is_of_pdf, partial(draw_lines, pixels))
         return [PageResult(page, options.threshold)]
 
@@ -105,7 +106,7 @@ def _cut_out(pixels: Array, regions: list[Array], limit: Limit) -> tuple[list[Ar
 
 
 def _run_lines(
-    part: Part, crops: list[Array], turns: list[bool], limit: Limit, reduce: Reduce | None = None
+    part: OcrPart, crops: list[Array], turns: list[bool], limit: Limit, reduce: Reduce | None = None
 ) -> Runs[list[Outputs]]:
     """Each line is a run of its own, so it shares a batch with whichever lines have its width."""
     runs, size = [], 0

@@ -9,13 +9,13 @@ import numpy as np
 from oarlock.errors import ModelError
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.base import Export
+from oarlock.tasks.heads import finite, label_of, sigmoid, softmax
 from oarlock.tasks.items import Options, Picture, Result
-from oarlock.tasks.labels import finite, label_of, sigmoid, softmax
-from oarlock.tasks.pictures.feeding import Feeding, Frame
-from oarlock.tasks.pictures.outputs import listed
+from oarlock.tasks.pictures.feeding import Feeding
+from oarlock.tasks.pictures.preparation import Frame
 from oarlock.tasks.pictures.settings import Answering
 from oarlock.tasks.pictures.steps import Crop
-from oarlock.tasks.pictures.task import PictureTask, Unfit
+from oarlock.tasks.pictures.task import PictureTask, Unfit, listed
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Queries(Detect):
 
 
 def detect(export: Export, feeding: Feeding, answering: Answering) -> Detect:
-    if any(isinstance(step, Crop) for step in feeding.steps or ()):
+    if any(isinstance(step, Crop) for step in feeding.preparation.steps):
         raise Unfit("the whole picture, and the export crops it")
     shared = feeding, answering.labels, answering.threshold
     logits, boxes = export.output("logits"), export.output("pred_boxes")

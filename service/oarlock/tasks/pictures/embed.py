@@ -6,12 +6,12 @@ import numpy as np
 
 from oarlock.spec.tensors import Outputs
 from oarlock.tasks.base import Export
+from oarlock.tasks.heads import finite
 from oarlock.tasks.items import Options, Result
-from oarlock.tasks.labels import finite
-from oarlock.tasks.pictures.feeding import Feeding, Frame
-from oarlock.tasks.pictures.outputs import named_output, row_output
+from oarlock.tasks.pictures.feeding import Feeding
+from oarlock.tasks.pictures.preparation import Frame
 from oarlock.tasks.pictures.settings import Answering
-from oarlock.tasks.pictures.task import PictureTask
+from oarlock.tasks.pictures.task import PictureTask, named_output, row_output
 
 _POOLED = ("embedding", "image_embeds", "pooler_output")
 

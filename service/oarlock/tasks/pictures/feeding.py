@@ -1,66 +1,37 @@
 """From a picture file to every input of a model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from oarlock.spec.description import InputSpec
-from oarlock.spec.image_plan import ImagePlan, as_nchw, axes_of, plan_for
+from oarlock.spec.image_plan import axes_of
 from oarlock.spec.limits import Limit
-from oarlock.spec.manifest import ImageOptions
-from oarlock.spec.tensors import DTYPES, Array, dense_bytes
+from oarlock.spec.tensors import DTYPES, Array
 from oarlock.tasks.base import Export, Unhonoured
+from oarlock.tasks.pictures.preparation import Frame, Preparation, from_settings
 from oarlock.tasks.pictures.settings import Exported
-from oarlock.tasks.pictures.steps import Size, Step, apply, size_after, size_of
+from oarlock.tasks.pictures.steps import size_after
 
 # Inputs that describe the picture, by their names in the model's file.
 _COMPANIONS = ("scale_factor", "im_shape", "pixel_mask")
 
 
-class Frame(NamedTuple):
-    """A picture's sizes on its way to the model."""
-
-    sent: Size
-    resized: Size
-    fed: Size
-
-
 @dataclass(frozen=True, slots=True)
 class Feeding:
     picture: InputSpec
-    plan: ImagePlan
+    preparation: Preparation
     companions: dict[str, InputSpec]
-    steps: Sequence[Step] | None
-    """The exporter's. Without them, all of `plan` holds, and with them only its layout and dtype."""
 
-    def tensors(self, data: bytes, limit: Limit) -> tuple[dict[str, Array], Frame]:
-        from oarlock.codecs.images import open_images, read_rgb, read_size
+    def of_file(self, data: bytes, limit: Limit) -> tuple[dict[str, Array], Frame]:
+        return self._with_companions(*self.preparation.of_file(data, limit))
 
-        if self.steps is not None:
-            return self.from_pixels(read_rgb(data, limit), limit)
-        packed, sent = open_images([data], self.plan, limit), read_size(data)
-        limit.check(packed.size, "the image's tensor")
-        size = self.plan.size_for(*sent[::-1])[::-1]
-        return self._with_companions(np.asarray(packed.unpack()), Frame(sent, size, size))
-
-    def from_pixels(self, rgb: Array, limit: Limit) -> tuple[dict[str, Array], Frame]:
-        if self.steps is None:
-            from oarlock.codecs.images import from_rgb
-
-            size = self.plan.size_for(*rgb.shape[:2])[::-1]
-            return self._with_companions(from_rgb(rgb, self.plan), Frame(size_of(rgb), size, size))
-        pixels, resized = apply(self.steps, rgb, limit)
-        shape = self.plan.shape_for(1, *pixels.shape[:2])
-        limit.check(dense_bytes(shape, self.plan.dtype), "the image's tensor")
-        tensor = np.empty(shape, self.plan.dtype)
-        as_nchw(tensor, self.plan.axes)[0] = pixels.transpose(2, 0, 1)
-        return self._with_companions(tensor, Frame(size_of(rgb), resized, size_of(pixels)))
+    def of_pixels(self, rgb: Array, limit: Limit) -> tuple[dict[str, Array], Frame]:
+        return self._with_companions(*self.preparation.of_pixels(rgb, limit))
 
     def said(self) -> list[str]:
-        own = _said_of(self.plan) if self.steps is None else ["decode to RGB", *map(str, self.steps)]
-        return [*own, f"feed {', '.join(spec.name for spec in (self.picture, *self.companions.values()))}"]
+        names = ", ".join(spec.name for spec in (self.picture, *self.companions.values()))
+        return [*self.preparation.said(), f"feed {names}"]
 
     def _with_companions(self, tensor: Array, frame: Frame) -> tuple[dict[str, Array], Frame]:
         tensors = {self.picture.name: tensor}
@@ -94,15 +65,14 @@ def unfilled_inputs(export: Export, picture: InputSpec) -> list[str]:
     return [spec.name for spec in export.description.inputs if spec not in filled]
 
 
-def feeding_by_plan(export: Export, picture: InputSpec) -> Feeding:
-    return Feeding(picture, plan_for(picture), _companions(export), None)
+def feeding_by_settings(export: Export, picture: InputSpec) -> Feeding:
+    return Feeding(picture, from_settings(picture), _companions(export))
 
 
 def feeding_by_exporter(export: Export, picture: InputSpec, exported: Exported) -> Feeding:
     shape = picture.shape or (-1,) * 4
-    axes = axes_of(shape)[
-        0
-    ]  # Channels come first where the shape leaves it open, as in all of these toolkits.
+    # Channels come first where the shape leaves it open, as in all of these toolkits.
+    axes = axes_of(shape)[0]
     sizes = dict(zip(axes, shape, strict=True))
     fixed = sizes["W"], sizes["H"]
     steps = exported.steps(fixed)
@@ -118,21 +88,8 @@ def feeding_by_exporter(export: Export, picture: InputSpec, exported: Exported) 
             f"{exported.file} prepares {wide[0]} x {wide[1]} pixels, which do not fit the input "
             f"{picture.name!r} of shape {list(shape)}; set `image:` in model.yaml."
         )
-    return Feeding(
-        picture, ImagePlan(axes, 3, fixed[::-1], dtype, ImageOptions()), _companions(export), steps
-    )
+    return Feeding(picture, Preparation(steps, axes, picture.dtype), _companions(export))
 
 
 def _companions(export: Export) -> dict[str, InputSpec]:
     return {role: spec for role in _COMPANIONS if (spec := export.input(role))}
-
-
-def _said_of(plan: ImagePlan) -> list[str]:
-    colours = "grey" if plan.channels == 1 else plan.options.color + "A" * (plan.channels == 4)
-    said = [f"decode to {colours}"]
-    if plan.size != (-1, -1) or plan.options.multiple_of > 1:
-        multiple = f"a multiple of {plan.options.multiple_of}" if plan.options.multiple_of > 1 else "any"
-        height, width = (side if side > 0 else multiple for side in plan.size)
-        said.append(f"resize to {width} x {height} (Pillow bilinear)")
-    scales, mean, std = zip(*map(plan.terms, range(plan.channels)), strict=True)
-    return [*said, f"normalise: (pixel * {scales[0]:.6g} - {list(mean)}) / {list(std)}"]

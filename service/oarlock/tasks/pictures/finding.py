@@ -14,7 +14,7 @@ from oarlock.tasks.pictures.embed import embed
 from oarlock.tasks.pictures.feeding import (
     Feeding,
     feeding_by_exporter,
-    feeding_by_plan,
+    feeding_by_settings,
     picture_input,
     unfilled_inputs,
 )
@@ -82,7 +82,7 @@ def _feeding(export: Export, picture: InputSpec, exported: Exported | None) -> F
     if exported and not picture.image:
         return feeding_by_exporter(export, picture, exported)
     try:
-        return feeding_by_plan(export, picture)
+        return feeding_by_settings(export, picture)
     except InvalidInput as error:
         raise LoadError(f"model.yaml: input {picture.name!r}: {error}") from None
 

@@ -10,13 +10,13 @@ import numpy as np
 from oarlock.errors import ModelError
 from oarlock.spec.tensors import Array, Outputs
 from oarlock.tasks.base import Export
+from oarlock.tasks.heads import finite, label_of
 from oarlock.tasks.items import Options, Picture, Result
-from oarlock.tasks.labels import finite, label_of
-from oarlock.tasks.pictures.feeding import Feeding, Frame
-from oarlock.tasks.pictures.outputs import check_classes, listed, named_output
+from oarlock.tasks.pictures.feeding import Feeding
+from oarlock.tasks.pictures.preparation import Frame
 from oarlock.tasks.pictures.settings import Answering
 from oarlock.tasks.pictures.steps import Crop, Pad, Size, resize
-from oarlock.tasks.pictures.task import PictureTask, Unfit
+from oarlock.tasks.pictures.task import PictureTask, Unfit, check_classes, listed, named_output
 
 _MOST_CLASSES = 1 << 16  # What a PNG's pixel holds.
 
@@ -70,7 +70,7 @@ class Segment(PictureTask):
 
 
 def segment(export: Export, feeding: Feeding, answering: Answering) -> Segment:
-    if any(isinstance(step, Crop | Pad) for step in feeding.steps or ()):
+    if any(isinstance(step, Crop | Pad) for step in feeding.preparation.steps):
         raise Unfit("the whole picture and no more, and the export crops or pads it")
     maps = [spec for spec in export.description.outputs if len(spec.shape or "...") in (3, 4)]
     output = named_output(export, ("mask", "logits", "out")) or (maps[0] if len(maps) == 1 else None)
@@ -79,7 +79,7 @@ def segment(export: Export, feeding: Feeding, answering: Answering) -> Segment:
     shape = output.shape or (-1,) * 4
     class_axis = None
     if output.dtype.startswith("float") and len(shape) == 4:
-        class_axis = 2 if feeding.plan.axes == "NHWC" else 0
+        class_axis = 2 if feeding.preparation.axes == "NHWC" else 0
         if shape[1 + class_axis] == 1:
             raise Unfit(f"a score for each of two or more classes, and {listed(export)}")
         check_classes(shape[1 + class_axis], answering.labels, output)

@@ -1,4 +1,4 @@
-"""What exporters do to a picture before their model sees it. Pixels are `[height, width, 3]` throughout.
+"""What is done to a picture before a model sees it. Pixels are `[height, width, channels]` throughout.
 
 Toolkits differ in how they round a side and in the library that resizes, and both show in the answers.
 """
@@ -6,14 +6,14 @@ Toolkits differ in how they round a side and in the library that resizes, and bo
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import ceil
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, FiniteFloat
 from pydantic.dataclasses import dataclass
 
 from oarlock.errors import InvalidInput
-from oarlock.spec.limits import Limit
+from oarlock.spec.image_plan import normalised_levels
 from oarlock.spec.tensors import Array
 
 Size = tuple[int, int]
@@ -22,6 +22,7 @@ Side = Annotated[int, Field(ge=1, le=1 << 16)]
 PerChannel = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 Filter = tuple[Literal["OpenCV", "Pillow"], str]
 """A library, and a filter by that library's name for it."""
+_STRIP_PIXELS = 1 << 18
 
 
 class Step(ABC):
@@ -93,6 +94,31 @@ class ShortSideTruncated(ShortSide):
 
 
 @dataclass(frozen=True)
+class Follow(Resize):
+    """A side of -1 follows the picture's shape, to the nearest `multiple_of`."""
+
+    width: int
+    height: int
+    multiple_of: int = 1
+
+    def size_after(self, width: int, height: int) -> Size:
+        zoom = self.height / height if self.height > 0 else self.width / width if self.width > 0 else 1
+
+        def side(wanted: int, own: int) -> int:
+            return (
+                wanted if wanted > 0 else max(int(own * zoom / self.multiple_of + 0.5), 1) * self.multiple_of
+            )
+
+        return side(self.width, width), side(self.height, height)
+
+    def __str__(self) -> str:
+        free = f"a multiple of {self.multiple_of}" if self.multiple_of > 1 else "any"
+        return self._said(
+            "to {} x {}".format(*(side if side > 0 else free for side in (self.width, self.height)))
+        )
+
+
+@dataclass(frozen=True)
 class Crop(Step):
     width: Side
     height: Side
@@ -122,8 +148,10 @@ class Crop(Step):
 @dataclass(frozen=True)
 class Normalise(Step):
     scale: FiniteFloat
-    mean: PerChannel
-    std: PerChannel
+    mean: tuple[FiniteFloat, ...]
+    std: tuple[FiniteFloat, ...]
+    """Like `mean`, one for each channel."""
+    dtype: str = "float32"
 
     def __post_init__(self) -> None:
         if 0 in self.std:
@@ -131,10 +159,17 @@ class Normalise(Step):
 
     def apply(self, pixels: Array) -> Array:
         # Channel by channel, since NumPy is slow over a last axis of 3, and most models want planes anyway.
-        planes = np.empty((3, *pixels.shape[:2]), np.float32)
-        for channel, (mean, std) in enumerate(zip(self.mean, self.std, strict=True)):
-            np.multiply(pixels[:, :, channel], np.float32(self.scale / std), out=planes[channel])
-            planes[channel] -= np.float32(mean / std)
+        planes = np.empty((len(self.mean), *pixels.shape[:2]), self.dtype)
+        rows = max(_STRIP_PIXELS // pixels.shape[1], 1)  # `take` makes an index of 8 bytes of each pixel.
+        for plane, band, mean, std in zip(
+            planes, pixels.transpose(2, 0, 1), self.mean, self.std, strict=True
+        ):
+            if band.dtype.kind == "f":
+                plane[:] = (band * self.scale - mean) / std
+                continue
+            table = normalised_levels(self.scale, mean, std, self.dtype, 256**band.itemsize)
+            for at in range(0, len(band), rows):
+                table.take(band[at : at + rows], out=plane[at : at + rows], mode="wrap")
         return planes.transpose(1, 2, 0)
 
     def __str__(self) -> str:
@@ -166,29 +201,10 @@ class Pad(Step):
 @dataclass(frozen=True)
 class ToBgr(Step):
     def apply(self, pixels: Array) -> Array:
-        return pixels[:, :, ::-1]
+        return pixels[:, :, [2, 1, 0, 3]] if pixels.shape[2] == 4 else pixels[:, :, ::-1]
 
     def __str__(self) -> str:
         return "reorder to BGR"
-
-
-class Prepared(NamedTuple):
-    pixels: Array
-    resized: Size
-    """What the whole picture measured after the last resize, before any padding."""
-
-
-def apply(steps: Sequence[Step], pixels: Array, limit: Limit) -> Prepared:
-    resized = size_of(pixels)
-    for step in steps:
-        width, height = step.size_after(*size_of(pixels))
-        # A sliver grows enormous when its short side is brought up to size.
-        depth = 4 if isinstance(step, Normalise | Pad) else pixels.itemsize
-        limit.check(width * height * 3 * depth, f"the image, prepared at {width} x {height} pixels,")
-        pixels = step.apply(pixels)
-        if isinstance(step, Resize):
-            resized = width, height
-    return Prepared(pixels, resized)
 
 
 def resize(pixels: Array, size: Size, how: Filter) -> Array:
@@ -213,7 +229,9 @@ def size_after(steps: Sequence[Step], size: Size) -> Size:
 def per_channel(term: Any) -> Any:
     """Exporters give one number for all channels, or a list."""
     values = term if isinstance(term, list | tuple) else [term]
-    return tuple(values) * (3 if len(values) == 1 else 1)
+    if len(values) not in (1, 3):
+        raise ValueError(f"{len(values)} numbers for 3 channels")
+    return tuple(values) * (3 // len(values))
 
 
 def size_of(pixels: Array) -> Size:

@@ -1,8 +1,8 @@
 """The rows of a CSV file, with their cells as typed."""
 
+import codecs
 import csv
 import io
-import json
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -75,10 +75,11 @@ def read_rows(data: bytes, delimiter: str, strict: bool) -> Iterator[Row]:
     """All but blank lines, numbered as a spreadsheet would."""
     csv.field_size_limit(1 << 30)  # The limit on bodies bounds it.
     lines: list[str] = []
+    # Excel's "Unicode Text" and PowerShell write UTF-16, and say so with its mark.
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
     def noting_each_line() -> Iterator[str]:
-        # The mark at the start of the file tells UTF-8 from UTF-16, as it does for JSON.
-        for line in io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), newline=""):
+        for line in io.TextIOWrapper(io.BytesIO(data), encoding, newline=""):
             lines.append(line)
             yield line
 

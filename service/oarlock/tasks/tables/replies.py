@@ -1,7 +1,7 @@
 """Rows on /predict, and replies in CSV, as a task worker makes them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from oarlock.tasks.tables.task import mark_rows_with_nan
 _MOST_COLUMNS = 16_384  # Excel's.
 
 
-@dataclass(frozen=True, slots=True)
-class RowOutputs:
+class RowOutputs(NamedTuple):
     outputs: Outputs
     """With a row for each that was sent, marked ones too."""
     results: bytes

@@ -11,8 +11,8 @@ from oarlock.spec.description import InputSpec
 from oarlock.spec.runs import Runs
 from oarlock.spec.tensors import Array, Outputs, Tensors, stored_bytes
 from oarlock.tasks.base import Task
+from oarlock.tasks.heads import ROUNDING, are_probabilities, label_of, softmax
 from oarlock.tasks.items import Options, Result, Table, marked
-from oarlock.tasks.labels import label_of, softmax
 from oarlock.tasks.tables.categories import Categories
 from oarlock.tasks.tables.cells import CellReader, blame
 from oarlock.tasks.tables.columns import Columns, Rows, listed
@@ -22,7 +22,6 @@ from oarlock.tasks.tables.json_rows import json_rows
 from oarlock.tasks.tables.running import run_rows
 from oarlock.tasks.tables.sheet import Rankings, Sheet
 
-_ROUNDING = 1e-3
 # In the reply.
 _BYTES_PER_LABEL, _BYTES_PER_ERROR = 64, 160
 
@@ -159,9 +158,7 @@ class ClassifyRows(TableTask):
         return Rankings(context, names, context.spread(scores), options.top_k)
 
     def _probabilities(self, scores: Array, verdict: Array | None) -> Array:
-        fit = (scores.min(axis=1) >= -_ROUNDING) & (scores.max(axis=1) <= 1 + _ROUNDING)
-        if verdict is None or verdict.size == len(scores):  # Else a row may have several classes at once.
-            fit &= np.abs(scores.sum(axis=1) - 1) < _ROUNDING
+        fit = are_probabilities(scores, add_up=verdict is None or verdict.size == len(scores))
         if fit.all():
             return scores
         if verdict is not None:
@@ -182,7 +179,7 @@ def _check_numbering(verdict: Array, probabilities: Array) -> None:
     own = verdict.reshape(-1)
     if own.dtype.kind in "iu" and own.min() >= 0 and own.max() < probabilities.shape[1]:
         chosen = probabilities[np.arange(len(own)), own]
-        if (chosen >= probabilities.max(axis=1) - _ROUNDING).all():
+        if (chosen >= probabilities.max(axis=1) - ROUNDING).all():
             return
     raise InvalidInput(
         "The model's file does not list its classes; give them, in order, as `labels:` in model.yaml."

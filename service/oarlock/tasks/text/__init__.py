@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from oarlock.backends.endings import last_op
 from oarlock.errors import LoadError, quote
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.manifest import TextOptions
 from oarlock.tasks.base import Export, Task, Unhonoured
+from oarlock.tasks.heads import Activation, Classifier
 from oarlock.tasks.labels import given_labels
-from oarlock.tasks.text.embedding import POOLED_OUTPUTS, TOKEN_OUTPUTS, Embed, plan_reduction
+from oarlock.tasks.text.embedding import POOLED_OUTPUTS, TOKEN_OUTPUTS, EmbedText, plan_reduction
 from oarlock.tasks.text.hf_text import TextModel, read_text_model
 from oarlock.tasks.text.inputs import ids_input, plan_inputs
 from oarlock.tasks.text.sbert import SentenceModel, read_activation, read_sentence_model
-from oarlock.tasks.text.scoring import Activation, Classify, Rerank
+from oarlock.tasks.text.scoring import ClassifyText, Rerank
 from oarlock.tasks.text.task import TextInputs, TextTask
 
 
@@ -46,7 +46,7 @@ def _task(export: Export, file: Path, ids: InputSpec) -> TextTask:
     if route == "embed":
         if given.activation:
             raise LoadError("model.yaml: text.activation is for classifiers and rerankers, and this embeds.")
-        return Embed(text, plan_reduction(export, sentence, given))
+        return EmbedText(text, plan_reduction(export, sentence, given))
     if given.pooling or given.normalize is not None:
         raise LoadError("model.yaml: text: `pooling` and `normalize` are for models whose task is embed.")
     if route in ("classify", "rerank"):
@@ -91,13 +91,14 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
     logits = _logits(export)
     if logits is None:
         raise LoadError(f"model.yaml: task: {route} needs an output `logits` of shape [texts, classes].")
-    classes, ending = _classes(logits, model), last_op(export.graph, export.description.outputs.index(logits))
+    classes, ending = _classes(logits, model), logits.last_op
     if route == "rerank":
         if classes not in (1, None):
             raise LoadError(f"model.yaml: task: rerank needs one score for a pair, not {classes}.")
         if given.activation == "softmax":
             raise LoadError("model.yaml: text.activation: the softmax of one score is always 1; use sigmoid.")
-        return Rerank(text, logits.name, given.activation or read_activation(export), ending != "sigmoid")
+        activation = "none" if ending == "sigmoid" else given.activation or read_activation(export)
+        return Rerank(text, Classifier(logits.name, activation), gives_logits=ending != "sigmoid")
     own_labels = given_labels(export)
     labels = own_labels or model.labels
     if labels and classes and len(labels) != classes:
@@ -109,4 +110,4 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
     name = logits.name.lower()
     if ending in ("softmax", "sigmoid") or name in ("probabilities", "probs") or name.startswith("softmax"):
         usual = "none"
-    return Classify(text, logits.name, given.activation or usual, labels)
+    return ClassifyText(text, Classifier(logits.name, given.activation or usual, labels))

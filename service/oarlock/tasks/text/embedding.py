@@ -33,7 +33,7 @@ class Reduction:
     """No file says how the model's authors pool."""
 
 
-class Embed(TextTask):
+class EmbedText(TextTask):
     route = "embed"
 
     def __init__(self, text: TextInputs, reduction: Reduction) -> None:

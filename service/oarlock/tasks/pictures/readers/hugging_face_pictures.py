@@ -6,7 +6,8 @@ from typing import Any
 from oarlock.errors import quote
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.export_files import read_settings, reading
-from oarlock.tasks.pictures.settings import Activation, Answering, Exported
+from oarlock.tasks.heads import Activation
+from oarlock.tasks.pictures.settings import Answering, Exported
 from oarlock.tasks.pictures.steps import (
     Crop,
     Filter,

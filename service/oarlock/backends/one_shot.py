@@ -1,19 +1,18 @@
-"""A converter in a process of its own, since it may abort, and the front imports neither runtime."""
+"""One piece of work, such as a conversion, in a process of its own, since it may abort."""
 
 import asyncio
+import io
 import json
 import os
 import re
-import resource
-import signal
-import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from oarlock.errors import LoadError, OarlockError, SetupError, error_for
-from oarlock.host.parent import end_with_parent
+from oarlock.host.children import begin_as_child, how_it_ended, start_child
+from oarlock.host.cpus import usable_cpus
 
 _MESSAGE = "oarlock says: "
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -21,9 +20,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 class ChildFailed(LoadError):
     def __init__(self, status: int, printed: list[str], said: dict[str, Any]) -> None:
-        super().__init__(
-            f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-        )
+        super().__init__(how_it_ended(status))
         self.printed, self.said = printed, said
 
 
@@ -42,36 +39,27 @@ async def run_child(
     in_worker: bool = False,
 ) -> dict[str, Any]:
     """The module's result. It calls `serve_order`, and whatever it leaves behind lies in `scratch`."""
-    environment = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "TMPDIR": str(scratch)}
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", module, json.dumps(order, default=os.fspath)),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.STDOUT,
-        env=os.environ | environment | {"ORT_DISABLE_TELEMETRY": "1"},
-        limit=1 << 28,
-        # Ctrl-C is for a command, which then ends its child. A worker is paused together with its own.
-        start_new_session=not in_worker,
-    )
-    printed, said = [], {}
+    arguments, variables = [json.dumps(order, default=os.fspath)], {"TMPDIR": str(scratch)}
+    # A worker is killed together with the children in its session.
+    child = start_child(module, arguments, usable_cpus(), variables=variables, own_session=not in_worker)
+    assert isinstance(child.stdout, io.RawIOBase)
+    printed, said, output = [], {}, io.BufferedReader(child.stdout)
     try:
-        assert child.stdout is not None
-        async for raw in child.stdout:
-            line = raw.decode(errors="replace")
+        while line := (await asyncio.to_thread(output.readline)).decode(errors="replace"):
             if line.startswith(_MESSAGE):
                 said = json.loads(line.removeprefix(_MESSAGE))
                 on_step(said.get("step", 0))
             elif line.strip():
                 printed.append(_COLOURS.sub("", line).strip())
-        await child.wait()
+        await asyncio.to_thread(child.wait)
     finally:
-        if child.returncode is None:
-            child.kill()
-            await child.wait()
+        child.kill()
+        child.wait()
+        output.close()
     if "error" in said:
         raise error_for(said["code"], said["error"])
     if "result" not in said:
-        raise ChildFailed(child.returncode or 0, printed, said)
+        raise ChildFailed(child.returncode, printed, said)
     return dict(said["result"])
 
 
@@ -80,9 +68,8 @@ def say(**message: Any) -> None:
 
 
 def serve_order(work: Callable[..., dict[str, Any]]) -> None:
-    end_with_parent()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    [order] = begin_as_child()
     try:
-        say(result=work(**json.loads(sys.argv[1])))
+        say(result=work(**json.loads(order)))
     except OarlockError as error:
         say(code=error.code, error=str(error))

@@ -1,16 +1,14 @@
 """The server's counts and states in Prometheus's text form."""
 
-import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from fastapi import Response
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from oarlock.api.http.gateway import Gateway
 from oarlock.host.logs import dropped_lines
+from oarlock.serving.core import Core
 from oarlock.serving.grants import Grant
 from oarlock.serving.metrics import Metrics
 from oarlock.serving.registry.manager import Registry
@@ -28,22 +26,17 @@ _COUNTERS = {
 }
 
 
-async def metrics_response(gateway: Gateway, grant: Grant) -> Response:
-    text = await asyncio.to_thread(_Snapshot(gateway, grant).text)
-    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
-
-
-class _Snapshot(Collector):
+class Snapshot(Collector):
     """Taken on the event loop. Its text takes longer, and may be written in a thread."""
 
-    def __init__(self, gateway: Gateway, grant: Grant) -> None:
-        core, self._grant = gateway.core, grant
+    def __init__(self, core: Core, grant: Grant, keys_are_ok: bool | None) -> None:
+        self._grant = grant
         self._unrouted = ["", ""], core.metrics.unrouted
         self._versions = [each for each in core.metrics.by_version() if grant.shows(each[0][0])]
         self._states = [
             *_of_versions(core.registry, grant),
             *_of_models(core.registry, core.metrics, grant),
-            *_of_server(gateway),
+            *_of_server(core, keys_are_ok),
         ]
 
     def text(self) -> bytes:
@@ -146,9 +139,7 @@ def _of_models(registry: Registry, metrics: Metrics, grant: Grant) -> Iterable[M
     return loads, routing, shadows
 
 
-def _of_server(gateway: Gateway) -> Iterator[Metric]:
-    core, keys_file = gateway.core, gateway.keys.file
-    keys_are_ok = keys_file.problem is None if keys_file else None
+def _of_server(core: Core, keys_are_ok: bool | None) -> Iterator[Metric]:
     yield CounterMetricFamily(
         "oarlock_log_lines_dropped", "Log lines that nobody read in time.", dropped_lines()
     )
@@ -161,10 +152,6 @@ def _of_server(gateway: Gateway) -> Iterator[Metric]:
         ),
         ("task_workers", "Task workers that are running.", len(core.pool.workers)),
         ("store_up", "1 while the object store answers.", core.registry.scanner.store_is_up),
-        (
-            "keys_file_ok",
-            "1 while --keys-file can be read and is valid.",
-            keys_are_ok,
-        ),
+        ("keys_file_ok", "1 while --keys-file can be read and is valid.", keys_are_ok),
     ]:
         yield GaugeMetricFamily(f"oarlock_{name}", meaning, value)  # With no value, it has no series.

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from oarlock.spec.description import EVERY_COLUMN, Hint, InputSpec, Shape
-from oarlock.spec.tensors import DTYPES, Array, Coo, Ragged, Tensor, Tensors
+from oarlock.spec.tensors import DTYPES, Array, Coo, Ragged, Tensor, Tensors, blank
 
 Shapes = dict[str, Shape]
 
@@ -71,6 +71,28 @@ def _made_up(spec: InputSpec, shape: Shape, variant: int, rng: np.random.Generat
         cells = np.unique(rng.integers(prod(shape), size=shape[0] * _ENTRIES_IN_A_WIDE_ROW))
         return Coo(np.array(np.divmod(cells, shape[1])), _values(spec, cells.shape, variant, rng), shape)
     return (_cluster if spec.sparse else _values)(spec, shape, variant, rng)
+
+
+def plain_inputs(specs: Iterable[InputSpec], rows: int) -> dict[str, Tensor]:
+    """For a run that asks about another input. Floats are 1, which is a safe divisor, and integers 0."""
+    inputs: dict[str, Tensor] = {}
+    for spec in specs:
+        declared = (-1, -1) if spec.shape is None else spec.shape
+        shape = tuple(size if size != -1 else 1 if axis else rows for axis, size in enumerate(declared))
+        dtype = DTYPES[spec.dtype]
+        array = np.ones(shape, dtype) if dtype.kind == "f" else blank(shape, dtype)
+        inputs[spec.name] = Ragged.of(array.repeat(2, axis=0), np.full(rows, 2)) if spec.ragged else array
+    return inputs
+
+
+def shapes_of(sample: Tensors) -> Shapes:
+    return {name: tensor.shape for name, tensor in sample.items()}
+
+
+def variants(inputs: Iterable[InputSpec], shapes: Shapes, hints: Mapping[str, Hint] = {}) -> list[Tensors]:
+    """One sample of each variant, with the model's own ids and words where `hints` has them."""
+    specs = list(inputs)
+    return [with_words(make_sample(specs, shapes, each), specs, hints, each) for each in range(VARIANTS)]
 
 
 def with_words(

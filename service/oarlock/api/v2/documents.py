@@ -5,10 +5,9 @@ from typing import Any
 
 from oarlock.api.v2.terms import Parameters, Unsupported
 from oarlock.codecs.v2_tensors import DATATYPES
-from oarlock.errors import Unavailable
 from oarlock.serving.engine import Engine
 from oarlock.serving.grants import Grant
-from oarlock.serving.registry.entry import Entry
+from oarlock.serving.listing import Entry, Listing
 from oarlock.serving.servable import Servable
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.tensors import DTYPES
@@ -31,20 +30,12 @@ _PLATFORMS = {"onnx": "onnxruntime_onnx", "paddle": "paddle_inference"}
 _STATES = {"ready": "READY", "idle": "READY", "loading": "LOADING", "draining": "UNLOADING"}
 
 
-class Catalog:
-    """What one key may see."""
-
+class Documents:
     def __init__(self, engine: Engine, grant: Grant) -> None:
-        self._engine, self._registry, self._grant = engine, engine.registry, grant
-
-    def check_ready(self, name: str, version: str | None) -> Entry:
-        entry = self._registry.find(name, version, self._grant)
-        if not entry.can_answer:
-            raise Unavailable(entry.why_unavailable())
-        return entry
+        self.listing = Listing(engine, grant)
 
     async def metadata(self, name: str, version: str | None) -> Document:
-        entry, servable = await self._engine.loaded(name, version, self._grant)
+        entry, servable = await self.listing.find_loaded(name, version)
         return {
             "name": entry.name,
             "versions": [entry.version] if version else [e.version for e in self._ready(name)],
@@ -55,7 +46,7 @@ class Catalog:
 
     async def config(self, name: str, version: str | None) -> Document:
         """A key that does not apply is left out: even a null changes what perf_analyzer does."""
-        entry, servable = await self._engine.loaded(name, version, self._grant)
+        entry, servable = await self.listing.find_loaded(name, version)
         rows = max_batch_size(servable)
         config: Document = {
             "name": entry.name,
@@ -76,7 +67,7 @@ class Catalog:
     async def statistics(self, name: str | None, version: str | None) -> Document:
         entries = [entry for entry in self._ready(name) if entry.phase == "ready" or name is not None]
         if name is not None and (version or not entries):
-            entries = [self.check_ready(name, version)]
+            entries = [self.listing.find_ready(name, version)]
         return {
             "model_stats": [
                 {"name": entry.name, "version": entry.version, **_statistics(entry)} for entry in entries
@@ -85,7 +76,7 @@ class Catalog:
 
     def index(self, only_ready: bool) -> list[Document]:
         """A version that is being replaced in place is listed once, as requests find it."""
-        versions = dict.fromkeys((entry.name, entry.version) for entry in self._registry.entries(self._grant))
+        versions = dict.fromkeys((entry.name, entry.version) for entry in self.listing.entries())
         return [
             {
                 "name": entry.name,
@@ -93,26 +84,22 @@ class Catalog:
                 "state": _STATES.get(entry.state, "UNAVAILABLE"),
                 "reason": entry.error or ("unloaded" if entry.state == "stopped" else ""),
             }
-            for entry in (self._registry.find(*version) for version in versions)
+            for entry in (self.listing.find(*version) for version in versions)
             if entry.can_answer or not only_ready
         ]
 
     async def load(self, name: str, parameters: Parameters) -> None:
         if any(key == "config" or key.startswith("file:") for key in parameters):
             raise Unsupported("uploaded files and configs")
-        await self._registry.load(name)
+        await self.listing.load(name)
 
     async def unload(self, name: str, parameters: Parameters) -> None:
-        if parameters.get("unload_dependents") and self._registry.find(name).source.pipeline:
+        if parameters.get("unload_dependents") and self.listing.find(name).source.pipeline:
             raise Unsupported("unloading a pipeline's models with it")
-        await self._registry.unload(name)
+        await self.listing.unload(name)
 
     def _ready(self, name: str | None) -> list[Entry]:
-        ready = (
-            e
-            for e in self._registry.entries(self._grant)
-            if e.phase in ("ready", "idle") and name in (None, e.name)
-        )
+        ready = (e for e in self.listing.entries() if e.phase in ("ready", "idle") and name in (None, e.name))
         return list({(entry.name, entry.version): entry for entry in ready}.values())
 
 

@@ -1,0 +1,160 @@
+"""A picture as one input's tensor, by a list of steps. Exporters' files and `image:` each give one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.codecs.input_files import Files, about, lone_input
+from oarlock.errors import InvalidInput
+from oarlock.spec.description import InputSpec
+from oarlock.spec.image_plan import plan_for
+from oarlock.spec.limits import Limit
+from oarlock.spec.signature import Signature
+from oarlock.spec.tensors import DTYPES, Array, Tensor
+from oarlock.tasks.pictures.steps import (
+    Follow,
+    Normalise,
+    Pad,
+    Resize,
+    Size,
+    Step,
+    ToBgr,
+    size_after,
+    size_of,
+)
+
+
+class Frame(NamedTuple):
+    """A picture's sizes on its way to the model, by which a task takes its results back to the picture."""
+
+    sent: Size
+    resized: Size
+    """After the last resize, before any padding."""
+    fed: Size
+
+
+@dataclass(frozen=True, slots=True)
+class Preparation:
+    steps: Sequence[Step]
+    axes: str = "NCHW"
+    dtype: str = "float32"
+    channels: int = 3
+    """Grey, RGB or RGBA."""
+    keeps_depth: bool = False
+    """Whether a picture of 16 bits is not first cut to the 8 that exporters' toolkits read."""
+
+    def said(self) -> list[str]:
+        colours = {1: "grey", 3: "RGB", 4: "RGBA"}[self.channels]
+        return [f"decode to {colours}", *map(str, self.steps)]
+
+    def of_file(self, data: bytes, limit: Limit, which: str = "the image") -> tuple[Array, Frame]:
+        from oarlock.codecs.image_files import opened
+        from oarlock.codecs.images import pixels_of
+
+        frame, _ = self.measure(data, limit, which)
+        steps, resize = self.steps, None
+        if steps and isinstance(first := steps[0], Resize) and first.filter[0] == "Pillow":
+            steps, resize = steps[1:], (first.size_after(*frame.sent), first.filter[1])
+        with opened(data, which) as image:
+            pixels = pixels_of(image, data, self.channels, self.keeps_depth, resize)
+        return self._tensor(pixels, steps), frame
+
+    def of_pixels(self, rgb: Array, limit: Limit) -> tuple[Array, Frame]:
+        frame = self._frame(size_of(rgb), limit)
+        if self.channels != 3:
+            from PIL import Image
+
+            rgb = np.atleast_3d(
+                np.asarray(Image.fromarray(rgb).convert("L" if self.channels == 1 else "RGBA"))
+            )
+        return self._tensor(rgb, self.steps), frame
+
+    def measure(self, data: bytes, limit: Limit, which: str) -> tuple[Frame, int]:
+        """From the file's header alone, its sizes and the bytes that decoding it takes."""
+        from oarlock.codecs.image_files import opened, upright_size
+        from oarlock.codecs.images import decoded_bytes
+
+        with opened(data, which) as image:
+            width, height = sent = upright_size(image, data)
+            # Pillow resizes through an image of the new width and the old height.
+            size = decoded_bytes(image, max(width, size_after(self.steps[:1], sent)[0]), height)
+        limit.check(size, f"an image of {width} x {height} pixels")
+        return self._frame(sent, limit), size
+
+    def _frame(self, sent: Size, limit: Limit) -> Frame:
+        """A sliver grows enormous when its short side is brought up to size, so each step's is checked."""
+        size = resized = sent
+        depth = 1
+        for step in self.steps:
+            width, height = size = step.size_after(*size)
+            resized = size if isinstance(step, Resize) else resized
+            depth = DTYPES[self.dtype].itemsize if isinstance(step, Normalise | Pad) else depth
+            limit.check(
+                width * height * self.channels * depth, f"the image, prepared at {width} x {height} pixels,"
+            )
+        limit.check(self.tensor_bytes(size), "the image's tensor")
+        return Frame(sent, resized, size)
+
+    def tensor_bytes(self, size: Size) -> int:
+        return size[0] * size[1] * self.channels * DTYPES[self.dtype].itemsize
+
+    def _tensor(self, pixels: Array, steps: Sequence[Step]) -> Array:
+        for step in steps:
+            pixels = step.apply(pixels)
+        sizes = dict(zip("NHWC", (1, *pixels.shape), strict=True))
+        laid_out = pixels if self.axes.endswith("C") else pixels.transpose(2, 0, 1)
+        return np.ascontiguousarray(laid_out, self.dtype).reshape([sizes[axis] for axis in self.axes])
+
+
+def from_settings(spec: InputSpec) -> Preparation:
+    """By the input's `image:` in model.yaml, or the defaults of that."""
+    plan = plan_for(spec)
+    height, width = plan.size
+    steps: list[Step] = []
+    if plan.size != (-1, -1) or plan.options.multiple_of > 1:
+        steps.append(Follow(("Pillow", "bilinear"), width, height, plan.options.multiple_of))
+    if plan.bands[0]:
+        steps.append(ToBgr())
+    if not plan.takes_16_bits:
+        scales, mean, std = zip(*map(plan.terms, range(plan.channels)), strict=True)
+        steps.append(Normalise(scales[0], mean, std, spec.dtype))
+    return Preparation(steps, plan.axes, spec.dtype, plan.channels, keeps_depth=True)
+
+
+def read_pictures(files: Files, signature: Signature, limit: Limit, beside: int = 0) -> dict[str, Tensor]:
+    """Each input's files as the rows of a batch. `beside` is the size of the request's other tensors.
+
+    Every size is checked before any picture is decoded.
+    """
+    batches: dict[str, tuple[Preparation, list[bytes]]] = {}
+    decoded = count = 0
+    for name, group in files.items():
+        spec = signature.input(lone_input(signature) if name is None else name)
+        with about(spec.name):
+            preparation, sizes = from_settings(spec), []
+            if len(group) > 1 and "N" not in preparation.axes:
+                raise InvalidInput(f"it has no batch dimension, so it takes one image, not {len(group)}.")
+            for at, data in enumerate(group):
+                frame, size = preparation.measure(data, limit, _which(at, group))
+                limit.check(decoded := decoded + size, f"{(count := count + 1)} decoded images")
+                sizes.append(list(frame.fed[::-1]))
+                if sizes[-1] != sizes[0]:
+                    raise InvalidInput(
+                        f"image 1 has the size {sizes[0]} and image {at + 1} has {sizes[-1]}; "
+                        "send them apart, or set a full `size` under `image:` in model.yaml."
+                    )
+                beside += preparation.tensor_bytes(frame.fed)
+        batches[spec.name] = preparation, group
+    limit.check(beside, "The request's tensors")
+    tensors: dict[str, Tensor] = {}
+    for name, (preparation, group) in batches.items():
+        with about(name):
+            rows = [preparation.of_file(data, limit, _which(at, group))[0] for at, data in enumerate(group)]
+        tensors[name] = np.concatenate(rows) if rows[1:] else rows[0]
+    return tensors
+
+
+def _which(at: int, group: Sequence[bytes]) -> str:
+    return f"image {at + 1}" if len(group) > 1 else "the image"
