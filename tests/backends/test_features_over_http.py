@@ -120,7 +120,7 @@ def test_other_models_get_their_rows_in_slices(server):
     ("model", "shape", "cause"),
     [
         ("wide", [10**10, WIDE], "--max-tensor-mb"),
-        ("largest", [10**10, NARROWER], "--max-tensor-mb"),
+        ("largest", [10**10, NARROWER], "--max-pending-mb"),
         ("largest", [5_000_000, NARROWER], "timeout_ms"),
     ],
 )

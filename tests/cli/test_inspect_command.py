@@ -26,7 +26,7 @@ def test_a_repository_is_described_even_where_a_model_fails(oarlock, tmp_path):
     ran = oarlock("inspect", tmp_path, "--json")
     cut, mixes, stale = ran.json["models"]
     assert ran.status == 1 and not ran.json["ok"]
-    assert "cannot load model.onnx" in cut["error"] and cut["format"] == "onnx"
+    assert "model.onnx is not an ONNX file" in cut["error"] and cut["format"] == "onnx"
     assert mixes["error"] is None and not mixes["batching"]["enabled"]
     assert "depends on a request's batch mates" in mixes["batching"]["reason"]
     assert "Golden case 'one' fails" in stale["error"]

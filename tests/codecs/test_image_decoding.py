@@ -2,6 +2,7 @@
 
 import io
 import struct
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -19,7 +20,7 @@ from oarlock.spec.image_plan import check_image_settings
 from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import ImageOptions
 from oarlock.spec.signature import Signature
-from oarlock.tasks.pictures.preparation import read_pictures
+from oarlock.tasks.pictures.preparation import from_settings, read_pictures
 
 LIMIT = Limit.of_mib(16, "--max-tensor-mb")
 PIXELS = np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)
@@ -395,3 +396,20 @@ def test_a_mask_is_not_taken_for_the_input_image():
 def test_outputs_that_are_no_image(array, words):
     with pytest.raises(InvalidInput, match=words):
         as_png(array)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_pixels_in_hand_give_the_tensor_that_their_file_gives(channels):
+    preparation = from_settings(spec((-1, channels, 6, 20)))
+    of_pixels, of_file = preparation.of_pixels(PIXELS, LIMIT), preparation.of_file(saved(PICTURE), LIMIT)
+    np.testing.assert_array_equal(of_pixels[0], of_file[0])
+    assert of_pixels[1] == of_file[1] == ((14, 10), (20, 6), (20, 6))
+
+
+@pytest.mark.parametrize("shape", [(-1, 3, 500, 500), (-1, 500, 500, 3)])
+def test_a_batch_of_pictures_is_held_once(shape):
+    tracemalloc.start()
+    tensor = decode([saved(PICTURE)] * 5, shape, "float32")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.4 * tensor.nbytes

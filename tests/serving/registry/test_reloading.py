@@ -168,7 +168,7 @@ def test_a_copy_that_stalls_half_way_goes_live_only_when_whole(server, repositor
     with Traffic(server, "half") as traffic:
         (model / "2").mkdir()
         (model / "2/model.onnx").write_bytes(whole[: len(whole) // 2])
-        error_when_failed(server, "half", "cannot load model.onnx")
+        error_when_failed(server, "half", "model.onnx is not an ONNX file")
         assert server.metric("oarlock_model_ready", model="half", version="2") == 0
         refusal = server.post("half", {"x": ROW}, version=2)
         assert (*error_of(refusal), refusal.headers["retry-after"]) == (503, "unavailable", "1")

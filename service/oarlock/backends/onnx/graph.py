@@ -29,7 +29,10 @@ class Constant:
         """Only of a small tensor, such as a list of axes."""
         if self.proto.data_type not in _SMALL_TYPES or self.proto.external_data or prod(self.shape) > most:
             return None
-        return tuple(numpy_helper.to_array(self.proto).ravel().tolist())
+        try:
+            return tuple(numpy_helper.to_array(self.proto).ravel().tolist())
+        except ValueError:  # It lacks its data, which ONNX Runtime allows where nothing reads it.
+            return None
 
     def labels(self) -> list[int] | list[str]:
         """Of a tensor of strings or integers, however long."""
@@ -80,7 +83,7 @@ class Operator:
         return value
 
     def floats(self, name: str) -> Array:
-        return np.array(self.get(name, ()), np.float32)
+        return np.fromiter(self.attributes[name].floats if name in self.attributes else (), np.float32)
 
     def reads(self) -> set[str]:
         """Its inputs, and every name that its subgraphs use."""
@@ -109,7 +112,7 @@ class OnnxFile:
     def __init__(self, proto: onnx.ModelProto) -> None:
         self.proto, self.graph = proto, OnnxGraph(proto.graph)
         self.functions = {(each.domain, each.name): each for each in proto.functions}
-        self.metadata = {entry.key: _text(entry.value) for entry in proto.metadata_props}
+        self.metadata = {_text(entry.key): _text(entry.value) for entry in proto.metadata_props}
         self.opset = max((o.version for o in proto.opset_import if o.domain in ("", "ai.onnx")), default=0)
 
     @cached_property

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from onnx import NodeProto, helper
+from onnx import AttributeProto, NodeProto, helper
 
 from oarlock.backends.onnx.graph import FLOAT_TYPES, Constant, OnnxFile, Operator
 from oarlock.backends.products import NeedsDense, Product
@@ -124,10 +124,10 @@ class _Splitter:
             if weights.shape[1] > _MOST_CLASSES:
                 raise NeedsDense
             # The op stays, for its intercepts, its transform and its labels, and passes the scores through.
-            unit = np.eye(weights.shape[1]).ravel().tolist()
-            node = helper.make_node(
-                op.kind, [result], op.outputs, op.name, domain=op.domain, coefficients=unit
-            )
+            node = helper.make_node(op.kind, [result], op.outputs, op.name, domain=op.domain)
+            unit = node.attribute.add(name="coefficients", type=AttributeProto.FLOATS)
+            for row in np.eye(weights.shape[1], dtype=np.float32):  # As one list, it would be large.
+                unit.floats.extend(row.tolist())
             node.attribute.extend(each for name, each in op.attributes.items() if name != "coefficients")
             return Product(spec.name, result, weights, takes_infinity=False), node
         return Product(spec.name, result, weights, bias), helper.make_node(

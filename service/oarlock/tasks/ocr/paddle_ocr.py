@@ -118,7 +118,8 @@ def _detector(description: Description, settings: dict[str, Any]) -> Detector:
             return [page_to_height(rows) if keep_ratio else Stretch(LINEAR, columns, rows)]
         is_pp_ocr = "PP-OCR" in _model_name(settings) or "PreProcess" not in settings
         usual = SideLimit(LINEAR) if is_pp_ocr or resize_long else SideLimit(LINEAR, 736, "min")
-        return [SideLimit(LINEAR, limit_side_len or resize_long or usual.side, limit_type or usual.rule)]
+        side = next(each for each in (limit_side_len, resize_long, usual.side) if each is not None)
+        return [SideLimit(LINEAR, side, limit_type or usual.rule)]
 
     ops: Ops = {"DetResizeForTest": resize, "DecodeImage": _DECODE, "NormalizeImage": OPS["NormalizeImage"]}
     return Detector(spec.name, Preparation(_steps(settings, ops)), rules, has_fixed_size=bool(height))
@@ -156,7 +157,7 @@ def _line_preparation(description: Description, settings: dict[str, Any], role: 
         infer_mode: bool = False,
         character_dict_path: Any = None,
     ) -> list[Step]:
-        channels, height, width = image_shape
+        channels, height, width = map(int, image_shape)
         if channels != 3 or not padding:
             raise UnknownValue(*(("image_shape", image_shape) if padding else ("padding", padding)))
         height, widest = fixed_height or height, fixed_width or max(width, WIDEST_LINE * (role == RECOGNIZE))

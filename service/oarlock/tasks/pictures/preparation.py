@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oarlock.codecs.input_files import Files, about, lone_input
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import InputSpec
-from oarlock.spec.image_plan import plan_for
+from oarlock.spec.image_plan import as_nchw, plan_for
 from oarlock.spec.limits import Limit
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Array, Tensor
@@ -49,27 +49,39 @@ class Preparation:
         colours = {1: "grey", 3: "RGB", 4: "RGBA"}[self.channels]
         return [f"decode to {colours}", *map(str, self.steps)]
 
-    def of_file(self, data: bytes, limit: Limit, which: str = "the image") -> tuple[Array, Frame]:
-        from oarlock.codecs.image_files import opened
-        from oarlock.codecs.images import pixels_of
+    def of_file(self, data: bytes, limit: Limit) -> tuple[Array, Frame]:
+        frame, _ = self.measure(data, limit, "the image")
+        return self.of_files([data], frame.fed), frame
 
-        frame, _ = self.measure(data, limit, which)
-        steps, resize = self.steps, None
-        if steps and isinstance(first := steps[0], Resize) and first.filter[0] == "Pillow":
-            steps, resize = steps[1:], (first.size_after(*frame.sent), first.filter[1])
-        with opened(data, which) as image:
-            pixels = pixels_of(image, data, self.channels, self.keeps_depth, resize)
-        return self._tensor(pixels, steps), frame
+    def of_files(self, files: Sequence[bytes], fed: Size) -> Array:
+        """The rows of one batch. They have been measured, and each comes out at the size `fed`."""
+        from oarlock.codecs.image_files import opened, upright_size
+
+        tensor = self._empty(len(files), fed)
+        for at, planes in enumerate(as_nchw(tensor, self.axes)):
+            with opened(files[at], _which(at, files)) as image:
+                pixels, steps = self._decode(image, files[at], upright_size(image, files[at]))
+            _write(pixels, steps, planes)
+        return tensor
 
     def of_pixels(self, rgb: Array, limit: Limit) -> tuple[Array, Frame]:
-        frame = self._frame(size_of(rgb), limit)
+        frame, steps = self._frame(size_of(rgb), limit), self.steps
         if self.channels != 3:
             from PIL import Image
 
-            rgb = np.atleast_3d(
-                np.asarray(Image.fromarray(rgb).convert("L" if self.channels == 1 else "RGBA"))
-            )
-        return self._tensor(rgb, self.steps), frame
+            rgb, steps = self._decode(Image.fromarray(rgb), b"", frame.sent)
+        tensor = self._empty(1, frame.fed)
+        _write(rgb, steps, as_nchw(tensor, self.axes)[0])
+        return tensor, frame
+
+    def _decode(self, image: Any, data: bytes, sent: Size) -> tuple[Array, Sequence[Step]]:
+        """Its pixels, and the steps that are left. Pillow takes a first resize of its own on the way."""
+        from oarlock.codecs.images import pixels_of
+
+        steps, resize = self.steps, None
+        if steps and isinstance(first := steps[0], Resize) and first.filter[0] == "Pillow":
+            steps, resize = steps[1:], (first.size_after(*sent), first.filter[1])
+        return pixels_of(image, data, self.channels, self.keeps_depth, resize), steps
 
     def measure(self, data: bytes, limit: Limit, which: str) -> tuple[Frame, int]:
         """From the file's header alone, its sizes and the bytes that decoding it takes."""
@@ -100,12 +112,19 @@ class Preparation:
     def tensor_bytes(self, size: Size) -> int:
         return size[0] * size[1] * self.channels * DTYPES[self.dtype].itemsize
 
-    def _tensor(self, pixels: Array, steps: Sequence[Step]) -> Array:
-        for step in steps:
-            pixels = step.apply(pixels)
-        sizes = dict(zip("NHWC", (1, *pixels.shape), strict=True))
-        laid_out = pixels if self.axes.endswith("C") else pixels.transpose(2, 0, 1)
-        return np.ascontiguousarray(laid_out, self.dtype).reshape([sizes[axis] for axis in self.axes])
+    def _empty(self, count: int, size: Size) -> Array:
+        sizes = {"N": count, "C": self.channels, "W": size[0], "H": size[1]}
+        return np.empty([sizes[axis] for axis in self.axes], self.dtype)
+
+
+def _write(pixels: Array, steps: Sequence[Step], planes: Array) -> None:
+    """A last normalisation writes straight into the tensor, so that a large one is never held twice."""
+    for step in steps[:-1]:
+        pixels = step.apply(pixels)
+    if steps and isinstance(steps[-1], Normalise):
+        steps[-1].write(pixels, planes)
+    else:
+        planes[:] = (steps[-1].apply(pixels) if steps else pixels).transpose(2, 0, 1)
 
 
 def from_settings(spec: InputSpec) -> Preparation:
@@ -128,7 +147,7 @@ def read_pictures(files: Files, signature: Signature, limit: Limit, beside: int 
 
     Every size is checked before any picture is decoded.
     """
-    batches: dict[str, tuple[Preparation, list[bytes]]] = {}
+    batches: dict[str, tuple[Preparation, list[bytes], Size]] = {}
     decoded = count = 0
     for name, group in files.items():
         spec = signature.input(lone_input(signature) if name is None else name)
@@ -146,13 +165,12 @@ def read_pictures(files: Files, signature: Signature, limit: Limit, beside: int 
                         "send them apart, or set a full `size` under `image:` in model.yaml."
                     )
                 beside += preparation.tensor_bytes(frame.fed)
-        batches[spec.name] = preparation, group
+        batches[spec.name] = preparation, group, frame.fed
     limit.check(beside, "The request's tensors")
     tensors: dict[str, Tensor] = {}
-    for name, (preparation, group) in batches.items():
+    for name, (preparation, group, fed) in batches.items():
         with about(name):
-            rows = [preparation.of_file(data, limit, _which(at, group))[0] for at, data in enumerate(group)]
-        tensors[name] = np.concatenate(rows) if rows[1:] else rows[0]
+            tensors[name] = preparation.of_files(group, fed)
     return tensors
 
 

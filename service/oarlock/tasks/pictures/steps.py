@@ -160,6 +160,10 @@ class Normalise(Step):
     def apply(self, pixels: Array) -> Array:
         # Channel by channel, since NumPy is slow over a last axis of 3, and most models want planes anyway.
         planes = np.empty((len(self.mean), *pixels.shape[:2]), self.dtype)
+        self.write(pixels, planes)
+        return planes.transpose(1, 2, 0)
+
+    def write(self, pixels: Array, planes: Array) -> None:
         rows = max(_STRIP_PIXELS // pixels.shape[1], 1)  # `take` makes an index of 8 bytes of each pixel.
         for plane, band, mean, std in zip(
             planes, pixels.transpose(2, 0, 1), self.mean, self.std, strict=True
@@ -170,7 +174,6 @@ class Normalise(Step):
             table = normalised_levels(self.scale, mean, std, self.dtype, 256**band.itemsize)
             for at in range(0, len(band), rows):
                 table.take(band[at : at + rows], out=plane[at : at + rows], mode="wrap")
-        return planes.transpose(1, 2, 0)
 
     def __str__(self) -> str:
         return f"normalise: (pixel * {self.scale:.6g} - {list(self.mean)}) / {list(self.std)}"

@@ -122,6 +122,8 @@ def _normalise(
 ) -> list[Step]:
     if channel_num != 3:
         raise UnknownValue("channel_num", channel_num)
+    if scale == 0:
+        raise UnknownValue("scale", scale)
     return normalise(scale or 1 / 255, mean or [0.485, 0.456, 0.406], std or [0.229, 0.224, 0.225])
 
 
