@@ -9,7 +9,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from math import ceil
+from math import ceil, prod
+from statistics import fmean
 from time import monotonic
 
 from oarlock.errors import Overloaded
@@ -97,12 +98,16 @@ class Backlog:
         running = [began for ticket in self._tickets for began in ticket.running]
         if len(running) < self.slots:
             return waiting
-        is_stalled = len(running) == self.slots and max(running) < monotonic() - _STALLED_SECONDS
+        patience = max(_STALLED_SECONDS, 2 * self.slots * prod(self._estimates()))
+        is_stalled = len(running) == self.slots and max(running) < monotonic() - patience
         return [ticket for ticket in waiting if is_stalled and not ticket.running]
 
     def _refuse_the_late(self) -> set[Ticket]:
         """Returns those that are short beside an older one, and so get every other slot."""
         now, (pace, part) = monotonic(), self._estimates()
+        ages = [now - began for ticket in self._tickets for began in ticket.running]
+        # The running parts have shared the machine since they began, so that much of their work is done.
+        seconds_done = min(fmean(ages or [0]), len(ages) * part * pace * _SHARE_BELIEVED)
         short: set[Ticket] = set()
         longest = work_ahead = short_work_ahead = 0.0
         for ticket in self._tickets:
@@ -110,7 +115,7 @@ class Backlog:
             ahead = min(2 * short_work_ahead + ticket.work, work_ahead) if is_short else work_ahead
             hopeful = (ahead + ticket.work) * _SHARE_BELIEVED
             careful = min(ahead, self.slots * part) * _MARGIN + ticket.work
-            seconds = max(hopeful, careful) * pace
+            seconds = max(hopeful * pace, careful * pace - seconds_done)
             # The first in line is never refused: the estimate may be wrong, and only work can correct it.
             if ahead and not ticket.has_begun and now + seconds > ticket.deadline:
                 _refuse(ticket, ahead * pace)
