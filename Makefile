@@ -47,5 +47,5 @@ $(VENV)/.serve: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.serve
-	$(INSTALL) --editable ".[convert,openvino,otel,quantize,s3]" --group test --group lint --group bench
+	$(INSTALL) --editable ".[convert,openvino,otel,s3]" --group test --group lint --group bench
 	touch $@

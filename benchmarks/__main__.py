@@ -10,15 +10,18 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from benchmarks.failure import BenchmarkError
+from benchmarks.history import ROOT
 from benchmarks.machine import describe_machine
 from benchmarks.page import DOCS, read_results, write_page, write_results
 from benchmarks.parts import PARTS
 from benchmarks.peer_environments import peer_environment
 from benchmarks.processes import child
-from benchmarks.tables import tables
+from benchmarks.tables import tables, verdicts
 
-ROOT = Path(__file__).resolve().parents[1]
+_QUIET_PERCENT, _QUIET_TRIES = 10, 30
 
 
 def _options():
@@ -35,12 +38,20 @@ def _options():
     return options
 
 
+def _wait_for_quiet():
+    for _ in range(_QUIET_TRIES):
+        if (busy := psutil.cpu_percent(1)) < _QUIET_PERCENT:
+            return
+    raise BenchmarkError(f"other programs keep the CPUs {busy:.0f}% busy; stop them first")
+
+
 def _measure(name, scratch):
     """In a process of its own, so that neither a crash nor a hang costs the other parts."""
     part, file = PARTS[name], scratch / f"{name}.json"
     try:
         for peer in part.peers:
             peer_environment(peer)
+        _wait_for_quiet()
     except BenchmarkError as error:
         print(error, file=sys.stderr)
         return {"seconds": 0, "machine": describe_machine(), "figures": {"error": str(error)}}
@@ -70,7 +81,7 @@ def main():
         for name in names:
             results[name] = _measure(name, Path(scratch))
             write_results(results, options.output)
-    print("", *tables(results).values(), sep="\n\n")
+    print("", *tables(results).values(), verdicts(results), sep="\n\n")
     print(f"\nWrote {write_page(results, options.output)}")
     if failed := [name for name in names if _has_error(results[name]["figures"])]:
         sys.exit(f"Some figures are missing. To measure those parts again, name them: {' '.join(failed)}")

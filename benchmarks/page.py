@@ -9,10 +9,10 @@ from benchmarks.tables import number, tables, workloads
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PAGE, RESULTS, PICTURE = "performance.md", "images/performance.json", "images/performance.png"
 _BARS = {
-    "oarlock": ("Oarlock", "#0b5cad"),
+    "oarlock": ("Oarlock, as installed", "#0b5cad"),
+    "tuned": ("Oarlock, tuned", "#6aa5dc"),
     "triton": ("Triton, with ONNX Runtime", "#d98b1f"),
-    "paddle": ("Paddle's predictor in a loop", "#8a6fb0"),
-    "bare": ("The chosen runtime in a loop", "#b5b5b5"),
+    "onnxruntime": ("ONNX Runtime in a bare loop", "#b5b5b5"),
 }
 
 

@@ -20,10 +20,11 @@ class Part:
 
 
 PARTS = {
-    "real": Part("benchmarks.real", 720, ("triton",)),
-    "ocr": Part("benchmarks.ocr", 360, ("paddlex",)),
-    "text": Part("benchmarks.text", 240, ("sentence-transformers",)),
-    "toy": Part("benchmarks.toy", 240, ("triton", "mosec")),
+    "real": Part("benchmarks.real", 1500, ("triton",)),
+    "ocr": Part("benchmarks.ocr", 900, ("paddlex",)),
+    "memory": Part("benchmarks.memory", 1500),
+    "text": Part("benchmarks.text", 300, ("sentence-transformers", "infinity")),
+    "toy": Part("benchmarks.toy", 600, ("triton", "mosec")),
     "sparse": Part("benchmarks.sparse.measure", 240, ("spconv",)),
     "features": Part("benchmarks.features", 120),
     "fleet": Part("benchmarks.fleet", 180),

@@ -16,6 +16,11 @@ PACKAGES = {
     "mosec": ("mosec==0.9.8", "orjson", "pysimdjson", _ONNX_RUNTIME),
     "spconv": ("spconv==2.3.8", "torch==2.13.0", "numpy<2.3"),
     "sentence-transformers": ("sentence-transformers==6.3.0", "torch==2.13.0", "fastapi", "uvicorn"),
+    # Its ONNX engine, the one for CPUs, needs these older releases.
+    "infinity": (
+        "infinity-emb[server,optimum,torch]==0.0.77",
+        *("torch==2.13.0", "optimum<2", "transformers<4.49", "click<8.2", _ONNX_RUNTIME),
+    ),
     "paddlex": ("paddlex[ocr-core,serving]==3.7.2", "paddlepaddle==3.2.2", "setuptools"),  # Fails on 3.3.1.
 }
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

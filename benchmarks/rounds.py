@@ -4,6 +4,9 @@ from statistics import median
 
 from benchmarks.failure import blaming
 
+ROUND_SECONDS, ROUNDS = 4, 3
+"""A shorter round measures how a server starts and drains as much as how it runs."""
+
 
 def take_turns(contenders, rounds):
     """Yields a record for each run. A contender is the fields that label its runs, and a function for one."""
@@ -26,7 +29,7 @@ def fastest(candidates, seconds):
     return max(rates, key=rates.get)
 
 
-def race(contenders, seconds, rounds):
+def race(contenders, seconds=ROUND_SECONDS, rounds=ROUNDS):
     """For each contender, the median of each figure, and its rate in every round."""
     turns = [({"server": name}, lambda run=run: run(seconds)) for name, run in contenders.items()]
     runs, results = list(take_turns(turns, rounds)), {}

@@ -35,6 +35,14 @@ class Server:
         root = psutil.Process(self.pid)
         return [root, *root.children(recursive=True)]
 
+    def pss_mib(self):
+        """Of all its processes, each with its share of the pages that they have in common."""
+        total = 0
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+        return total / 2**20
+
 
 def _answers(server, path):
     try:
@@ -63,14 +71,14 @@ def serving(command_for, ready_path, variables=None):
         yield server
 
 
-def oarlock(path, *flags, cache=None):
+def oarlock(path, *flags, cache=None, variables=None):
     """With default settings but for `flags`, and an empty cache unless it is given one."""
 
     def command(port, scratch):
         place = ["--host", HOST, "--port", port, "--cache-dir", cache or scratch / "cache"]
         return [*OARLOCK, "serve", path, *place, *flags]
 
-    return serving(command, "/readyz")
+    return serving(command, "/readyz", variables)
 
 
 def tune(path):

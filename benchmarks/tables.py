@@ -1,9 +1,17 @@
 """The results as Markdown, by the name of the place in docs/performance.md that each text fills."""
 
-from benchmarks.targets import OVER_PADDLE, OVER_TRITON, TARGETS
+from benchmarks.targets import TARGETS
 
 MISSING = "not measured"
 _RUNTIMES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "paddle": "Paddle"}
+
+_SETUPS = {"oarlock": "default", "tuned": "tuned", "paddle_files": "default, Paddle files"}
+_OCR_SETUPS = {
+    "onnx": "ONNX files, default",
+    "onnx, tuned": "ONNX files, tuned",
+    "paddle": "Paddle files, default",
+    "paddle, tuned": "Paddle files, tuned",
+}
 
 
 def number(value):
@@ -32,11 +40,11 @@ def _speed(figures):
     return number(figures["rate"]) + (f" ({number(figures['p99_ms'])})" if "p99_ms" in figures else "")
 
 
-def _against(ours, rival, least):
+def _against(ours, rival):
     ratio = ours["rate"] / rival["rate"]
     rounds = [our / their for our, their in zip(ours["rates"], rival["rates"], strict=True)]
     spread = f"{number(min(rounds))} to {number(max(rounds))}"
-    return [f"**{number(ratio)}x** ({spread})", _verdict([ratio], least=least)]
+    return f"**{number(ratio)}x** ({spread})"
 
 
 def workloads(results, part):
@@ -46,25 +54,40 @@ def workloads(results, part):
 
 
 def _real(results):
-    rows, paddle_rows = [], []
+    rows = []
     for name, race in workloads(results, "real").items():
         if "error" in race:
             rows.append([name, MISSING])
             continue
+        limit = results["real"]["figures"]["peak_flops"] / race["flops"]
+        for ours in (key for key in _SETUPS if key in race):
+            runtime, rate = race["settings"][ours], race[ours]["rate"]
+            title = f"{race['title']}, {race['connections']} clients" if ours == "oarlock" else ""
+            cells = [
+                title,
+                _SETUPS[ours],
+                _RUNTIMES[runtime],
+                _speed(race[ours]),
+                _against(race[ours], race["triton"]),
+            ]
+            rows.append([*cells, f"{number(rate / race[runtime]['rate'])}x", f"{rate / limit:.0%}"])
+    header = ["Workload", "Setup", "Runtime", "Oarlock", "Over Triton", "Of a bare loop", "Of the limit"]
+    return _table(header, rows) if rows else MISSING
 
-        def row(title, ours, rival, rival_name, least, race=race):
-            cells = [title, _RUNTIMES.get(race["settings"][ours], race["settings"][ours]), _speed(race[ours])]
-            cells += [f"{rival_name} {_speed(race[rival])}"]
-            bare = number(race[ours]["rate"] / race["bare"]["rate"])
-            return [*cells, *_against(race[ours], race[rival], least), f"{bare}x"]
 
-        title = f"{race['title']}, {race['connections']} clients"
-        rows.append(row(title, "oarlock", "triton", "Triton", OVER_TRITON[name]))
-        if "paddle" in race:
-            title = f"{race['title']}, Paddle files"
-            paddle_rows.append(row(title, "paddle_files", "paddle", "Paddle", OVER_PADDLE))
-    header = ["Workload", "Runtime", "Oarlock", "Against", "Ratio", "Target", "Of bare"]
-    return _table(header, rows + paddle_rows) if rows else MISSING
+def _ocr(results):
+    pages, memory = results.get("ocr", {}).get("figures", {}).get("pages"), workloads(results, "memory")
+    rows = []
+    for name, title in _OCR_SETUPS.items() if pages else ():
+        rows.append([title, _speed(pages[name]), _against(pages[name], pages["paddlex"])])
+        if "pss_mib" in memory.get(name, {}):
+            first, *_, last = map(number, memory[name]["pss_mib"])
+            rows[-1] += [
+                f"{first}, {last}, {number(memory[name]['most_mib'])}",
+                number(memory["restart_s"][name]),
+            ]
+    header = ["Setup", "Pages a second", "Over PaddleX", "MiB: early, late, most", "Restart, s"]
+    return _table(header, rows) if rows else MISSING
 
 
 def _toy(results):
@@ -74,8 +97,8 @@ def _toy(results):
             rows.append([name, MISSING])
             continue
         speeds = [_speed(race.get(server)) for server in ("oarlock", "predict", "triton", "mosec")]
-        against = _against(race["oarlock"], race["triton"], OVER_TRITON.get(name))
-        rows.append([race["title"], str(race["connections"]), *speeds, *against])
+        against = _against(race["oarlock"], race["triton"])
+        rows.append([race["title"], str(race["connections"]), *speeds, against])
     header = [
         "Workload",
         "Clients",
@@ -84,7 +107,6 @@ def _toy(results):
         "Triton",
         "mosec",
         "`/v2` over Triton",
-        "Target",
     ]
     return _table(header, rows) if rows else MISSING
 
@@ -111,6 +133,14 @@ def tables(results):
     return {
         "machine": _machines(results),
         "real": _real(results),
+        "ocr": _ocr(results),
         "toy": _toy(results),
-        "targets": _table(["Measure", "Result", "Target"], [_target_row(each, results) for each in TARGETS]),
+        "others": _table(
+            ["Measure", "Result"], [_target_row(each, results)[:2] for each in TARGETS if each.is_for_users]
+        ),
     }
+
+
+def verdicts(results):
+    """For developers, so not on the page."""
+    return _table(["Measure", "Result", "Target"], [_target_row(each, results) for each in TARGETS])

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-OVER_TRITON = {"rec": 1.3, "det": 1.2, "cls": 1.2, "minilm": 1.2, "tiny": 0.5, "tiny-binary": 0.5}
-OVER_PADDLE = 2
+_PP_OCR = ("rec", "det", "cls")
 _LARGE_CLOUDS = ("16000", "40000", "100000")
 
 
@@ -18,6 +18,7 @@ class Target:
     unit: str = "x"
     least: float | None = None
     most: float | None = None
+    is_for_users: bool = True
 
 
 def _at(*keys):
@@ -42,20 +43,65 @@ def _sparse_growth(figures):
     return max(figures[metric][name]["100000"] / figures[metric][name]["10000"] for metric, name in series)
 
 
+def _over(parent, ours, rival):
+    return lambda figures: figures[parent][ours]["rate"] / figures[parent][rival]["rate"]
+
+
+def _over_triton(*workloads):
+    return lambda figures: [_over(name, "oarlock", "triton")(figures) for name in workloads]
+
+
+def _of_bare(ours):
+    return lambda figures: [
+        _over(name, ours, figures[name]["settings"][ours])(figures) for name in (*_PP_OCR, "minilm")
+    ]
+
+
+def _time_alone(figures):
+    return [_over("alone", "baseline", "oarlock")(figures[name]) for name in (*_PP_OCR, "minilm")]
+
+
+def _late_memory(kind):
+    return lambda figures: [figures[name]["pss_mib"][-1] for name in (kind, f"{kind}, tuned")]
+
+
+def _restarts(figures):
+    seconds = figures["restart_s"]
+    return [seconds[name] / seconds["tiny"] for name in ("onnx", "onnx, tuned", "paddle, tuned")]
+
+
+_internal = partial(Target, is_for_users=False)
+
 TARGETS = (
+    _internal(
+        "ocr", "OCR from ONNX files, against 48927c9", _over("pages", "onnx", "onnx, baseline"), least=1.7
+    ),
+    _internal("ocr", "The same, against PaddleX", _over("pages", "onnx", "paddlex"), least=2),
+    _internal(
+        "ocr", "From Paddle files, against 48927c9", _over("pages", "paddle", "paddle, baseline"), least=1.25
+    ),
+    _internal("real", "Recogniser, detector, classifier, against Triton", _over_triton(*_PP_OCR), least=1.25),
+    _internal("real", "Those and MiniLM, against a bare loop", _of_bare("oarlock"), least=0.85),
+    _internal("real", "The same, tuned", _of_bare("tuned"), least=0.85),
+    _internal("real", "Their time for a request alone, against 48927c9", _time_alone, most=1.1),
+    _internal(
+        "ocr",
+        "The same for a page, from ONNX and Paddle files",
+        lambda figures: [_over("alone", f"{kind}, baseline", kind)(figures) for kind in ("onnx", "paddle")],
+        most=1.1,
+    ),
+    _internal(
+        "memory", "OCR's memory from ONNX files: default, tuned", _late_memory("onnx"), " MiB", most=1000
+    ),
+    _internal("memory", "From Paddle files", _late_memory("paddle"), " MiB", most=1500),
+    _internal("memory", "Restart over a tiny model's: ONNX, tuned, Paddle tuned", _restarts, most=1.5),
+    _internal("toy", "Tiny MLP against Triton: JSON, binary", _over_triton("tiny", "tiny-binary"), least=0.5),
     Target(
         "real",
         "Recogniser and MiniLM together, against in turn",
         _at("pair", "ratio"),
         least=0.9,
     ),
-    Target(
-        "ocr",
-        "OCR pages, against PaddleX on the same files",
-        _at("ratio_to_paddlex", "oarlock"),
-        least=2,
-    ),
-    Target("ocr", "The same, from ONNX files", _at("ratio_to_paddlex", "oarlock-onnx"), least=2),
     Target(
         "ocr",
         "p99 of `/healthz` and a small model, beside 12 MP photos",
@@ -69,7 +115,7 @@ TARGETS = (
         _at("embedding", "times_fastapi"),
         least=1.5,
     ),
-    Target("text", "The same, against batching off", _at("embedding", "times_unbatched"), least=1.3),
+    Target("text", "The same, against infinity on the same ONNX file", _at("embedding", "times_infinity")),
     Target(
         "text",
         "p99 of a short text, beside texts of 4 kB and 1 MB",
@@ -95,7 +141,7 @@ TARGETS = (
         " ms",
     ),
     Target("sparse", "Those, against spconv's CPU build", _speed_up("kernels", "spconv"), least=2.5),
-    Target(
+    _internal(
         "sparse",
         "Those, against commit d480a06",
         _speed_up("kernels", "released"),

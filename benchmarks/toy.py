@@ -14,7 +14,7 @@ from benchmarks.rounds import race
 from benchmarks.servers import oarlock
 from benchmarks.wire import binary_request, json_request, predict_request
 
-ROUNDS, SECONDS, TRIAL_SECONDS, WARM_SECONDS = 5, 0.5, 0.5, 0.3
+TRIAL_SECONDS, WARM_SECONDS = 1, 0.5
 UNBATCHED, BATCHED, DELAYED = (TritonSetting(delay_us=delay) for delay in (None, 0, 500))
 
 
@@ -62,7 +62,7 @@ def measure_workload(workload):
             load(WARM_SECONDS)
         triton = best_triton(file, workload.triton, load_for, TRIAL_SECONDS)
         setting, contenders["triton"] = stack.enter_context(triton)
-        results = race(contenders, SECONDS, ROUNDS)
+        results = race(contenders)
     return {
         "title": workload.title,
         "connections": workload.connections,

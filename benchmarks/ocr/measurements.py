@@ -2,12 +2,11 @@
 
 import contextlib
 import difflib
-import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import count
+from itertools import count, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,54 +14,49 @@ import orjson
 from tests.support import ocr_models, ocr_pages
 
 from benchmarks.failure import BenchmarkError, blaming
+from benchmarks.history import baseline
 from benchmarks.models import INPUT, build_model
-from benchmarks.ocr.servers import JSON, oarlock, ocr_body, paddlex, texts
-from benchmarks.rounds import take_turns
-from benchmarks.servers import tune
+from benchmarks.ocr.servers import JSON, ocr_body, paddlex, reader_of, texts
+from benchmarks.rounds import race
+from benchmarks.servers import oarlock, tune
 from benchmarks.wire import Request
 
 CLIENTS = 4
-PAGES_A_ROUND, ROUNDS = 6, 2
+PAGES, PAGES_A_ROUND = 120, 40
 PHOTO_SECONDS = 6
 _PROBE_PAUSE_SECONDS = 0.005
 _LEAST_LIKENESS = 0.97  # Two right answers may differ in their spaces, and in a doubtful character.
 
 
 def measure():
-    """`oarlock` serves the very Paddle files that PaddleX does, and `oarlock-onnx` those weights as ONNX."""
+    """`paddle` is Oarlock on the very files that PaddleX serves, and `onnx` on those weights as ONNX."""
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch, contextlib.ExitStack() as stack:
-        as_paddle, as_onnx = (ocr_models.lay_out(Path(scratch) / kind, kind) for kind in ("paddle", "onnx"))
-        small = build_model("tiny", as_onnx)
+        folders = {kind: ocr_models.lay_out(Path(scratch) / kind, kind) for kind in ("paddle", "onnx")}
+        small = build_model("tiny", folders["onnx"])
         # Tuning is over before any server starts.
-        launches = {
-            "paddlex": paddlex(as_paddle),
-            "oarlock": oarlock(as_paddle, tune(as_paddle)),
-            "oarlock-onnx": oarlock(as_onnx, tune(as_onnx)),
-        }
-        servers = {name: stack.enter_context(launch) for name, launch in launches.items()}
-        likeness = _compare_answers(servers)
-        turns = [({"server": name}, partial(_round, server, count(1))) for name, server in servers.items()]
-        runs = list(take_turns(turns, ROUNDS))
-        beside_photos = _beside_photos(servers["oarlock-onnx"], small)
-    rates = {name: [run["pages_per_second"] for run in runs if run["server"] == name] for name in servers}
-    return {
-        "clients": CLIENTS,
-        "likeness_to_paddlex": likeness,
-        "runs": runs,
-        "pages_per_second": {name: statistics.median(own) for name, own in rates.items()},
-        "ratio_to_paddlex": {
-            name: statistics.median(ours / theirs for ours, theirs in zip(own, rates["paddlex"], strict=True))
-            for name, own in rates.items()
-            if name != "paddlex"
-        },
-        "beside_photos": beside_photos,
-    }
+        caches = {kind: tune(folder) for kind, folder in folders.items()}
+        servers = {"paddlex": stack.enter_context(paddlex(folders["paddle"]))}
+        for kind, folder in folders.items():
+            launches = {
+                kind: oarlock(folder),
+                f"{kind}, tuned": oarlock(folder, cache=caches[kind]),
+                f"{kind}, baseline": baseline(folder),
+            }
+            servers |= {name: reader_of(stack.enter_context(launch)) for name, launch in launches.items()}
+        pages = [_page(number) for number in range(CLIENTS + PAGES)]
+        likeness = _compare_answers(servers, [body for _, body in pages[PAGES:]])
+        crowded = race(
+            {name: partial(_round, each, pages, count(), CLIENTS) for name, each in servers.items()}
+        )
+        untuned = (name for name in servers if name.startswith(tuple(folders)) and "tuned" not in name)
+        alone = race({name: partial(_round, servers[name], pages, count(), 1) for name in untuned})
+        beside_photos = _beside_photos(servers["onnx"], small)
+    return {"likeness_to_paddlex": likeness, "pages": crowded, "alone": alone, "beside_photos": beside_photos}
 
 
-def _pages(round_number, pages):
-    """A round's pages are the same for every server, and no server sees one twice."""
-    lines = [ocr_pages.random_lines(round_number * PAGES_A_ROUND + page) for page in range(pages)]
-    return lines, [ocr_body(ocr_pages.saved(ocr_pages.a4(own))) for own in lines]
+def _page(number):
+    lines = ocr_pages.random_lines(number)
+    return lines, ocr_body(ocr_pages.saved(ocr_pages.a4(lines)))
 
 
 def _read_all(server, bodies):
@@ -79,24 +73,34 @@ def _likeness(pages, expected):
     return least
 
 
-def _compare_answers(servers):
+def _compare_answers(servers, bodies):
     """This also warms the servers up."""
-    bodies, answers, likeness = _pages(0, CLIENTS)[1], {}, {}
+    answers, likeness = {}, {}
     for name, server in servers.items():
         with blaming(name):
-            server.wait_until_ready()
             answers[name] = _read_all(server, bodies)
             if name != "paddlex":
                 likeness[name] = _likeness(answers[name], answers["paddlex"])
     return likeness
 
 
-def _round(server, round_numbers):
-    lines, bodies = _pages(next(round_numbers), PAGES_A_ROUND)
-    started = time.perf_counter()
-    pages = _read_all(server, bodies)
-    seconds = time.perf_counter() - started
-    return {"pages_per_second": len(bodies) / seconds, "likeness_to_drawn_text": _likeness(pages, lines)}
+def _round(server, pages, round_numbers, clients, seconds):
+    """A round begins with the same pages for every server. Each client reads at least two."""
+    waiting, started = (
+        islice(cycle(pages[:PAGES]), next(round_numbers) * PAGES_A_ROUND, None),
+        time.perf_counter(),
+    )
+
+    def client(_):
+        read = 0
+        while read < 2 or time.perf_counter() - started < seconds:
+            lines, body = next(waiting)
+            _likeness(texts(server.read(body)), [lines])
+            read += 1
+        return read
+
+    with ThreadPoolExecutor(clients) as pool:
+        return {"rate": sum(pool.map(client, range(clients))) / (time.perf_counter() - started)}
 
 
 def _beside_photos(server, small):

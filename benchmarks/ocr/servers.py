@@ -1,22 +1,16 @@
-"""Oarlock and `paddlex --serve` on the same folder of models, each with its default threads."""
+"""`paddlex --serve` on a folder of models, and the requests that it and Oarlock are both sent."""
 
 import base64
 import contextlib
 import json
-import socket
-import subprocess
-import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
 from benchmarks.clients import HOST, HttpClient
-from benchmarks.failure import BenchmarkError
 from benchmarks.peer_environments import peer_environment
-from benchmarks.processes import child
-from benchmarks.servers import START_SECONDS
+from benchmarks.servers import serving
 from benchmarks.wire import Request
 
 JSON = {"Content-Type": "application/json"}
@@ -26,20 +20,8 @@ JSON = {"Content-Type": "application/json"}
 class OcrServer:
     """Both are sent the same bodies, in PaddleX's format."""
 
-    process: subprocess.Popen
-    log: Path
     client: HttpClient
-    ready_path: str
     ocr_path: str
-
-    def wait_until_ready(self):
-        deadline = time.monotonic() + START_SECONDS
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(BenchmarkError):
-                self.client.call(Request(self.ready_path, {}, b""))
-                return
-            time.sleep(0.1)
-        raise BenchmarkError(f"it did not become ready:\n{self.log.read_text(errors='replace')[-3000:]}")
 
     def read(self, body):
         return json.loads(self.client.call(Request(self.ocr_path, JSON, body)))["result"]
@@ -55,13 +37,11 @@ def texts(result):
     return [page["prunedResult"]["rec_texts"] for page in result["ocrResults"]]
 
 
-def oarlock(repository, cache=None):
-    cache = cache or f"{repository}.cache"
-    command = [sys.executable, "-m", "oarlock", "serve", repository, "--cache-dir", cache]
-    variables = {"ORT_DISABLE_TELEMETRY": "1"}
-    return _started(command, variables, Path(f"{repository}.oarlock.log"), "/readyz", "/paddlex/ocr/ocr")
+def reader_of(oarlock):
+    return OcrServer(oarlock.client, "/paddlex/ocr/ocr")
 
 
+@contextlib.contextmanager
 def paddlex(repository):
     """Its stock pipeline, but with the detection size that the export names and no document models."""
 
@@ -103,16 +83,5 @@ def paddlex(repository):
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_HUB_OFFLINE": "1",
     }
-    return _started(command, variables, Path(f"{repository}.paddlex.log"), "/health", "/ocr")
-
-
-@contextlib.contextmanager
-def _started(command, variables, log, ready_path, ocr_path):
-    """It does not wait, so that several servers can start side by side."""
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    with (
-        log.open("wb") as output,
-        child([*command, "--host", HOST, "--port", port], variables, stdout=output, stderr=output) as process,
-    ):
-        yield OcrServer(process, log, HttpClient(port, log.parent), ready_path, ocr_path)
+    with serving(lambda port, _: [*command, "--host", HOST, "--port", port], "/health", variables) as server:
+        yield OcrServer(server.client, "/ocr")

@@ -1,4 +1,4 @@
-"""Real models, where the runtime is the cost: Oarlock after `oarlock tune`, Triton, and bare runtimes."""
+"""Real models, where the runtime is the cost: Oarlock as installed and tuned, Triton, and bare runtimes."""
 
 from benchmarks.real.races import measure
 

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import json
 import multiprocessing
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ import numpy as np
 import orjson
 
 from benchmarks.failure import BenchmarkError, blaming
+from benchmarks.history import ROOT, unpack
 from benchmarks.models import OARLOCK_MANIFEST, check_answer
 from benchmarks.peer_environments import peer_environment
 from benchmarks.processes import child
@@ -28,7 +28,6 @@ from benchmarks.sparse.net import SHAPE, cloud
 from benchmarks.sparse.runner import time_calls
 from benchmarks.wire import JSON_HEADERS, Request
 
-ROOT = Path(__file__).resolve().parents[2]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # What a worker sets for itself. Every library gets it, so that none pays for faulting its arrays in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(96 << 20)}
@@ -72,17 +71,6 @@ def _through_http(stack, folder):
         return {"ms": ms}, _read_outputs(reply)
 
     return run
-
-
-def _unpack_released(scratch):
-    """Whether the released source is now in `scratch`. A copy without git's history does not have it."""
-    archive = scratch / "released.zip"
-    command = ["git", "archive", "--output", archive, RELEASED, "service"]
-    if not shutil.which("git") or subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
-        print(f"Commit {RELEASED} is not in this checkout's history, so it is left out.", flush=True)
-        return False
-    shutil.unpack_archive(archive, scratch)
-    return True
 
 
 def _in_process(stack, folder, engine):
@@ -135,7 +123,7 @@ def measure():
 
 def _runs(scratch):
     servers = list(SERVERS)
-    if not _unpack_released(scratch):
+    if not unpack(RELEASED, scratch):
         servers.remove("released")
     folder = scratch / "four-convs"
     # Importing Paddle would take over SIGTERM, and the servers would then outlive this process.

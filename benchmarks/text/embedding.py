@@ -15,14 +15,16 @@ from huggingface_hub import hf_hub_download
 from benchmarks.clients import HOST
 from benchmarks.failure import BenchmarkError
 from benchmarks.peer_environments import peer_environment
-from benchmarks.servers import PEER_SOURCES, oarlock, serving, tune
+from benchmarks.rounds import ROUND_SECONDS, ROUNDS
+from benchmarks.servers import PEER_SOURCES, oarlock, serving
 from benchmarks.text.connections import connect
 
 MODEL, EXPORT = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "modules.json")
 FILES += ("sentence_bert_config.json", "1_Pooling/config.json")
-CLIENTS, ROUNDS, SECONDS = 32, 3, 2
+CLIENTS = 32
 TOLERANCE = 1e-4
+_PATHS = {"infinity": "/embeddings"}
 WORDS = (
     "the a of and to in on with for from after before river boat crew harbour morning tide engine market "
     "letter garden window doctor station winter coffee village bridge teacher question price carries opens "
@@ -41,17 +43,18 @@ def sentences(seed):
 def measure(scratch):
     python = peer_environment("sentence-transformers") / "bin" / "python"
     fastapi = [python, PEER_SOURCES / "sentence_transformers_server.py", MODEL, HOST]
-    batched = minilm_folder(scratch / "batched", "")
-    unbatched = minilm_folder(scratch / "unbatched", "batching: {enabled: false}\n")
     launches = {
-        "oarlock": oarlock(batched, cache=tune(batched)),
-        "unbatched": oarlock(unbatched, cache=tune(unbatched)),
+        "oarlock": oarlock(minilm_folder(scratch / "minilm", "")),
+        "infinity": _infinity(minilm_folder(scratch / "for-infinity", "")),
         "fastapi": serving(lambda port, _: [*fastapi, port], "/readyz"),
     }
     with contextlib.ExitStack() as stack:
         servers = {name: stack.enter_context(launch) for name, launch in launches.items()}
         difference = _compare(servers)
-        rounds = [{name: _rate(server, turn) for name, server in servers.items()} for turn in range(ROUNDS)]
+        rounds = [
+            {name: _rate(server, turn, _PATHS.get(name, "/embed")) for name, server in servers.items()}
+            for turn in range(ROUNDS)
+        ]
         beside = _beside_a_huge_text(servers["oarlock"])
     embedding = {
         "clients": CLIENTS,
@@ -60,10 +63,21 @@ def measure(scratch):
         "requests_per_second": {name: statistics.median(each[name] for each in rounds) for name in servers},
         **{
             f"times_{name}": statistics.median(each["oarlock"] / each[name] for each in rounds)
-            for name in ("unbatched", "fastapi")
+            for name in ("infinity", "fastapi")
         },
     }
     return {"embedding": embedding, "short_request_ms": beside}
+
+
+def _infinity(folder):
+    """Its ONNX engine on the same file, which it optimises as it sees fit."""
+    program = peer_environment("infinity") / "bin" / "infinity_emb"
+    flags = ["--model-id", folder, "--engine", "optimum", "--device", "cpu", "--log-level", "warning"]
+    variables = {"DO_NOT_TRACK": "1", "INFINITY_ANONYMOUS_USAGE_STATS": "0", "HF_HUB_OFFLINE": "1"}
+    variables |= {"INFINITY_HOME": str(folder.with_name("infinity")), "ORT_DISABLE_TELEMETRY": "1"}
+    return serving(
+        lambda port, _: [program, "v2", *flags, "--host", HOST, "--port", port], "/health", variables
+    )
 
 
 def minilm_folder(folder, manifest):
@@ -81,37 +95,38 @@ def _body(text):
 def _compare(servers):
     """The largest difference from sentence-transformers' answers, with every client sending at once."""
 
-    def embed(server, text):
-        with connect(server) as connection:
-            return json.loads(connection.call("/embed", _body(text)))["results"][0]["embedding"]
+    def embed(name, text):
+        with connect(servers[name]) as connection:
+            reply = json.loads(connection.call(_PATHS.get(name, "/embed"), _body(text)))
+        return (reply.get("results") or reply["data"])[0]["embedding"]
 
     texts = list(islice(sentences("comparison"), 3 * CLIENTS))
     with ThreadPoolExecutor(CLIENTS) as pool:
-        answers = {
-            name: np.array(list(pool.map(embed, [s] * len(texts), texts))) for name, s in servers.items()
-        }
+        answers = {name: np.array(list(pool.map(embed, repeat(name), texts))) for name in servers}
     difference = max(float(np.abs(each - answers["fastapi"]).max()) for each in answers.values())
     if not difference <= TOLERANCE:
         raise BenchmarkError(f"the embeddings differ from sentence-transformers' by {difference}")
     return difference
 
 
-def _latencies(server, bodies, until):
+def _latencies(server, bodies, until, path="/embed"):
     """In milliseconds, of requests sent one after another."""
     latencies = []
     with connect(server) as connection:
         while (sent := time.perf_counter()) < until:
-            connection.call("/embed", next(bodies))
+            connection.call(path, next(bodies))
             latencies.append((time.perf_counter() - sent) * 1e3)
     return latencies
 
 
-def _rate(server, turn):
+def _rate(server, turn, path="/embed"):
     """In one round, every server gets the same sentences."""
     started = time.perf_counter()
 
     def client(number):
-        return len(_latencies(server, map(_body, sentences(f"{turn} {number}")), started + SECONDS))
+        return len(
+            _latencies(server, map(_body, sentences(f"{turn} {number}")), started + ROUND_SECONDS, path)
+        )
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         return sum(pool.map(client, range(CLIENTS))) / (time.perf_counter() - started)
@@ -122,7 +137,7 @@ def _beside_a_huge_text(server):
     megabyte = " ".join(islice(sentences("long"), 20_000))[: 1 << 20]
     figures = {}
     for name, text in {"alone": None, "beside_4_kb": megabyte[:4096], "beside_1_mb": megabyte}.items():
-        until = time.perf_counter() + SECONDS
+        until = time.perf_counter() + ROUND_SECONDS
         with ThreadPoolExecutor(1) as pool:
             other = text and pool.submit(_latencies, server, repeat(_body(text)), until)
             latencies = _latencies(server, map(_body, sentences("short")), until)

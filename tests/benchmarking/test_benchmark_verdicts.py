@@ -13,7 +13,7 @@ from benchmarks.load import Load
 from benchmarks.page import DOCS, PAGE, PICTURE, write_page
 from benchmarks.sparse.measure import Judge
 from benchmarks.sparse.net import cloud
-from benchmarks.tables import tables
+from benchmarks.tables import tables, verdicts
 from benchmarks.wire import json_request
 
 MACHINE = {"cpu": "Some CPU", "cores": 2, "software": ["Python"]}
@@ -30,37 +30,41 @@ def rates(*rounds):
 
 def recogniser(ours):
     settings = {"oarlock": "openvino", "triton": "2 x 1 threads"}
-    speeds = {"oarlock": rates(*ours), "triton": rates(100, 100, 100), "bare": rates(200, 200, 200)}
-    return {"title": "Recogniser", "connections": 16, "settings": settings, **speeds}
+    speeds = {"oarlock": rates(*ours), "triton": rates(100, 100, 100), "openvino": rates(200, 200, 200)}
+    return {"title": "Recogniser", "connections": 16, "settings": settings, "flops": 2, **speeds}
 
 
 @pytest.mark.parametrize(
-    ("ours", "cells"),
+    ("ours", "cells", "verdict"),
     [
-        ((1, 129.9, 900), "| **1.30x** (0.01 to 9.00) | ≥ 1.3, **missed** | 0.65x |"),
-        ((140, 150, 160), "| **1.50x** (1.40 to 1.60) | ≥ 1.3, met | 0.75x |"),
+        ((1, 124.9, 900), "| **1.25x** (0.01 to 9.00) | 0.62x | 25% |", "1.25x | ≥ 1.25, **missed**"),
+        ((140, 150, 160), "| **1.50x** (1.40 to 1.60) | 0.75x | 30% |", "1.50x | ≥ 1.25, met"),
     ],
 )
-def test_a_verdict_comes_from_the_medians_before_rounding(ours, cells):
-    assert cells in tables(results_of(real={"rec": recogniser(ours)}))["real"]
+def test_a_verdict_comes_from_the_medians_before_rounding(ours, cells, verdict):
+    results = results_of(real=dict.fromkeys(("rec", "det", "cls"), recogniser(ours)) | {"peak_flops": 1000})
+    assert cells in tables(results)["real"] and verdict in verdicts(results)
+    assert "≥" not in "".join(tables(results).values())
 
 
 def test_a_target_is_missed_if_any_of_its_figures_is():
-    table = tables(results_of(text={"csv": {"time_ratio": 9, "memory_ratio": 13}}))["targets"]
+    table = verdicts(results_of(text={"csv": {"time_ratio": 9, "memory_ratio": 13}}))
     assert "| 9.00x, 13.0x | ≤ 12, **missed** |" in table
 
 
 def test_a_failed_measurement_costs_no_other_its_figures():
     figures = each_or_its_error({"idle": lambda: 1 / 0, "small": lambda: {"ready_s": 4}})
-    table = tables(results_of(fleet=figures, real={"error": "it took too long"}))["targets"]
+    table = verdicts(results_of(fleet=figures, real={"error": "it took too long"}))
     assert "first answer | not measured |" in table
     assert "ready | 4.00 s | ≤ 10, met |" in table
 
 
 def test_the_page_gets_new_figures_and_keeps_its_prose(tmp_path):
-    results = results_of(real={"rec": recogniser((1, 2, 3)), "det": {"error": "wrong answer"}})
+    results = results_of(
+        real={"rec": recogniser((1, 2, 3)), "det": {"error": "wrong answer"}, "peak_flops": 9}
+    )
     page = write_page(results, tmp_path).read_text()
-    assert page.count("Recogniser, 16 clients | OpenVINO | 2.00 (20.0) |") == 1
+    assert page.count("Recogniser, 16 clients | default | OpenVINO | 2.00 (20.0) |") == 1
     assert "| det | not measured |" in page
     assert page.partition("## Method")[2] == (DOCS / PAGE).read_text().partition("## Method")[2] != ""
     assert (tmp_path / PICTURE).read_bytes().startswith(b"\x89PNG")

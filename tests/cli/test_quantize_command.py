@@ -1,11 +1,15 @@
+import json
 import shutil
+from itertools import islice
 
 import numpy as np
 import onnx
 import pytest
 import yaml
+from benchmarks.text.embedding import sentences
 
-from support import onnx_models
+from oarlock.tasks.ocr.examples import example_lines
+from support import ocr_models, onnx_models, text_models
 from support.server import MODELS
 
 SUPER_RESOLUTION = MODELS / "super-resolution"
@@ -87,3 +91,45 @@ def test_the_users_files_are_not_replaced(oarlock, tmp_path, flags, message):
     before = sorted(tmp_path.rglob("*"))
     ran = oarlock("quantize", "net", "--calibration", CASES, *flags)
     assert ran.status == 2 and message in ran.err and sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_embedder_is_calibrated_on_lines_of_text_and_judged_by_cosine_and_neighbours(oarlock, tmp_path):
+    text_models.embedder(tmp_path / "net")
+    (tmp_path / "texts").mkdir()
+    (tmp_path / "texts/lines.txt").write_text("\n\n".join(islice(sentences(0), 40)))
+    (tmp_path / "net/golden").mkdir()
+    (tmp_path / "net/golden/boat.json").write_text(
+        json.dumps(oarlock("run", "net", "--text", "The boat leaves.").json)
+    )
+    ran = oarlock("quantize", "net", "--calibration", "texts", "--json")
+    figures = ran.json["task"]["figures"]
+    assert (ran.status, ran.json["calibration_inputs"]) == (0, 40)
+    assert 0.8 < figures["least_cosine"] < figures["mean_cosine"] < 1 and 0.6 < figures["nearest_kept"] < 1
+    assert not any("is off by" in note for note in ran.json["notes"])
+    golden = oarlock("verify", "net-int8", "--json").json["models"][0]["golden"]
+    assert [(case["case"], case["error"]) for case in golden] == [("boat", None)]
+
+
+def test_a_classifier_of_rows_is_judged_by_its_top_labels_and_keeps_its_case(oarlock, tmp_path):
+    weights = "float[2, 3] {1, -1, 0.01, -1, 1, 0.02}"
+    graph = f"g (float[N, 2] x) => (float[N, 3] y) <{weights.replace(' {', ' w = {')}> {{ y = MatMul(x, w) }}"
+    onnx_models.save(tmp_path / "net", graph)
+    (tmp_path / "net/model.yaml").write_text("task: classify\nlabels: [a, b, c]\ncolumns: [u, v]")
+    (tmp_path / "net/golden").mkdir()
+    for file in ("rows.csv", "net/golden/rows.csv"):
+        (tmp_path / file).write_text("u,v\n3,1\n0,2\n-1,4\n5,0\n")
+    (tmp_path / "net/golden/rows.json").write_text(json.dumps(oarlock("run", "net", "rows.csv").json))
+    ran = oarlock("quantize", "net", "--calibration", "rows.csv", "--json")
+    assert ran.json["task"]["summary"] == "Top labels that changed: 0 of 4 (0.0%)."
+    kept = json.loads((tmp_path / "net-int8/golden/rows.json").read_text())["results"]
+    assert [[each["label"] for each in row["labels"]] for row in kept] == [["a"], ["b"], ["b"], ["a"]]
+
+
+def test_a_recogniser_is_judged_by_its_characters(oarlock, tmp_path):
+    ocr_models.lay_out(tmp_path, "onnx", ["rec"])
+    (tmp_path / "lines").mkdir()
+    for at, line in enumerate(example_lines()):
+        (tmp_path / f"lines/{at}.png").write_bytes(line.data)
+    task = oarlock("quantize", "rec", "--calibration", "lines", "--json").json["task"]
+    assert task["summary"].startswith("Characters read otherwise: ")
+    assert 30 <= task["figures"]["of"] <= 40 and task["is_worrying"] == (task["figures"]["changed"] > 1)

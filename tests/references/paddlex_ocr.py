@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from benchmarks.ocr.servers import oarlock, ocr_body, paddlex, texts
+from benchmarks.ocr.servers import ocr_body, paddlex, reader_of, texts
+from benchmarks.servers import oarlock
 from tests.support import ocr_models, ocr_pages
 
 
@@ -41,9 +42,10 @@ def keys(value):
 
 def compare(repository):
     with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(start(repository)) for start in (oarlock, paddlex)]
-        for server in servers:
-            server.wait_until_ready()
+        servers = [
+            reader_of(stack.enter_context(oarlock(repository))),
+            stack.enter_context(paddlex(repository)),
+        ]
         for name, (make, drawn) in ocr_pages.cases().items():
             for orient in (False, True) if name != "upside down" else (True,):
                 body = ocr_body(make(), useTextlineOrientation=orient)

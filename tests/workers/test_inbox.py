@@ -52,13 +52,13 @@ def test_the_worker_reads_what_merging_gives(ends, dtype, rows):
         }
         for count in rows
     ]
-    assert_same(worker.arrays(front.put(requests, unanswered=0)), merge(requests))
+    assert_same(worker.arrays(front.put(requests, unanswered=[])), merge(requests))
 
 
 def test_a_lone_request_may_hold_a_scalar_and_inputs_of_different_lengths(ends):
     front, worker = ends
     request = {"scalar": np.array(7, np.int8), "long": np.arange(LARGE), "short": np.ones(2, np.float16)}
-    assert_same(worker.arrays(front.put([request], unanswered=0)), request)
+    assert_same(worker.arrays(front.put([request], unanswered=[])), request)
 
 
 @pytest.mark.parametrize(
@@ -67,10 +67,10 @@ def test_a_lone_request_may_hold_a_scalar_and_inputs_of_different_lengths(ends):
     ids=["strings", "sparse"],
 )
 def test_a_batch_with_anything_but_plain_numbers_goes_as_a_frame(ends, other):
-    assert ends[0].put([{"x": np.ones(LARGE), "other": other}], unanswered=0) is None
+    assert ends[0].put([{"x": np.ones(LARGE), "other": other}], unanswered=[]) is None
 
 
-@pytest.mark.parametrize("unanswered", [0, 1])
+@pytest.mark.parametrize("unanswered", [[], [{"x": ("uint8", (1,), 0)}]])
 def test_only_a_batch_that_is_large_and_fits_a_slot_is_shared(ends, unanswered):
     sizes = (100, SLOT_BYTES + 1, SLOT_BYTES)
     shared = [ends[0].put([{"x": np.zeros(size, np.uint8)}], unanswered) is not None for size in sizes]
@@ -83,10 +83,12 @@ def test_a_batch_stays_whole_until_it_is_answered(events):
         unanswered = deque()
         for mark, event in enumerate(events, 1):
             if event != "answer":
-                places = inbox.put([{"x": np.broadcast_to(np.uint8(mark), event)}], len(unanswered))
+                places = inbox.put(
+                    [{"x": np.broadcast_to(np.uint8(mark), event)}], [own for _, own in unanswered]
+                )
                 unanswered.append((mark, places))
             elif unanswered:
-                unanswered.popleft()
+                del unanswered[mark % len(unanswered)]
             assert all((inbox.arrays(places)["x"] == own).all() for own, places in unanswered if places)
 
 

@@ -1,13 +1,16 @@
 """Small models share a few workers, and do not suffer for it. Model `mN` multiplies by N."""
 
+import asyncio
 import os
+import shutil
 import signal
 from collections import defaultdict
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
-from oarlock.workers.model_worker import IDLE_SECONDS
+from oarlock.workers.model_worker import IDLE_SECONDS, ModelWorker
 from support.faults.sitecustomize import GATE, SEGFAULT
 from support.onnx_models import save, scale, spin
 from support.rig import ROW, FaultyServer, Traffic, assert_at_rest, error_of, has_ended, worker_pid, y_of
@@ -30,6 +33,8 @@ def server(tmp_path_factory):
         a = Exp(x) b = Concat<axis = 1>(a, a) y = ReduceMax<axes = [1]>(b) }""",
     )
     (folder / "wide/model.yaml").write_text("isolation: process")
+    shutil.copytree(folder / "wide", folder / "keeping")
+    (folder / "keeping/model.yaml").write_text("isolation: process\nruntime: openvino")
     with FaultyServer(folder) as running, running.switched_on("spares"):
         yield running
         assert_at_rest(running)
@@ -89,12 +94,35 @@ def test_a_slow_model_gets_a_worker_of_its_own(server):
 
 
 def test_an_idle_worker_gives_back_the_memory_of_a_large_run(server):
-    def memory():
-        return server.metric("oarlock_worker_memory_bytes", model="wide")
+    """ONNX Runtime frees it. OpenVINO keeps it, so its worker is replaced."""
 
-    before, pid = memory(), worker_pid(server, "wide")
-    assert y_of(
-        server.post("wide", {"x": {"points": [[0, 5]], "values": [0], "shape": [1, 40_000_000]}})
-    ) == [[1]]
-    wait_for(lambda: memory() < 1.5 * before and not psutil.pid_exists(pid), seconds=IDLE_SECONDS + 30)
+    def memory(name):
+        return server.metric("oarlock_worker_memory_bytes", model=name)
+
+    before = {name: memory(name) for name in ("wide", "keeping")}
+    freeing, keeping = (worker_pid(server, name) for name in before)
+    for name in before:
+        x = {"points": [[0, 5]], "values": [0], "shape": [1, 40_000_000]}
+        assert y_of(server.post(name, {"x": x})) == [[1]]
+    wait_for(lambda: not psutil.pid_exists(keeping), seconds=IDLE_SECONDS + 30)
+    assert all(memory(name) < 1.5 * size for name, size in before.items())
+    assert worker_pid(server, "wide") == freeing
     assert y_of(server.post("wide", {"x": [[0]]})) == [[1]]
+
+
+def test_a_request_that_comes_while_a_worker_gives_back_memory_gets_its_turn():
+    async def turns_given():
+        child, instance = (
+            Mock(pid=os.getpid(), ended=asyncio.Event().wait),
+            Mock(run_allowance=Mock(seconds=9)),
+        )
+        worker = ModelWorker(child, is_shared=False)
+        worker.instances[instance] = None
+        worker.run(instance, ["job"], [{}], None, beside=False)
+        child.on_frame(({}, {}))
+        worker.rested()
+        worker.awaiting_a_turn[instance] = None
+        child.on_frame(({}, {}))
+        return instance.take_turn.call_count
+
+    assert asyncio.run(turns_given()) == 1

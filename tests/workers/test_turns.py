@@ -13,6 +13,7 @@ class Busy:
 
     def __init__(self, turns, label, threads):
         self.turns, self.label, self.threads, self.running = turns, label, threads, 0.0
+        self.runs_on_single_threads = threads == 1
 
     def seconds_running(self):
         return self.running

@@ -41,18 +41,25 @@ class LoadSpec:
     instance: int = 0
     libraries: tuple[Path, ...] = ()
     """The files that `custom_ops` names."""
+    simplified: bool = False
+    """Whether ONNX Runtime gets the simplified graph, with the file's own behind it."""
+    known: Description | None = None
+    """What the file's own runtime said of it at an earlier load, which spares reading it again."""
 
 
 class Backend(Protocol):
     def describe(self) -> Description:
         """Asked after loading and again after the first runs, which may have taken a fallback."""
 
-    def run(self, inputs: Tensors) -> Outputs:
+    def run(self, inputs: Tensors, beside: bool = False) -> Outputs:
         """Run checked inputs and return every output, in arrays that no later run overwrites.
 
         A dense input arrives as an array, which may be read-only. A sparse input arrives as a `Coo` with
         sorted, unique, in-range int64 indices, and `shape[0]` samples, as may one that `stays_sparse`.
         `InvalidInput` and `TooLarge` reach the caller as they are, and any other exception as a `ModelError`.
+
+        Where the description has `side_by_side`, runs with `beside` may come from several threads at once,
+        and each should keep to its own thread. Any other run is alone, and may use all of `spec.threads`.
         """
 
 

@@ -1,8 +1,11 @@
 """Folders in the server's cache that hold what a runtime has built from a model."""
 
 import hashlib
+import os
 import shutil
+import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +17,25 @@ _ABANDONED_SECONDS = 3600
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def entry_for(root: Path, facts: object) -> Path:
+    return root / hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def cached_file(root: Path, facts: object, name: str, write: Callable[[Path], object]) -> Path:
+    """The file that follows from `facts`. If it is missing, `write` makes it, and perhaps others too."""
+    folder = entry_for(root, facts)
+    if not (folder / name).exists():
+        root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=PRIVATE, dir=root) as scratch:
+            write(Path(scratch, name))
+            evict(root)
+            folder.mkdir(exist_ok=True)
+            for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name == name):
+                path.replace(folder / path.name)
+    os.utime(folder)
+    return folder / name
 
 
 def evict(root: Path) -> None:

@@ -65,13 +65,13 @@ class _Offsets:
         # The graph guard takes each value for a row, so to it every sum over a row's values mixes rows.
         return replace(own, inputs=inputs, graph=replace(own.graph, mixes_rows=None, mask=None))
 
-    def run(self, inputs: Tensors) -> Outputs:
+    def run(self, inputs: Tensors, beside: bool = False) -> Outputs:
         plain = dict(inputs)
         for name, source in self._sources.items():
             rows = inputs[name]
             assert isinstance(rows, Ragged)
             plain |= {name: rows.values, source.offsets: raw_offsets(rows, source)}
-        return self._backend.run(plain)
+        return self._backend.run(plain, beside)
 
 
 def _outputs_with_every_row(backend: _Offsets) -> int:

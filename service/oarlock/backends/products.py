@@ -90,9 +90,9 @@ class _Products:
             details=own.details | {"sparse_product": True},
         )
 
-    def run(self, inputs: Tensors) -> Outputs:
+    def run(self, inputs: Tensors, beside: bool = False) -> Outputs:
         if self._rest is None or not any(isinstance(inputs[name], Coo) for name in self.widths):
-            return self._whole.run(inputs)
+            return self._whole.run(inputs, beside)
         others = {name: tensor for name, tensor in inputs.items() if name not in self.widths}
         return self._rest(others | {each.result: each.of(inputs[each.input]) for each in self._products})
 

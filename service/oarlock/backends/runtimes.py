@@ -1,6 +1,5 @@
 """Which runtimes there are, and which of them runs a model. It imports none until it is asked to load."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -8,9 +7,10 @@ from importlib.util import find_spec
 
 from oarlock.backends import converter
 from oarlock.backends.base import Backend, LoadSpec, ModelFiles
+from oarlock.backends.onnx.simplified import simplified
 from oarlock.backends.stand_in import StandIn
 from oarlock.errors import LoadError
-from oarlock.spec.manifest import Manifest
+from oarlock.spec.manifest import Golden, Manifest
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +58,23 @@ def particular_setting(manifest: Manifest) -> str | None:
 
 def open_backend(spec: LoadSpec) -> Backend:
     own, name = own_runtime(spec.files), first_runtime(spec.files, spec.manifest)
-    if name == own:
+    if name == own and not spec.simplified:
         return _load(own, spec)
-    plain = spec.manifest.model_copy(update={"device": "cpu", "precision": "fp32"})
-    return StandIn(name, partial(_load, own, replace(spec, manifest=plain)), partial(_load_other, name, spec))
+    plain = replace(spec, manifest=spec.manifest.model_copy(update={"device": "cpu", "precision": "fp32"}))
+    return StandIn(name, partial(_load, own, plain), partial(_load_other, name, spec), spec.known)
+
+
+def may_simplify(spec: LoadSpec) -> bool:
+    """Not where model.yaml asks for the file as it is, or for its answers to the last digits."""
+    manifest, usual = spec.manifest, Golden()
+    return (
+        first_runtime(spec.files, manifest) == "onnxruntime"
+        and manifest.runtime != "native"
+        and manifest.precision == "fp32"
+        and not (manifest.deterministic or particular_setting(manifest))
+        and manifest.golden.rtol >= usual.rtol
+        and manifest.golden.atol >= usual.atol
+    )
 
 
 def _load(name: str, spec: LoadSpec) -> Backend:
@@ -74,9 +87,22 @@ def _load_other(name: str, spec: LoadSpec) -> Backend:
         raise LoadError(f"It is not installed. In Oarlock's source folder, run: pip install '.[{name}]'")
     if (key := particular_setting(spec.manifest)) and not (key == "gpu" and name == "onnxruntime"):
         raise LoadError(f"`{key}` is a setting of another runtime; remove one of the two.")
-    if spec.files.format in RUNTIMES[name].formats:
-        if spec.files.format == "onnx" or not converter.is_installed():
-            return _load(name, spec)
-        with suppress(LoadError):  # The converter knows ops and layouts of files that the runtime does not.
-            return _load(name, spec)
-    return _load(name, replace(spec, files=converter.as_onnx(spec.files, spec.cache_dir)))
+    files = spec.files
+    if files.format != "onnx":
+        if files.format in RUNTIMES[name].formats:
+            try:
+                return _load(name, spec)
+            except LoadError:
+                # The converter knows ops and layouts of files that the runtime does not.
+                if not converter.is_installed():
+                    raise
+        files = converter.as_onnx(files, spec.cache_dir)
+    if spec.simplified:
+        files = simplified(files, spec.cache_dir)[0]
+    return _load(name, replace(spec, files=files))
+
+
+def simplification(spec: LoadSpec) -> str:
+    """What simplifying does to its graph. Raises `LoadError` where that is nothing."""
+    files = spec.files if spec.files.format == "onnx" else converter.as_onnx(spec.files, spec.cache_dir)
+    return simplified(files, spec.cache_dir)[1]

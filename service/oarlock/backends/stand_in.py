@@ -1,12 +1,14 @@
-"""Another runtime in the place of a file's own. Callers see the signature and the errors of the own one."""
+"""Another runtime or graph in the place of a file's own. Callers see the own one's signature and errors."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 from oarlock.backends.base import Backend
 from oarlock.errors import LoadError
+from oarlock.host.memory import own_bytes
 from oarlock.spec.description import Description
 from oarlock.spec.tensors import Outputs, Tensor, Tensors
 
@@ -18,14 +20,23 @@ class Declined(Exception):
 
 
 class StandIn:
-    def __init__(self, name: str, open_own: Callable[[], Backend], open_other: Callable[[], Backend]) -> None:
+    def __init__(
+        self,
+        name: str,
+        open_own: Callable[[], Backend],
+        open_other: Callable[[], Backend],
+        known: Description | None,
+    ) -> None:
         self._refusal = f"model.yaml: runtime: {name} cannot be honoured."
         self._open_own = open_own
         self._own: Backend | None = None
-        """Opened again only if an input needs it, since it holds a second copy of the weights."""
+        """Opened only if an input needs it, since it holds a second copy of the weights."""
+        self.own_bytes = 0
+        # Paddle must not run twice at once, and keeps its caches for each thread.
+        self._own_thread = ThreadPoolExecutor(1)
         self._has_answered = False
         self._fault: str | None = None
-        own = open_own().describe()
+        own = known or open_own().describe()
         try:
             if any(spec.stays_sparse for spec in own.inputs):
                 raise LoadError("The model has a sparse input.")
@@ -40,6 +51,7 @@ class StandIn:
             device=other.device,
             notes=other.notes,
             row_step=other.row_step,
+            side_by_side=other.side_by_side,
             details=details | {"runtime": other.details["runtime"]},
         )
 
@@ -48,12 +60,12 @@ class StandIn:
             raise LoadError(f"{self._refusal} It fails where the file's own runtime does not: {self._fault}")
         return self._description
 
-    def run(self, inputs: Tensors) -> Outputs:
+    def run(self, inputs: Tensors, beside: bool = False) -> Outputs:
         """Whatever the other runtime fails on or declines, the file's own answers or refuses."""
         fault = None
         if all(map(_is_ordinary, inputs.values())):
             try:
-                outputs = self._other.run(inputs)
+                outputs = self._other.run(inputs, beside)
             except Declined:
                 pass
             except Exception as error:
@@ -61,10 +73,16 @@ class StandIn:
             else:
                 self._has_answered = True
                 return outputs
-        self._own = self._own or self._open_own()
-        outputs = self._own.run(inputs)
+        outputs = self._own_thread.submit(self._run_own, inputs).result()
         self._fault = self._fault or fault
         return outputs
+
+    def _run_own(self, inputs: Tensors) -> Outputs:
+        if self._own is None:
+            before = own_bytes()
+            self._own = self._open_own()
+            self.own_bytes = max(own_bytes() - before, 0)
+        return self._own.run(inputs)
 
 
 def _is_ordinary(tensor: Tensor) -> bool:

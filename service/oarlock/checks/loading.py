@@ -68,6 +68,17 @@ def check_model(
     return Report(description, verdict, tuple(matches), warmed_up=bool(real)), sample
 
 
+def real_inputs(model: Model, golden_folder: Path, examples: Sequence[Tensors]) -> list[Tensors]:
+    """Its task's examples and its golden cases' inputs, or for want of those a guess that runs."""
+    description = model.describe()
+    signature = Signature(description.inputs, description.outputs, description.optional_inputs)
+    try:
+        cases = [golden.inputs_of(case, signature) for case in read_cases(golden_folder, signature)]
+    except OarlockError as error:
+        raise LoadError(str(error)) from None
+    return [*examples, *cases] or list(filter(None, warm_up(model.run, description)[:1]))
+
+
 def _repeat(model: Model, real: Sequence[Tensors], precision: str) -> tuple[bool, float]:
     """Whether the same input gives another answer, and how long a warm run takes."""
     if not real:

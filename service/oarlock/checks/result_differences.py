@@ -41,7 +41,7 @@ def _leaves(
             if key == "mask" and "width" in actual and actual.get(key) != value:
                 yield (
                     f"the share of other pixels in {where}.mask",
-                    (share := _unlike(actual[key], value)),
+                    (share := share_of_other_pixels(actual[key], value)),
                     0,
                     share,
                     _SHARE_OF_A_MASK,
@@ -64,7 +64,7 @@ def _leaves(
         yield where, actual, expected, inf, 0
 
 
-def _unlike(actual: str, expected: Any) -> float:
+def share_of_other_pixels(actual: str, expected: Any) -> float:
     from PIL import Image
 
     try:

@@ -17,7 +17,9 @@ def quantize(
     path: options.OneModel,
     calibration: Annotated[
         list[Path],
-        typer.Option(metavar="DIR", help="Typical requests, one to a file (.npy, .npz, images)."),
+        typer.Option(
+            metavar="DIR", help="Typical inputs: pictures, texts (one a line), CSV files, .npy or .npz."
+        ),
     ],
     skip: Annotated[
         list[str] | None,
@@ -44,7 +46,7 @@ def quantize(
     cache_dir: options.CacheDir = None,
     as_json: options.Json = False,
 ) -> None:
-    """Quantise an ONNX model to int8, and report its size, speed and error.
+    """Quantise an ONNX model to int8, and report its size, its speed, and how its results change.
 
     oarlock quantize models/super-resolution --calibration photos/
 
@@ -53,19 +55,18 @@ def quantize(
 
     async def work(progress: "Progress") -> Result:
         from oarlock.cli.tools import quantization
-        from oarlock.cli.tools.input_files import find_input_files
 
-        files, selection = find_input_files(calibration), options.select(path, version, cache_dir)
+        selection = options.select(path, version, cache_dir)
         folder = output or Path(f"{selection.only().name}-int8")
-        order = quantization.QuantizeOrder(folder, files, skip or (), max_error, force, symmetric)
+        order = quantization.QuantizeOrder(folder, calibration, skip or (), max_error, force, symmetric)
         done = await quantization.quantize(selection, order, progress)
         lines = [
-            f"Calibrated on {counted(len(files), 'input')}.",
+            f"Calibrated on {counted(done.calibration_inputs, 'input')}.",
             f"In int8: {_layers(done.quantized)}",
             *([f"Left in float: {_layers(done.skipped)}"] if done.skipped else []),
             f"Size: {size(done.original_bytes)} in float, {size(done.new_bytes)} in int8.",
             speed_line(done.speed, "float", "int8"),
-            *difference_lines(done.comparison),
+            *([done.task.summary] if done.task else difference_lines(done.comparison)),
             *closing_lines(done.notes, done.output),
         ]
         return Result(True, done, lines)

@@ -19,7 +19,7 @@ def tune(
     cache_dir: options.CacheDir = None,
     as_json: options.Json = False,
 ) -> None:
-    """Choose each model's runtime, instances and batch size ahead of time, for `serve` with this cache.
+    """Choose each model's runtime and instances ahead of time, for `serve` with this cache.
 
     oarlock tune models --cache-dir /var/cache/oarlock
     """
@@ -45,8 +45,8 @@ def tune(
 def _facts(outcome: "Outcome") -> dict[str, Any]:
     plan = outcome.plan
     return {
-        "instances": plan and plan.timing.instances,
-        "threads": plan and plan.timing.threads,
+        "instances": plan and plan.layout.instances,
+        "threads": plan and plan.layout.threads,
         "note": plan and plan.note,
         "measured": outcome.results,
         "skipped": outcome.skipped,
@@ -64,7 +64,7 @@ def _lines(title: str, outcome: "Outcome") -> Iterator[str]:
 
 
 def _rows(results: "ContestResults", plan: "Plan") -> Iterator[tuple[str, ...]]:
-    yield "Runtime", "Instances", "Threads", "Alone, ms", "Batch", "Requests/s", "Speed", "Difference", ""
+    yield "Runtime", "At once", "Threads", "Alone, ms", "Batch", "Requests/s", "Speed", "Difference", ""
     plain = results.entrants[0].timings[0]
     for candidate in results.entrants:
         if candidate.loss:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
@@ -15,6 +16,7 @@ from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine
 from oarlock.serving.metrics import Metrics, Stats
 from oarlock.serving.model_opener import Opening
+from oarlock.serving.model_servable import ModelServable
 from oarlock.serving.offload import Offload
 from oarlock.serving.pipelines.automatic_ocr import AutomaticOcr
 from oarlock.serving.pipelines.ocr import OcrPipeline
@@ -27,6 +29,7 @@ from oarlock.serving.registry.residency import Residency
 from oarlock.serving.release import check_against_the_last, check_golden_items
 from oarlock.serving.servable import Servable
 from oarlock.serving.tuning.tuner import Tuner
+from oarlock.serving.verdicts import Verdicts
 from oarlock.settings import Settings
 from oarlock.spec.limits import Limit
 from oarlock.spec.yaml_files import read_yaml
@@ -50,12 +53,15 @@ class Core:
             settings.max_item_seconds,
             Limit.of_mib(settings.max_item_mb, "--max-item-mb"),
         )
+        is_server = scanner is None
         scanner = scanner or scanner_for(settings)
         self.registry = Registry(scanner, self._open, self.metrics, settings.load == "on-demand")
         self.readiness = Readiness(self.registry, settings.ready)
         self.engine = Engine(settings, self.registry, self.metrics, Offload(settings, self.pool))
         self.residency = Residency(self.registry, settings.max_models_mb)
         self.tuner = Tuner(settings) if is_tuned else None
+        # A command such as `verify` is asked to run the checks.
+        self._verdicts = Verdicts(settings) if is_server else None
         try:
             PrivateCopies(settings.cache_dir).close()
         except OSError as error:
@@ -93,12 +99,15 @@ class Core:
         while True:
             await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             self.metrics.forget_retired(monotonic())
+            self.residency.count_later_loads()
             await self._copies.restore_if_deleted()
 
     @asynccontextmanager
     async def _open(self, entry: Entry) -> AsyncIterator[Servable]:
         """Load a version, and check it unless it has passed before."""
         source, checked = entry.source, entry.remembered.checked if entry.remembered else None
+        if checked is None and self._verdicts is not None:
+            checked = await asyncio.to_thread(self._verdicts.get, source)
         async with (
             self.residency.room_for(entry),
             self._copies.of(source) as copy,
@@ -107,8 +116,15 @@ class Core:
             await self.residency.settle(entry, servable)
             for note in source.notes:
                 servable.add_note(note)
-            if checked is None:
+            loaded = servable.instances[0].loaded if isinstance(servable, ModelServable) else None
+            if loaded is None or loaded.is_newly_checked:
                 await check_golden_items(source, copy, servable, self.engine.offload)
+                if loaded is not None and self._verdicts is not None:
+                    report = replace(loaded.checked.report, golden=servable.report.golden)
+                    await asyncio.to_thread(
+                        self._verdicts.put, source, replace(loaded.checked, report=report)
+                    )
+            if entry.remembered is None:  # It depends on the other versions, so no cache can answer it.
                 await check_against_the_last(entry, servable, self.registry, self._open_aside)
             yield servable
 

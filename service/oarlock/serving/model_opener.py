@@ -80,7 +80,7 @@ class Opening:
         copied = replace(files, graph=graph, params=files.params and graph.with_name(files.params.name))
         instances, threads = manifest.instances, plain_threads(manifest)
         if plan is not None:
-            instances, threads = plan.timing.instances, plan.timing.threads
+            instances, threads = plan.layout.instances, plan.layout.threads
             if plan.candidate.runtime != first_runtime(files, manifest):
                 manifest = manifest.model_copy(update={"runtime": plan.candidate.runtime})
         cache_dir = self.settings.cache_dir.absolute()

@@ -18,6 +18,7 @@ from oarlock.serving.batching.batcher import Batcher
 from oarlock.serving.batching.job import Batch
 from oarlock.serving.batching.lengths import ON_CPU, ON_GPU
 from oarlock.serving.batching.queue import BatchLimits
+from oarlock.serving.batching.sizes import PayingSizes
 from oarlock.serving.items import ItemRunner
 from oarlock.serving.metrics import Stats
 from oarlock.serving.offload import Offload, in_lanes
@@ -33,6 +34,7 @@ from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Outputs, Tensors, dense_bytes
 from oarlock.tasks.items import Options
 from oarlock.workers.instance import Instance
+from oarlock.workers.messages import Checked
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,6 @@ class ModelServable(Servable):
         )
         limits = _batch_limits(self.report, manifest.batching)
         if plan is not None:
-            limits = replace(limits, size=min(limits.size, plan.batch_bytes or inf))
             self.add_note(plan.note)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
         self.instances = instances
@@ -130,6 +131,14 @@ class ModelServable(Servable):
             for each in self.instances
         )
 
+    def later_bytes(self) -> int:
+        """What it has loaded since `memory_bytes` was first asked."""
+        return sum(each.fallback_bytes + each.second_copy_bytes for each in self.instances)
+
+    def checked(self) -> Checked:
+        """With all that has been found out since its load."""
+        return replace(self.instances[0].loaded.checked, report=self.report)
+
     def has_backlog(self) -> bool:
         return self.batcher.has_waiting()
 
@@ -176,4 +185,6 @@ def _batch_limits(report: Report, options: Batching) -> BatchLimits:
         row_step=description.row_step,
         wait_seconds=options.max_wait_ms / 1000,
         tokens=ON_CPU if description.device == "cpu" else ON_GPU,
+        # Whoever sets a wait wants full batches.
+        paying=PayingSizes() if description.device == "cpu" and not options.max_wait_ms else None,
     )

@@ -19,6 +19,8 @@ class Timing(BaseModel):
     threads: PositiveInt
     seconds: dict[PositiveInt, PositiveFloat] = Field(min_length=1)
     """Of one run while every instance is busy, by the requests in its batch."""
+    in_one_worker: bool = False
+    """The instances are runs side by side in one, which a lone request still has to itself."""
 
     def rate(self, requests: int | None = None) -> float:
         """Requests a second, in batches of this size, or of the best."""
@@ -38,7 +40,8 @@ class Timing(BaseModel):
         return max(size for size in self.seconds if self.rate(size) * _NOISE >= self.rate())
 
     def layout(self) -> str:
-        return f"{_counted(self.instances, 'instance')} with {_counted(self.threads, 'thread')}"
+        noun = "run" if self.in_one_worker else "instance"
+        return f"{_counted(self.instances, noun)} with {_counted(self.threads, 'thread')}"
 
 
 class Candidate(BaseModel):
@@ -57,23 +60,23 @@ class Candidate(BaseModel):
 class Plan:
     candidate: Candidate
     timing: Timing
-    batch_bytes: int | None
-    """Past which a batch does not pay. In bytes, so that it carries over to other shapes."""
     note: str
+
+    @property
+    def layout(self) -> Timing:
+        """The instances and threads to load it with."""
+        return self.candidate.timings[0] if self.timing.in_one_worker else self.timing
 
     @property
     def extra_bytes(self) -> int:
         """The memory of its instances past the first."""
-        return self.candidate.memory_bytes * (self.timing.instances - 1)
+        return self.candidate.memory_bytes * (self.layout.instances - 1)
 
 
 class ContestResults(BaseModel):
     entrants: list[Candidate] = Field(min_length=1)
     """The first is the runtime that the model has without a contest."""
     timed_on: str
-    request_bytes: int
-    largest_batch: int
-    """The most such requests that the model's settings allow in a batch."""
 
     def plan(self, spare_bytes: float) -> Plan:
         """`spare_bytes` is the memory that further instances may take."""
@@ -84,10 +87,12 @@ class ContestResults(BaseModel):
             best, *narrower = candidate.timings
             for timing in narrower:
                 # A tie goes to fewer threads: under load the front displaces one, and the rest wait for it.
-                if (
-                    timing.rate() >= best.rate()
-                    and timing.seconds[1] <= plain.seconds[1] * _MOST_SLOWING_OF_A_LONE_REQUEST
-                    and (timing.instances - 1) * candidate.memory_bytes <= spare_bytes
+                if timing.rate() >= best.rate() and (
+                    timing.in_one_worker
+                    or (
+                        timing.seconds[1] <= plain.seconds[1] * _MOST_SLOWING_OF_A_LONE_REQUEST
+                        and (timing.instances - 1) * candidate.memory_bytes <= spare_bytes
+                    )
                 ):
                     best = timing
             return best
@@ -119,11 +124,7 @@ class ContestResults(BaseModel):
         if timing is not candidate.timings[0]:
             gain = timing.rate() / candidate.timings[0].rate()
             sentences.append(f"{timing.layout()} each are {gain:.2f}x as fast as {plain.layout()}.")
-        batch, batch_bytes = timing.paying_batch(), None
-        if batch < self.largest_batch:
-            batch_bytes = batch * self.request_bytes
-            sentences.append(f"Batches of more than {_counted(batch, 'such request')} do not pay.")
-        return Plan(candidate, timing, batch_bytes, " ".join([*sentences, *losses]))
+        return Plan(candidate, timing, " ".join([*sentences, *losses]))
 
 
 def _counted(count: int, noun: str) -> str:

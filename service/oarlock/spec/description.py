@@ -147,6 +147,8 @@ class Description:
     """Sparse entries past which merging requests is slower than running them in turn."""
     row_step: int = 1
     """Where each new shape costs the runtime a set-up, larger batches keep to multiples of this many rows."""
+    side_by_side: bool = False
+    """Whether several runs can go on at once in one process."""
     details: dict[str, Any] = field(default_factory=dict)
     """JSON-ready facts: `runtime`, `quantization`, `sparse_conv_buffer`, and so on.
 

@@ -8,18 +8,16 @@ from time import perf_counter, process_time
 
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.model import Model, summarize
-from oarlock.checks import golden
 from oarlock.checks.contest import Reference, largest_difference, make_reference
-from oarlock.checks.golden_files import read_cases
-from oarlock.checks.loading import Report, check_model
+from oarlock.checks.loading import Report, real_inputs
 from oarlock.errors import LoadError
 from oarlock.host.memory import own_bytes
 from oarlock.spec.merging import merge
-from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Tensors
 from oarlock.tasks.base import Export
 from oarlock.tasks.discovery import discover
 from oarlock.workers.child_side import connect
+from oarlock.workers.opening import as_checked, open_model
 from oarlock.workers.values import as_tensors, from_front
 
 _LEAST_ROUNDS, _LEAST_SECONDS = 2, 0.15
@@ -30,28 +28,33 @@ class Steps:
 
     def __init__(self) -> None:
         self._models: list[Model] = []
+        self._beside = False
         self._pool = ThreadPoolExecutor(256)
 
     def load(self, spec: LoadSpec, folder: Path) -> None:
-        self._spec, self._folder, self._models = spec, folder, [Model(spec)]
-        export = Export(folder, spec.files.graph, spec.manifest, self._models[0].describe())
-        self._examples = discover(export, with_examples=True)[1]
+        self._spec, self._folder = spec, folder
 
-    def make_reference(self, sample: Tensors) -> Reference:
-        model = self._models[0]
-        description = model.describe()
-        signature = Signature(description.inputs, description.outputs, description.optional_inputs)
-        cases = [golden.inputs_of(case, signature) for case in read_cases(self._folder / "golden", signature)]
-        return make_reference(model.run, description, [*self._examples, *cases] or [sample])
+    def make_reference(self) -> Reference:
+        """From the file's own graph."""
+        model, spec = Model(self._spec), self._spec
+        export = Export(self._folder, spec.files.graph, spec.manifest, model.describe())
+        real = real_inputs(model, self._folder / "golden", discover(export, with_examples=True)[1])
+        return make_reference(model.run, model.describe(), real)
 
     def check(self, reference: Reference) -> tuple[Report, float]:
-        """The checks of any load, and the largest difference from the reference's answers."""
-        model = self._models[0]
-        difference = largest_difference(model.run, reference)
-        return check_model(model, self._spec.manifest, self._folder / "golden", self._examples)[0], difference
+        """Load it as a worker would. Returns the largest difference from the reference's answers too."""
+        model, checked, _ = open_model(self._spec, self._folder, None)
+        self._spec, self._models = as_checked(self._spec, checked), [model]
+        return checked.report, largest_difference(model.run, reference)
+
+    def runs_side_by_side(self) -> bool:
+        return self._models[0].describe().side_by_side
 
     def lay_out(self, instances: int, threads: int) -> None:
-        if (instances, threads) != (len(self._models), self._spec.threads):
+        self._beside = threads < self._spec.threads and self.runs_side_by_side()
+        if self._beside:
+            self._models = self._models[:1] * instances
+        elif (instances, threads) != (len(self._models), self._spec.threads):
             self._spec, self._models = replace(self._spec, threads=threads), []
             gc.collect()
             self._models = [Model(self._spec) for _ in range(instances)]
@@ -73,13 +76,17 @@ class Steps:
     def _round(self, batch: Tensors) -> float:
         first, *others = self._models
         started, cpu_before = perf_counter(), process_time()
-        running = [self._pool.submit(model.run, batch) for model in others]
-        first.run(batch)
+        running = [self._pool.submit(model.run, batch, self._beside) for model in others]
+        first.run(batch, self._beside)
         for run in running:
             run.result()
         seconds, cpu_seconds = perf_counter() - started, process_time() - cpu_before
         # Other programs stretch the time that passes, but not the CPU time of a single thread.
-        return min(seconds, cpu_seconds / len(self._models)) if self._spec.threads == 1 else seconds
+        return (
+            min(seconds, cpu_seconds / len(self._models))
+            if self._beside or self._spec.threads == 1
+            else seconds
+        )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ the model the CPU cache that they would take.
 
 import mmap
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from math import prod
 from typing import cast
@@ -19,7 +19,7 @@ Places = dict[str, tuple[str, tuple[int, ...], int]]
 """Each tensor's dtype, shape and offset."""
 
 SLOT_BYTES = 16 << 20  # Pages cost nothing until a batch has reached them.
-_SLOTS = 2  # For the batch that runs, and the one sent ahead.
+_SLOTS = 8  # For the batches that run, and one sent ahead. Any more go as frames.
 _WORTH_SHARING_BYTES = 64 << 10
 _ALIGNMENT = 64
 
@@ -27,27 +27,26 @@ _ALIGNMENT = 64
 class Inbox:
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, _SLOTS * SLOT_BYTES)
-        self._slot = 0
 
-    def put(self, requests: Sequence[Tensors], unanswered: int) -> Places | None:
+    def put(self, requests: Sequence[Tensors], unanswered: Iterable[Places | None]) -> Places | None:
         """Stack requests that can be merged, or return None where they must go as a frame.
 
-        The worker answers in order, and may still read the last `unanswered` batches that it was sent.
+        The worker may still read the batches that are `unanswered`.
         """
         first_bytes = 0
         for tensor in requests[0].values():
             if isinstance(tensor, Coo) or tensor.dtype.hasobject:
                 return None
             first_bytes += tensor.nbytes
-        if first_bytes * len(requests) < _WORTH_SHARING_BYTES or unanswered >= _SLOTS:
+        if first_bytes * len(requests) < _WORTH_SHARING_BYTES:
             return None
 
         dense = cast(Sequence[Mapping[str, Array]], requests)
-        slot = (self._slot + 1) % _SLOTS if unanswered else 0
+        taken = {next(iter(places.values()))[2] // SLOT_BYTES for places in unanswered if places}
+        slot = min(set(range(_SLOTS + 1)) - taken)
         places, end = _lay_out(dense, slot * SLOT_BYTES)
-        if end > (slot + 1) * SLOT_BYTES:
+        if slot == _SLOTS or end > (slot + 1) * SLOT_BYTES:
             return None
-        self._slot = slot
         for name, target in self.arrays(places).items():
             if len(dense) == 1:
                 target[...] = dense[0][name]  # It may be a scalar, which has no rows to stack.

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from time import monotonic
@@ -13,7 +14,7 @@ from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
 from oarlock.workers.hosts import Hosts
-from oarlock.workers.messages import Loaded, Order
+from oarlock.workers.messages import MOST_LANES, Loaded, Order
 from oarlock.workers.model_worker import Displaced, ModelWorker
 from oarlock.workers.pace import Pace
 from oarlock.workers.process import ChildDied
@@ -44,7 +45,9 @@ class Listener(Protocol[Heard]):
 
     def worker_ready(self) -> None: ...
 
-    def batch_done(self, batch: Heard, result: Outputs | OarlockError, seconds: float) -> None: ...
+    def batch_done(
+        self, batch: Heard, result: Outputs | OarlockError, seconds: float, cpu_seconds: float
+    ) -> None: ...
 
     def batch_crashed(self, batch: Heard, how: str) -> None:
         """The worker died while it ran this batch."""
@@ -76,6 +79,11 @@ class Instance(Generic[Batch]):
         max_run_ms = order.spec.manifest.max_run_ms
         overrun = f"was killed after a run of {max_run_ms:g} ms (max_run_ms in model.yaml)"
         self.run_allowance = Allowance(max_run_ms / 1000, overrun)
+        self.is_crowded = False
+        """Set by its listener, while there is work for every lane."""
+        self.fallback_bytes = self.second_copy_bytes = 0
+        """What it has loaded since: the file's own runtime, and the weights again for runs side by side."""
+        self._most_lanes = 1
         self._supervision = supervision
         self._turns = supervision.hosts.turns
         self._may_share = may_share
@@ -97,9 +105,20 @@ class Instance(Generic[Batch]):
                     raise LoadError(f"The worker {death} while loading, {attempt} times in a row.") from None
                 await asyncio.sleep(back_off(attempt, 1))
         self.order = replace(self.order, checked=self.loaded.checked)
+        if self.worker and self.loaded.has_imported_more and list(self.worker.instances) == [self]:
+            await self._start_afresh(self.worker)
         self.pace.observe(1, self.loaded.run_seconds, 0)
+        if self.loaded.checked.report.description.side_by_side and not self.order.spec.manifest.deterministic:
+            self._most_lanes = min(self.threads, MOST_LANES)
         self.state, self._ready_at = "ready", monotonic()
         return self.loaded
+
+    async def _start_afresh(self, first: ModelWorker) -> None:
+        """Only a new process is rid of what the checks imported, such as a whole second runtime."""
+        first.takes_loads = False
+        with suppress(LoadError):
+            self.worker = await self._reload()
+            first.release(self)
 
     def serve(self, listener: Listener[Batch]) -> None:
         self._listener = listener
@@ -137,15 +156,32 @@ class Instance(Generic[Batch]):
         return own
 
     @property
+    def lanes(self) -> int:
+        """How many runs of one thread each it can have side by side, as its runs are now."""
+        if self._most_lanes == 1 or self.worker is None or self.worker.is_shared:
+            return 1
+        return self._most_lanes if self.pace.suits_one_thread() else 1
+
+    @property
     def threads(self) -> int:
         return self.order.spec.threads
+
+    @property
+    def runs_on_single_threads(self) -> bool:
+        return self.threads == 1 or self.is_crowded
+
+    def runs_on_all_threads(self) -> bool:
+        return self.worker is not None and not all(sent.is_beside for sent in self.worker.sent)
+
+    def other_models_threads(self) -> int:
+        return self._turns.threads_beside(self)
 
     def seconds_running(self) -> float:
         return self.worker.seconds_running() if self.worker else 0.0
 
-    def send(self, batch: Batch, requests: Sequence[Tensors], reduce: Reduce | None) -> None:
+    def send(self, batch: Batch, requests: Sequence[Tensors], reduce: Reduce | None, beside: bool) -> None:
         assert self.worker is not None
-        self.worker.run(self, batch, requests, reduce)
+        self.worker.run(self, batch, requests, reduce, beside)
 
     def take_turn(self) -> None:
         if self._listener is not None:
@@ -155,12 +191,15 @@ class Instance(Generic[Batch]):
         header, outputs = frame
         self._deaths_in_a_row = 0
         self.pace.observe(len(batch), header["seconds"], header["cpu"])
+        self.fallback_bytes = header.get("fallback_bytes", 0)
+        if "beside" in header:
+            self.second_copy_bytes = self.loaded.graph_bytes
         if worker.is_shared and self.pace.is_demanding:
             self._leave_the_others(worker)
         result = error_for(header["code"], header["error"]) if "error" in header else outputs
-        self._turns.charge(self, header["seconds"])
+        self._turns.charge(self, header["seconds"] / (self._most_lanes if "beside" in header else 1))
         if self._listener is not None:
-            self._listener.batch_done(batch, result, header["seconds"])
+            self._listener.batch_done(batch, result, header["seconds"], header["cpu"])
         if self.pace.is_heavy():
             self._turns.wake()
 
@@ -210,17 +249,18 @@ class Instance(Generic[Batch]):
             else:
                 self._left_behind.append(worker)
 
-    def worker_ended(self, worker: ModelWorker, batches: list[Batch], how: str, was_running: bool) -> None:
+    def worker_ended(self, worker: ModelWorker, batches: list[Batch], how: str, running: int) -> None:
+        """The first `running` of its batches had begun."""
         if worker is self.worker and self.state == "ready":
             log.warning("The worker of %s %s; starting another.", self.label, how)
             self.state, self.worker = "restarting", None
-            self._may_share &= not was_running
+            self._may_share &= not running
             self._changing = asyncio.create_task(self._restart(after=self._changing))
         if self._listener is not None:
-            for batch in reversed(batches[was_running:]):
+            for batch in reversed(batches[running:]):
                 self._listener.batch_returned(batch, apart=False)
-            if was_running:
-                self._listener.batch_crashed(batches[0], how)
+            for batch in reversed(batches[:running]):
+                self._listener.batch_crashed(batch, how)
             self.take_turn()
 
     async def _restart(self, after: asyncio.Task[None] | None) -> None:
@@ -252,7 +292,9 @@ class Instance(Generic[Batch]):
         if loaded.device != self.loaded.device:
             worker.release(self)
             raise LoadError(f"The model now loads on {loaded.device}, not on {self.loaded.device}.")
-        self.loaded = loaded
+        # The front's own checks may still be to come.
+        self.loaded = replace(loaded, is_newly_checked=self.loaded.is_newly_checked)
+        self.fallback_bytes = self.second_copy_bytes = 0
         return worker
 
     async def _load_somewhere(self) -> tuple[ModelWorker, Loaded]:

@@ -6,9 +6,13 @@ from pathlib import Path
 
 from oarlock.backends.base import LoadSpec
 from oarlock.checks.loading import Report
+from oarlock.spec.description import Description
 from oarlock.spec.limits import Limit
 from oarlock.spec.tensors import Tensors
 from oarlock.tasks.packed import PackedTask
+
+MOST_LANES = 256
+"""Runs of one instance that go on side by side."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,9 @@ class Checked:
     report: Report
     sample: Tensors
     task: PackedTask | None
+    known: Description | None = None
+    """For `LoadSpec.known`."""
+    is_simplified: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +41,16 @@ class Order:
 @dataclass(frozen=True, slots=True)
 class Loaded:
     checked: Checked
+    is_newly_checked: bool
     device: str
     run_seconds: float
     """Of the sample."""
     run_cpu_seconds: float
     memory_bytes: int
     """How much the load made its process grow."""
+    graph_bytes: int
+    has_imported_more: bool
+    """Than it needs to serve: it was checked against the file's own runtime or graph."""
 
 
 def without_paths(message: str, order: Order) -> str:

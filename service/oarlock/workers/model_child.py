@@ -3,73 +3,76 @@
 import gc
 import os
 import sys
-from dataclasses import replace
-from time import perf_counter, process_time
+import threading
+import traceback
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from time import perf_counter, process_time, thread_time
 
-from oarlock.backends.model import Model, summarize
-from oarlock.checks.loading import check_model
+from oarlock.backends.model import summarize
 from oarlock.errors import CheckFailed, LoadError, ModelError, OarlockError
 from oarlock.host.allocator import give_back_freed_memory
 from oarlock.host.memory import own_bytes
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
-from oarlock.tasks.base import Export
-from oarlock.tasks.discovery import discover
 from oarlock.workers.child_side import connect
-from oarlock.workers.frames import Header
-from oarlock.workers.messages import Checked, Loaded, Order, without_paths
+from oarlock.workers.frames import Front, Header
+from oarlock.workers.messages import MOST_LANES, Loaded, Order, without_paths
+from oarlock.workers.opening import open_model
 from oarlock.workers.values import as_tensors, from_front
 
 Reply = tuple[Header, Tensors]
+
+# Activations of many sizes leave holes in the heap. Giving those back costs the next run some page faults.
+_WORTH_A_TRIM_SECONDS, _SECONDS_BETWEEN_TRIMS = 0.02, 0.5
 
 
 class Hosted:
     """A loaded model."""
 
     def __init__(self, order: Order) -> None:
-        before, spec = own_bytes(), order.spec
-        self._order, self._model = order, Model(spec)
-        export = Export(order.folder, spec.files.graph, spec.manifest, self._model.describe())
-        checked = order.checked
-        if checked and checked.report.description.details["runtime"] != export.description.details["runtime"]:
-            checked = None  # They were passed on another runtime.
-        task, examples = discover(export, with_examples=checked is None)
-        if checked is None:
-            checked = Checked(
-                *check_model(self._model, spec.manifest, order.folder / "golden", examples), task
-            )
-        else:
-            checked = replace(checked, task=task)  # A task knows where its private copy lies.
+        before, self._order = own_bytes(), order
+        self._model, checked, is_new = open_model(order.spec, order.folder, order.checked)
         self._sample = checked.sample if checked.report.warmed_up else None
         started, cpu_before = perf_counter(), process_time()
         if self._sample is not None:
             self._model.run(self._sample)
         seconds, cpu_seconds = perf_counter() - started, process_time() - cpu_before
-        gc.collect(1)
+        gc.collect()
         give_back_freed_memory()
-        grown = max(own_bytes() - before, 0)
-        self.loaded = Loaded(checked, self._model.describe().device, seconds, cpu_seconds, grown)
+        grown, description = max(own_bytes() - before, 0), self._model.describe()
+        self._trimmed_at = 0.0
+        has_imported_more = is_new and self._model.stands_in and checked.known is not None
+        size = order.spec.files.graph.stat().st_size
+        self.loaded = Loaded(
+            checked, is_new, description.device, seconds, cpu_seconds, grown, size, has_imported_more
+        )
 
-    def run(self, tensors: Tensors, is_lone: bool, reduce: Reduce | None) -> Reply:
-        started, cpu_before = perf_counter(), process_time()
+    def run(self, tensors: Tensors, is_lone: bool, reduce: Reduce | None, beside: bool) -> Reply:
+        cpu_time = thread_time if beside else process_time
+        started, cpu_before = perf_counter(), cpu_time()
         header: Header = {}
         try:
-            outputs = self._model.run(tensors)
+            outputs = self._model.run(tensors, beside)
             if reduce is not None:
                 outputs = _reduced(outputs, tensors, reduce)
             self._order.reply_limit.check(total_bytes(outputs), "The reply")
         except OarlockError as error:
             header, outputs = {"code": error.code, "error": without_paths(str(error), self._order)}, {}
-        header["seconds"], header["cpu"] = perf_counter() - started, process_time() - cpu_before
+        header["seconds"], header["cpu"] = perf_counter() - started, cpu_time() - cpu_before
+        if header["cpu"] > _WORTH_A_TRIM_SECONDS and started > self._trimmed_at + _SECONDS_BETWEEN_TRIMS:
+            self._trimmed_at = started
+            give_back_freed_memory()
+        if fallback_bytes := self._model.fallback_bytes:
+            header["fallback_bytes"] = fallback_bytes
         if is_lone and header.get("code") == ModelError.code:
-            self._exit_if_broken()
+            self._exit_if_broken(beside)
         return header, outputs
 
-    def _exit_if_broken(self) -> None:
+    def _exit_if_broken(self, beside: bool) -> None:
         """A CUDA fault is permanent. The request may then be innocent, and the front retries it."""
         try:
             if self._sample is not None:
-                self._model.run(self._sample)
+                self._model.run(self._sample, beside)
         except OarlockError as error:
             print(f"The warm-up sample no longer runs. {error}", file=sys.stderr, flush=True)
             os._exit(1)
@@ -86,8 +89,8 @@ def _reduced(outputs: Outputs, inputs: Tensors, reduce: Reduce) -> Outputs:
 def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Reply:
     if "run" in header:
         reduce = Reduce(*header["reduce"]) if header["reduce"] else None
-        return models[header["run"]].run(tensors, header["lone"], reduce)
-    if "unload" in header:
+        return models[header["run"]].run(tensors, header["lone"], reduce, "beside" in header)
+    if "unload" in header:  # With no number, it only gives back what is free.
         models.pop(header["unload"], None)
         gc.collect()
         give_back_freed_memory()
@@ -103,9 +106,35 @@ def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Repl
     return {}, as_tensors(hosted.loaded)
 
 
+def _serve(front: Front) -> None:
+    """Runs that are marked `beside` go on at once, each in a thread. Any other work waits for them."""
+    models: dict[int, Hosted] = {}
+    threads, writing, running = ThreadPoolExecutor(MOST_LANES), threading.Lock(), set[Future[None]]()
+
+    def answer_beside(header: Header, tensors: Tensors) -> None:
+        try:
+            reply, outputs = _answer(header, tensors, models)
+            with writing:
+                front.write(reply | {"beside": header["beside"]}, outputs)
+        except BaseException:  # As in the main thread, the front learns of it by this process's end.
+            traceback.print_exc()
+            os._exit(1)
+
+    while True:
+        header, tensors = front.read()
+        if "beside" in header:
+            running = {
+                *(each for each in running if not each.done()),
+                threads.submit(answer_beside, header, tensors),
+            }
+        else:
+            if running:
+                running = wait(running).not_done
+            front.write(*_answer(header, tensors, models))
+        del header, tensors
+
+
 if __name__ == "__main__":
-    with connect() as front:
+    with connect() as connection:
         gc.freeze()
-        hosted_models: dict[int, Hosted] = {}
-        while True:
-            front.write(*_answer(*front.read(), hosted_models))
+        _serve(connection)

@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Protocol
 
 from oarlock.errors import CheckFailed, LoadError
@@ -12,7 +13,7 @@ from oarlock.host.memory import own_bytes
 from oarlock.spec.limits import MIB
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Tensors
-from oarlock.workers.frames import Frame
+from oarlock.workers.frames import Frame, Header
 from oarlock.workers.messages import Loaded, Order
 from oarlock.workers.process import Child, ChildDied
 from oarlock.workers.supervised import Allowance, Supervised
@@ -25,6 +26,7 @@ _BLOATED_BYTES = 256 * MIB
 _NEIGHBOURS_PATIENCE_SECONDS = 0.5
 _LOADS_PATIENCE_SECONDS = 20  # Longer, since a worker's first load imports its runtime.
 _UNLOADING = Allowance(60, "was killed while it unloaded a model")
+_RESTING = Allowance(60, "was killed while it gave back memory")
 
 
 class Displaced(Exception):
@@ -47,19 +49,18 @@ class Tenant(Protocol):
 
     def move(self, because: str) -> None: ...
 
-    def worker_ended(
-        self, worker: "ModelWorker", batches: list[Any], how: str, was_running: bool
-    ) -> None: ...
+    def worker_ended(self, worker: "ModelWorker", batches: list[Any], how: str, running: int) -> None: ...
 
 
 @dataclass(slots=True, eq=False)
 class Sent:
-    """A load, a batch, or else an unload."""
+    """A load, a batch, an unload or a rest."""
 
     instance: Tenant
     allowance: Allowance
     batch: Any = None
     """None again once it has been taken back, so that its answer is ignored."""
+    is_beside: bool = False
     order: Order | None = None
     loaded: asyncio.Future[Loaded] | None = None
 
@@ -78,6 +79,7 @@ class ModelWorker(Supervised[Sent]):
         self.awaiting_a_turn: dict[Tenant, None] = {}
         self._loads: deque[Sent] = deque()
         self._bytes_at_rest = 0
+        self._has_rested = True
 
     async def load(self, instance: Tenant, order: Order, allowance: Allowance) -> Loaded:
         """Raises `LoadError`, `ChildDied` or `Displaced`."""
@@ -93,9 +95,20 @@ class ModelWorker(Supervised[Sent]):
             self.release(instance)
             raise
 
-    def run(self, instance: Tenant, batch: Any, requests: Sequence[Tensors], reduce: Reduce | None) -> None:
+    def run(
+        self, instance: Tenant, batch: Any, requests: Sequence[Tensors], reduce: Reduce | None, beside: bool
+    ) -> None:
+        """With `beside`, on one thread and at once. Else on all, once the earlier ones have ended."""
         header = {"run": instance.number, "lone": len(requests) == 1, "reduce": reduce and tuple(reduce)}
-        self.send(Sent(instance, instance.run_allowance, batch), header, requests)
+        sent, self._has_rested = Sent(instance, instance.run_allowance, batch, is_beside=beside), False
+        if beside:
+            header["beside"] = id(sent)
+        self.send(sent, header, requests)
+
+    def answered_by(self, header: Header) -> Sent:
+        if "beside" in header:
+            return next(sent for sent in self.sent if id(sent) == header["beside"])
+        return self.sent[0]
 
     def release(self, instance: Tenant) -> None:
         """A batch that it has been sent is still answered. The process ends with its last work."""
@@ -111,11 +124,14 @@ class ModelWorker(Supervised[Sent]):
             self.child.kill()
 
     def answered(self, work: Sent, frame: Frame) -> None:
-        # Queued behind the others, so that one model's answers cannot win it every turn.
-        self.awaiting_a_turn.pop(work.instance, None)
+        if work.batch is not None:
+            # Queued behind the others, so that one model's answers cannot win it every turn.
+            self.awaiting_a_turn.pop(work.instance, None)
         self._give_turns(loads=False)
         if work.batch is not None:
             work.instance.batch_answered(self, work.batch, frame)
+        elif work.allowance is _RESTING:
+            self._leave_if_bloated()
         elif work.loaded is not None and not work.loaded.done():
             self._bytes_at_rest = own_bytes(self.child.pid)
             if "error" in frame[0]:
@@ -157,7 +173,12 @@ class ModelWorker(Supervised[Sent]):
         return self.seconds_running() >= patience
 
     def rested(self) -> None:
-        """Runtimes keep the memory of their largest run, and only a new process is sure to give it back."""
+        """It gives back the memory that it has freed. What a runtime keeps takes a new process."""
+        if self.instances and not self._has_rested:
+            self._has_rested = True
+            self.send(Sent(next(iter(self.instances)), _RESTING), {"unload": None}, [{}])
+
+    def _leave_if_bloated(self) -> None:
         if own_bytes(self.child.pid) - self._bytes_at_rest > max(_BLOATED_BYTES, self._bytes_at_rest):
             self.takes_loads = False
             for instance in list(self.instances):
@@ -172,8 +193,9 @@ class ModelWorker(Supervised[Sent]):
         self._displace([*lost, *self._loads])
         for instance in dict.fromkeys([*self.instances, *(sent.instance for sent in lost)]):
             batches = [sent.batch for sent in lost if sent.instance is instance and sent.batch is not None]
-            was_running = running is not None and running.instance is instance and running.batch is not None
-            instance.worker_ended(self, batches, how, was_running)
+            begun = [*takewhile(lambda sent: sent.is_beside, lost)] or lost[:1]
+            begun_batches = sum(sent.instance is instance and sent.batch is not None for sent in begun)
+            instance.worker_ended(self, batches, how, begun_batches)
         self.instances.clear()
 
     @staticmethod

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
@@ -24,7 +24,7 @@ from oarlock.workers.frames import (
     pack,
     unpack,
 )
-from oarlock.workers.inbox import Inbox, new_inbox
+from oarlock.workers.inbox import Inbox, Places, new_inbox
 
 log = logging.getLogger(__name__)
 
@@ -87,12 +87,15 @@ class Child(asyncio.BufferedProtocol):
         else:
             self._packing = asyncio.create_task(self._send_slowly(header, tensors, after=self._packing))
 
-    def send_merged(self, header: Header, requests: Sequence[Tensors], unanswered: int) -> None:
-        """Through the inbox where that suits. The child may still read the last `unanswered` frames."""
+    def send_merged(
+        self, header: Header, requests: Sequence[Tensors], unanswered: Iterable[Places | None]
+    ) -> Places | None:
+        """Through the inbox where that suits, beside the `unanswered` frames. Returns its places there."""
         if self._inbox and (places := self._inbox.put(requests, unanswered)):
             self.send({**header, "shared": places}, {})
-        else:
-            self.send(header, merge(requests))
+            return places
+        self.send(header, merge(requests))
+        return None
 
     async def _send_slowly(self, header: Header, tensors: Tensors, after: asyncio.Task[None] | None) -> None:
         if after is not None:

@@ -1,4 +1,4 @@
-"""A child that answers in order, watched for death, freezing and overrunning. Every worker is one."""
+"""A child that answers what it is sent, watched for death, freezing and overrunning. Every worker is one."""
 
 import asyncio
 from collections import deque
@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from oarlock.spec.tensors import Tensors
 from oarlock.workers.frames import Frame, Header
+from oarlock.workers.inbox import Places
 from oarlock.workers.process import Child
 
 _LOOK_SECONDS = 0.1
@@ -39,11 +40,16 @@ class Supervised(Generic[Work]):
         self.sent: deque[Work] = deque()
         self.since = monotonic()
         """When the first of `sent` began to run, or the last was answered."""
+        self._places: dict[int, Places | None] = {}
         self._loop = asyncio.get_running_loop()
         self._look_timer: asyncio.TimerHandle | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
         child.on_frame = self._on_frame
         self.life = asyncio.create_task(self._live())
+
+    def answered_by(self, header: Header) -> Work:
+        """Unless a subclass knows better, the child answers in order."""
+        return self.sent[0]
 
     def answered(self, work: Work, frame: Frame) -> None:
         raise NotImplementedError
@@ -60,7 +66,7 @@ class Supervised(Generic[Work]):
 
     def send(self, work: Work, header: Header, requests: Sequence[Tensors]) -> None:
         """`requests` are merged into one batch."""
-        self.child.send_merged(header, requests, unanswered=len(self.sent))
+        self._places[id(work)] = self.child.send_merged(header, requests, self._places.values())
         if not self.sent:
             self.since = monotonic()
         self.sent.append(work)
@@ -75,8 +81,12 @@ class Supervised(Generic[Work]):
         self._idle_timer = self._loop.call_later(self.idle_seconds, self._look_at_rest)
 
     def _on_frame(self, frame: Frame) -> None:
-        self.since = monotonic()
-        self.answered(self.sent.popleft(), frame)
+        work = self.answered_by(frame[0])
+        if work is self.sent[0]:
+            self.since = monotonic()
+        self.sent.remove(work)
+        del self._places[id(work)]
+        self.answered(work, frame)
 
     def _look_later(self) -> None:
         """One timer serves all runs, since a timer for each would cost more than a small run does."""

@@ -19,6 +19,9 @@ class Runner(Protocol):
     @property
     def threads(self) -> int: ...
 
+    @property
+    def runs_on_single_threads(self) -> bool: ...
+
     def seconds_running(self) -> float: ...
 
     def take_turn(self) -> None: ...
@@ -46,14 +49,23 @@ class Turns:
         running = [each for each in self._accounts if 0 < each.seconds_running() < _PATIENCE_SECONDS]
         ahead = [each for each, its in self._accounts.items() if its.is_waiting and its.used < account.used]
         rivals = [each for each in (*running, *ahead) if each.label != runner.label]
-        wanted = [each.threads for each in {runner, *running, *ahead}]
+        busy = {runner, *running, *ahead}
         # Single threads wait for no others, so the kernel shares the CPUs among them well enough.
-        if rivals and sum(wanted) > self._cpus and (self._has_quota or max(wanted) > 1):
+        may_mingle = not self._has_quota and all(each.runs_on_single_threads for each in busy)
+        if rivals and sum(each.threads for each in busy) > self._cpus and not may_mingle:
             account.is_waiting = True
             self._timer = self._timer or asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look)
             return False
         account.is_waiting, self._floor = False, max(self._floor, account.used)
         return True
+
+    def threads_beside(self, runner: Runner) -> int:
+        """Those that other busy models are running now, or wait to."""
+        return sum(
+            each.threads
+            for each, account in self._accounts.items()
+            if each.label != runner.label and (account.is_waiting or each.seconds_running())
+        )
 
     def charge(self, runner: Runner, seconds: float) -> None:
         """For a run that has ended. Whoever has had the least goes next."""

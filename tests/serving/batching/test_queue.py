@@ -82,6 +82,8 @@ def test_a_wait_ends_when_its_time_is_up_or_a_batch_is_full():
 class SteppedWorker:
     """Doubles its input when it is told to. It raises on a negative number, and dies on NaN."""
 
+    lanes = 1
+
     def __init__(self):
         self.sent, self.inputs, self.is_ready, self.pace = deque(), deque(), True, Pace()
 
@@ -91,7 +93,7 @@ class SteppedWorker:
     def seconds_running(self):
         return 0
 
-    def send(self, batch, requests, reduce):
+    def send(self, batch, requests, reduce, beside):
         self.sent.append(batch)
         self.inputs.append(merge(requests)["x"])
 
@@ -104,7 +106,7 @@ class SteppedWorker:
         elif self.sent:
             x = self.inputs.popleft()
             batcher.batch_done(
-                self.sent.popleft(), ModelError("negative") if (x < 0).any() else {"y": x * 2}, 0
+                self.sent.popleft(), ModelError("negative") if (x < 0).any() else {"y": x * 2}, 0, 0
             )
 
     def die(self, batcher):

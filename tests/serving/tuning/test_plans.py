@@ -24,9 +24,7 @@ def candidate(runtime, wide, narrow=None):
 
 
 def plan(*entrants, spare_bytes=inf):
-    return ContestResults(entrants=entrants, timed_on="x", request_bytes=10, largest_batch=8).plan(
-        spare_bytes
-    )
+    return ContestResults(entrants=entrants, timed_on="x").plan(spare_bytes)
 
 
 @pytest.mark.parametrize(
@@ -59,9 +57,11 @@ def test_more_instances_need_only_keep_up(seconds, instances):
     )
 
 
-@pytest.mark.parametrize(("last", "batch_bytes"), [(7, 40), (5, None)])
-def test_a_batch_that_is_slower_for_each_row_is_not_formed(last, batch_bytes):
-    assert plan(candidate("own", {1: 1, 2: 1.6, 4: 3, 8: last})).batch_bytes == batch_bytes
+def test_runs_side_by_side_need_no_further_instance():
+    own = candidate("own", {1: 8}, {1: 12})
+    own.timings[1].in_one_worker = True
+    chosen = plan(own)
+    assert (chosen.timing, chosen.layout, chosen.extra_bytes) == (own.timings[1], own.timings[0], 0)
 
 
 def test_spare_memory_is_within_the_cgroups_limit(tmp_path):

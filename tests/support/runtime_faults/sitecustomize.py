@@ -23,7 +23,7 @@ def _install():
         backend, fault = load(name, spec), spec.files.graph.stem
         run = backend.run
 
-        def run_with_faults(inputs):
+        def run_with_faults(inputs, beside):
             if name == "onnxruntime":
                 _work(0.01)
             elif fault == "crashes":
@@ -31,7 +31,7 @@ def _install():
             elif fault == "hangs":
                 time.sleep(600)
             error = 0.01 if (name, fault) == ("openvino", "errs") else 0
-            return {output: array + error for output, array in run(inputs).items()}
+            return {output: array + error for output, array in run(inputs, beside).items()}
 
         backend.run = run_with_faults
         return backend

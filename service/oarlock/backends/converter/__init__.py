@@ -1,16 +1,14 @@
 """A Paddle model as ONNX, by paddle2onnx in a process of its own."""
 
 import asyncio
-import os
 import sys
 import tempfile
-from hashlib import sha256
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 from oarlock.backends.base import ModelFiles
-from oarlock.backends.cache_folders import PRIVATE, digest, evict
+from oarlock.backends.cache_folders import PRIVATE, cached_file, digest
 from oarlock.backends.files import weight_files
 from oarlock.backends.one_shot import ChildFailed, run_child
 from oarlock.errors import LoadError
@@ -32,18 +30,11 @@ def as_onnx(files: ModelFiles, cache_dir: Path) -> ModelFiles:
             "pip install '.[convert]'"
         )
     facts = [digest(path) for path in (files.graph, *weight_files(files))], version("paddle2onnx"), VERSION
-    root = cache_dir / "converted"
-    target = root / sha256(repr(facts).encode()).hexdigest()[:32] / "model.onnx"
-    if not target.exists():
-        root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=PRIVATE, dir=root) as scratch:
-            draft = Path(scratch) / target.name
-            asyncio.run(export(files, draft, OPSET, in_worker=True))
-            evict(root)
-            target.parent.mkdir(exist_ok=True)
-            draft.replace(target)
-    os.utime(target.parent)
-    return ModelFiles("onnx", target)
+
+    def write(target: Path) -> None:
+        asyncio.run(export(files, target, OPSET, in_worker=True))
+
+    return ModelFiles("onnx", cached_file(cache_dir / "converted", facts, "model.onnx", write))
 
 
 async def export(files: ModelFiles, target: Path, opset: int, in_worker: bool = False) -> str:

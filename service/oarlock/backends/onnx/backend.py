@@ -2,18 +2,19 @@
 
 import os
 import re
+import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from oarlock.backends.axes.follow import analyse
+import numpy as np
+
 from oarlock.backends.base import CUSTOM_OPS_ADVICE, LoadSpec, choose_gpu
-from oarlock.backends.onnx.graph import OnnxFile, read_onnx, read_outline
+from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.backends.onnx.locales import missing_locale, standing_in_for
-from oarlock.backends.onnx.nodes import read_net
-from oarlock.backends.onnx.products import split_graph
-from oarlock.backends.onnx.providers import CUDA, check_precision, providers_for, visible_gpus
-from oarlock.backends.onnx.signature import class_labels, read_signature, stack_maps
+from oarlock.backends.onnx.providers import CPU, CUDA, check_precision, providers_for, visible_gpus
 from oarlock.backends.products import Product, Rest
 from oarlock.errors import LoadError
 from oarlock.spec.description import Description, InputSpec
@@ -22,10 +23,12 @@ from oarlock.spec.tensors import Outputs, Tensors
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is on by default, and read at import.
 import onnxruntime
 
+if TYPE_CHECKING:
+    from oarlock.backends.onnx.graph import OnnxFile
+
 _FATAL_ONLY = 4  # Every error also comes as an exception.
 _EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-_DYNAMIC_QUANTIZERS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
-_STATIC_QUANTIZERS = {"QuantizeLinear", "DequantizeLinear", "QLinearConv", "QLinearMatMul"}
+_MOST_BYTES_TWICE = 256 << 20
 # The status code, and the C++ source line and function, that surround the sentence.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:"
@@ -35,38 +38,55 @@ _NOISE = re.compile(
 
 class OnnxBackend:
     def __init__(self, spec: LoadSpec) -> None:
-        file = read_outline(spec.files.graph)
+        file = None if spec.known else _outline(spec)
         self._session, gpu, notes = _open(spec)
         self._spec, self._gpu = spec, gpu
-        quantization = _quantization(file)
-        signature = read_signature(self._session, file)
-        with_rows = [spec for spec in signature.optional_inputs if (spec.shape or ())[:1] == (-1,)]
-        facts = analyse(read_net(file, [*signature.inputs, *with_rows]))
-        details = {"runtime": f"onnxruntime {onnxruntime.__version__}", "quantization": quantization}
-        found = {"classes": class_labels(file), "metadata": file.metadata}
-        check_precision(spec, quantized=quantization is not None)
-        self._description = Description(
+        self._maps: dict[str, list[int] | list[str]] = {}
+        if spec.known is None or any(out.type.startswith("seq(") for out in self._session.get_outputs()):
+            described = self._read(_outline(spec) if file is None else file)
+        else:
+            described = spec.known
+        check_precision(spec, quantized=described.details.get("quantization") is not None)
+        self._description = replace(
+            described,
             device="cpu" if gpu is None else f"gpu:{gpu}",
-            inputs=signature.inputs,
-            optional_inputs=signature.optional_inputs,
-            outputs=signature.outputs,
             notes=notes,
-            graph=facts,
-            details=details | {key: value for key, value in found.items() if value},
+            row_step=1,
+            side_by_side=gpu is None and not spec.libraries,
+            details=described.details | {"runtime": f"onnxruntime {onnxruntime.__version__}"},
         )
-        self._outputs = [output.name for output in signature.outputs]
-        self._maps = signature.maps
+        self._outputs = [output.name for output in described.outputs]
+        self._narrow: Any = None
+        self._opening = threading.Lock()
+
+    def _read(self, file: "OnnxFile") -> Description:
+        from oarlock.backends.onnx.signature import describe
+
+        description, self._maps = describe(self._session, file)
+        return description
 
     def describe(self) -> Description:
         return self._description
 
     def split(self, wide: Sequence[InputSpec]) -> tuple[list[Product], Rest] | None:
+        from oarlock.backends.onnx.graph import read_onnx
+        from oarlock.backends.onnx.products import split_graph
+
         graph, optional = self._spec.files.graph, {spec.name for spec in self._description.optional_inputs}
         found = split_graph(read_onnx(graph), graph.parent, wide, optional)
         return found and (found[0], partial(self._run, _session(self._spec, self._gpu, found[1])))
 
-    def run(self, inputs: Tensors) -> Outputs:
-        return self._run(self._session, inputs)
+    def run(self, inputs: Tensors, beside: bool = False) -> Outputs:
+        return self._run(self._narrow_session() if beside else self._session, inputs)
+
+    def _narrow_session(self) -> Any:
+        """One with no threads of its own for all runs side by side, which it makes a tenth faster."""
+        with self._opening:
+            if self._narrow is None:
+                graph = self._spec.files.graph
+                is_small = graph.stat().st_size <= _MOST_BYTES_TWICE and not external_data_names(graph)
+                self._narrow = _session(replace(self._spec, threads=1), None) if is_small else self._session
+        return self._narrow
 
     def _run(self, session: Any, inputs: Tensors) -> Outputs:
         try:
@@ -74,8 +94,25 @@ class OnnxBackend:
         except Exception as error:
             raise RuntimeError(_NOISE.sub("", str(error))) from None
         for name, labels in self._maps.items():
-            outputs[name] = stack_maps(outputs[name], labels)
+            rows = [[row[label] for label in labels] for row in outputs[name]]
+            outputs[name] = np.array(rows, np.float32).reshape(-1, len(labels))
         return outputs
+
+
+def _outline(spec: LoadSpec) -> "OnnxFile":
+    """The onnx package is imported only for a model that is not known yet."""
+    from oarlock.backends.onnx.graph import read_outline
+
+    return read_outline(spec.files.graph)
+
+
+def save_optimised(graph: Path, target: Path) -> None:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.optimized_model_filepath = _FATAL_ONLY, str(target)
+    try:
+        onnxruntime.InferenceSession(str(graph), options, [CPU])
+    except Exception as error:
+        raise LoadError(_NOISE.sub("", str(error))) from None
 
 
 def _open(spec: LoadSpec) -> tuple[Any, int | None, tuple[str, ...]]:
@@ -103,6 +140,9 @@ def _session(spec: LoadSpec, gpu: int | None, content: bytes | None = None) -> A
     options.use_deterministic_compute = spec.manifest.deterministic
     # Idle pool threads spin, which starves the front on a small machine.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if gpu is None:
+        # The arena keeps its largest run's memory for good, and a pattern is kept for every shape.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
     if content:
         options.add_session_config_entry(_EXTERNAL_DATA_FOLDER, str(spec.files.graph.parent))
     _register_custom_ops(spec, options)
@@ -144,10 +184,3 @@ def _create(spec: LoadSpec, content: bytes | None, options: Any, providers: Any)
             raise
     with standing_in_for(locale, spec.cache_dir):
         return create()
-
-
-def _quantization(file: OnnxFile) -> str | None:
-    kinds = {operator.kind for operator in file.operators}
-    if kinds & _DYNAMIC_QUANTIZERS:
-        return "dynamic"
-    return "static" if kinds & _STATIC_QUANTIZERS else None

@@ -9,7 +9,6 @@ from typing import Any
 from oarlock.backends.base import LoadSpec
 from oarlock.backends.cache_folders import digest, evict
 from oarlock.backends.onnx.external_data import external_data_names
-from oarlock.backends.onnx.graph import read_outline
 from oarlock.backends.tensorrt import shape_ranges
 from oarlock.errors import LoadError
 from oarlock.spec.manifest import Gpu, Paddle
@@ -68,6 +67,8 @@ def providers_for(spec: LoadSpec, gpu: int | None) -> list[Provider]:
 
 def _profile(spec: LoadSpec) -> dict[str, str]:
     """Given the range of every dynamic input, ONNX Runtime builds the engines with the session."""
+    from oarlock.backends.onnx.graph import read_outline
+
     graph = read_outline(spec.files.graph).graph
     weights = {tensor.name for tensor in graph.initializers()}
     inputs = {name: shape for name, shape in graph.inputs.items() if name not in weights}

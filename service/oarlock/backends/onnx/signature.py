@@ -1,17 +1,17 @@
-"""An ONNX model's inputs and outputs, as plain tensors."""
+"""An ONNX model's description: its inputs and outputs as plain tensors, and what its graph shows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
+from oarlock.backends.axes.follow import analyse
 from oarlock.backends.endings import last_op
 from oarlock.backends.onnx.graph import OnnxFile, Operator
+from oarlock.backends.onnx.nodes import read_net
 from oarlock.errors import LoadError
-from oarlock.spec.description import InputSpec, OutputSpec, Shape
-from oarlock.spec.tensors import DTYPES, Array
+from oarlock.spec.description import Description, InputSpec, OutputSpec, Shape
+from oarlock.spec.tensors import DTYPES
 
 Labels = list[int] | list[str]
 
@@ -19,19 +19,13 @@ _DTYPES = {f"tensor({name})": name for name in DTYPES} | {
     "tensor(float)": "float32",
     "tensor(double)": "float64",
 }
+_DYNAMIC_QUANTIZERS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
+_STATIC_QUANTIZERS = {"QuantizeLinear", "DequantizeLinear", "QLinearConv", "QLinearMatMul"}
 _LABELS = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
 
 
-@dataclass(frozen=True, slots=True)
-class OnnxSignature:
-    inputs: tuple[InputSpec, ...]
-    optional_inputs: tuple[InputSpec, ...]
-    outputs: tuple[OutputSpec, ...]
-    maps: dict[str, Labels]
-    """The outputs that the runtime gives as a map for each row, with the keys in the model's order."""
-
-
-def read_signature(session: Any, file: OnnxFile) -> OnnxSignature:
+def describe(session: Any, file: OnnxFile) -> tuple[Description, dict[str, Labels]]:
+    """And the outputs that the runtime gives as a map for each row, with the keys in the model's order."""
     required: list[InputSpec] = []
     optional: list[InputSpec] = []
     for arg in session.get_inputs():
@@ -53,11 +47,24 @@ def read_signature(session: Any, file: OnnxFile) -> OnnxSignature:
         if op.inputs and op.outputs
     }
     outputs = [replace(spec, last_op=last_op(spec.name, makers)) for spec in outputs]
-    return OnnxSignature(tuple(required), tuple(optional), tuple(outputs), maps)
+    with_rows = [spec for spec in optional if (spec.shape or ())[:1] == (-1,)]
+    found = {"classes": class_labels(file), "metadata": file.metadata}
+    description = Description(
+        device="cpu",
+        inputs=tuple(required),
+        optional_inputs=tuple(optional),
+        outputs=tuple(outputs),
+        graph=analyse(read_net(file, [*required, *with_rows])),
+        details={"quantization": _quantization(file)} | {key: value for key, value in found.items() if value},
+    )
+    return description, maps
 
 
-def stack_maps(rows: Sequence[Mapping[Any, float]], labels: Labels) -> Array:
-    return np.array([[row[label] for label in labels] for row in rows], np.float32).reshape(-1, len(labels))
+def _quantization(file: OnnxFile) -> str | None:
+    kinds = {operator.kind for operator in file.operators}
+    if kinds & _DYNAMIC_QUANTIZERS:
+        return "dynamic"
+    return "static" if kinds & _STATIC_QUANTIZERS else None
 
 
 def class_labels(file: OnnxFile) -> Labels | None:

@@ -1,7 +1,9 @@
 """A model compiled by OpenVINO."""
 
 import re
+import threading
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from oarlock.spec.description import Description, InputSpec, OutputSpec, Shape
 from oarlock.spec.tensors import Outputs, Tensors
 
 _HINTS = {"fp32": "f32", "int8": "f32", "bf16": "bf16", "fp16": "f16"}
+_CACHED_KERNELS = 1000  # Each new shape adds some, up to 5,000 by default.
 _NOISE = re.compile(r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:")
 
 
@@ -31,30 +34,43 @@ class OpenVinoBackend:
             _check_precision(spec, core, model)
             self._shapes = Shapes(model)
             self._has_alarm = add_alarm(model)
-            self._request = core.compile_model(model, "CPU", _settings(spec)).create_infer_request()
+            self._compile = partial(core.compile_model, model, "CPU")
+            self._request = self._compile(_settings(spec, 1)).create_infer_request()
         except LoadError:
             raise
         except Exception as error:
             raise LoadError(f"OpenVINO cannot load {spec.files.graph.name}: {_reason(error)}.") from None
         details = {"runtime": f"OpenVINO {openvino.__version__.partition('-')[0]}"}
-        self._description = Description("cpu", inputs, outputs, details=details)
+        self._description = Description("cpu", inputs, outputs, side_by_side=True, details=details)
+        self._spec, self._lock = spec, threading.Lock()
+        self._in_streams: Any = None
+        self._of_thread = threading.local()
 
     def describe(self) -> Description:
         return self._description
 
-    def run(self, inputs: Tensors) -> Outputs:
-        if not self._shapes.fit((name, tensor.shape) for name, tensor in inputs.items()):
-            raise Declined
+    def run(self, inputs: Tensors, beside: bool = False) -> Outputs:
+        with self._lock:
+            if not self._shapes.fit((name, tensor.shape) for name, tensor in inputs.items()):
+                raise Declined
+            request = self._request_of_this_thread() if beside else self._request
         for array in map(np.asarray, inputs.values()):
             if array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS:
                 raise Declined
         try:
-            results = self._request.infer(dict(inputs), share_inputs=True).to_tuple()
+            results = request.infer(dict(inputs), share_inputs=True).to_tuple()
         except Exception as error:
             raise RuntimeError(_reason(error)) from None
         if self._has_alarm and results[-1].any():
             raise Declined
         return {name: results[at] for name, at in self._outputs.items()}
+
+    def _request_of_this_thread(self) -> Any:
+        """Of a second compiled model, with a stream of one thread for each run."""
+        if not hasattr(self._of_thread, "request"):
+            self._in_streams = self._in_streams or self._compile(_settings(self._spec, self._spec.threads))
+            self._of_thread.request = self._in_streams.create_infer_request()
+        return self._of_thread.request
 
 
 def _read(spec: LoadSpec, core: Any) -> Any:
@@ -67,12 +83,13 @@ def _read(spec: LoadSpec, core: Any) -> Any:
     return core.read_model(str(files.graph))
 
 
-def _settings(spec: LoadSpec) -> dict[str, Any]:
+def _settings(spec: LoadSpec, streams: int) -> dict[str, Any]:
     settings: dict[str, Any] = {
         # Left alone, it takes bf16 where the CPU has it, and quantises some activations and caches.
         "INFERENCE_PRECISION_HINT": _HINTS[spec.manifest.precision],
         "INFERENCE_NUM_THREADS": spec.threads,
-        "NUM_STREAMS": 1,
+        "NUM_STREAMS": streams,
+        "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_KERNELS,
         "ENABLE_HYPER_THREADING": True,  # Or it would use fewer threads than it is given.
         "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the same CPUs.
     }

@@ -106,7 +106,7 @@ class PaddleBackend:
             "sparse_conv_buffer": buffer.model_dump(mode="json") if buffer else None,
         }
 
-    def run(self, inputs: Tensors) -> Outputs:
+    def run(self, inputs: Tensors, beside: bool = False) -> Outputs:
         for name, _, shapes in self._options.engine_inputs:
             if not shapes.holds(inputs[name].shape):
                 raise InvalidInput(

@@ -37,12 +37,12 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def quantize(
-    graph: str, size: int, calibration: list[str], skip: list[str], target: str, symmetric: bool
+    graph: str, size: int, folder: str, calibration: int, skip: list[str], target: str, symmetric: bool
 ) -> dict[str, Any]:
+    """The inputs are `calibration` numbered files in `folder`. Their names would not fit a command line."""
+    reader = _Calibration([f"{folder}/{number}.npz" for number in range(calibration)])
     try:
-        return _quantize(
-            Path(graph), size > _LARGEST_IN_ONE_FILE, _Calibration(calibration), skip, target, symmetric
-        )
+        return _quantize(Path(graph), size > _LARGEST_IN_ONE_FILE, reader, skip, target, symmetric)
     except OarlockError:
         raise
     except Exception as error:

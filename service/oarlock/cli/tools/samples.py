@@ -1,17 +1,20 @@
 """The inputs that a command runs: the user's files, the golden cases' inputs, or made-up ones."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from oarlock.checks import golden
 from oarlock.checks.golden_files import Case, read_cases
-from oarlock.cli.tools.input_files import request_in
+from oarlock.cli.tools.input_files import items_in, request_in
 from oarlock.cli.tools.loading import LoadedModel
 from oarlock.errors import LoadError, OarlockError, SetupError
 from oarlock.repository.source import Source
+from oarlock.serving.request import Request
 from oarlock.spec.samples import shapes_of, variants
 from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.tasks.items import Item
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +35,26 @@ class Sample:
 
 
 async def sample_in(file: Path, model: LoadedModel) -> Sample:
-    try:
+    with _reading(file, model):
         return Sample(file.name, await model.tensors_of(request_in(file, model)))
+
+
+async def samples_of_items(file: Path, model: LoadedModel) -> AsyncIterator[tuple[Sample, Item | None]]:
+    """One for each item in the file, or else the one that its arrays are."""
+    with _reading(file, model):
+        items = items_in(file, model)
+    for number, item in enumerate(items, 1):
+        with _reading(file, model):
+            tensors = await model.tensors_of(Request(items=[item]))
+        yield Sample(f"{file.name}, text {number}" if items[1:] else file.name, tensors), item
+    if not items:
+        yield await sample_in(file, model), None
+
+
+@contextmanager
+def _reading(file: Path, model: LoadedModel) -> Iterator[None]:
+    try:
+        yield
     except OarlockError as error:
         raise SetupError(f"{file} is no input for {model.source.name}. {error}") from None
     except OSError as error:

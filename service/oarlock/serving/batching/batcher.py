@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable, Sequence
 from itertools import chain
-from math import inf
+from math import ceil, inf
 from time import monotonic
 
 from oarlock.errors import OarlockError, Overloaded, Timeout, TooLarge, WorkerCrashed
@@ -45,6 +45,7 @@ class Batcher:
         self._loop = asyncio.get_running_loop()
         self._sent: dict[int, Batch] = {}
         self._dispatch_is_planned = False
+        self._crowded_until = 0.0
         self._deadlines = Alarm(self._expire)
         self._end_of_wait = Alarm(self._dispatch)
         self._triage = Triage()
@@ -90,32 +91,52 @@ class Batcher:
         self._dispatch()
 
     def _dispatch(self) -> None:
-        while self.queue.depth and (instance := self._free_instance()):
+        while self.queue.depth:
             now = monotonic()
-            taken = self.queue.take(now)
+            jobs_in_hand = self.queue.depth + sum(map(len, self._sent.values()))
+            if (instance := self._free_instance(jobs_in_hand, now)) is None:
+                return
+            lanes = instance.lanes if instance.is_crowded else 1
+            # Each lane gets its share, or one would take all and leave the others idle.
+            taken = self.queue.take(now, ceil(jobs_in_hand / lanes) if lanes > 1 else inf)
             if not taken:
                 self._end_of_wait.no_later_than(self.queue.next_due())
                 return
             _fail_overdue(taken, now)
-            start = now + (instance.pace.last_seconds if instance.seconds_running() else 0)
+            must_wait = instance.seconds_running() and len(self._sent) >= lanes
+            start = now + (instance.pace.last_seconds if must_wait else 0)
             if batch := self._worth_running(_unanswered(taken), start):
-                self._send(instance, batch)
+                # One that has been in a crash runs alone, so that a second crash is plainly its own.
+                self._send(instance, batch, beside=lanes > 1 and not batch[0].has_crashed)
 
-    def _free_instance(self) -> Instance[Batch] | None:
+    def _free_instance(self, jobs_in_hand: int, now: float) -> Instance[Batch] | None:
         for instance in self._instances:
+            lanes = self._lanes_to_fill(instance, jobs_in_hand, now)
             sent = instance.ask_for_turn()
-            if sent == []:
+            if sent is None:
+                continue
+            if len(sent) < lanes and not (sent and instance.runs_on_all_threads()):
                 return instance
             # With several instances, a batch that is sent ahead could be stranded behind the busy one.
             # And only a batch as large as the running one goes, or batches would shrink under load.
             if (
-                sent is not None
-                and len(self._instances) == len(sent) == 1
+                len(self._instances) == len(sent) == lanes == 1
                 and self.queue.depth >= len(sent[0])
                 and max(instance.pace.last_seconds, instance.seconds_running()) < _SHORT_RUN_SECONDS
             ):
                 return instance
         return None
+
+    def _lanes_to_fill(self, instance: Instance[Batch], jobs_in_hand: int, now: float) -> int:
+        """Where there is work for every CPU, runs of one thread side by side get the most done."""
+        if (lanes := instance.lanes) > 1 and not self.queue.limits.wait_seconds:
+            if jobs_in_hand / len(self._instances) + instance.other_models_threads() >= lanes:
+                # For a while, since a caller who has just been answered is about to ask again.
+                self._crowded_until = now + 2 * instance.pace.last_seconds
+            instance.is_crowded = now < self._crowded_until
+        else:
+            instance.is_crowded = False
+        return lanes if instance.is_crowded else 1
 
     def _worth_running(self, batch: Batch, start: float) -> Batch:
         """Never shed the only waiting job: the estimate of its run time may be wrong."""
@@ -130,9 +151,9 @@ class Batcher:
             job.answer.set_exception(Timeout(problem))
         return now
 
-    def _send(self, instance: Instance[Batch], batch: Batch) -> None:
+    def _send(self, instance: Instance[Batch], batch: Batch, beside: bool) -> None:
         try:
-            instance.send(batch, self._packer.pack(batch), batch[0].reduce)
+            instance.send(batch, self._packer.pack(batch), batch[0].reduce, beside)
         except MemoryError:
             self._blame(batch, TooLarge("There is too little memory to run this request."))
         else:
@@ -151,11 +172,15 @@ class Batcher:
     def worker_ready(self) -> None:
         self._dispatch()
 
-    def batch_done(self, batch: Batch, result: Outputs | OarlockError, seconds: float) -> None:
+    def batch_done(
+        self, batch: Batch, result: Outputs | OarlockError, seconds: float, cpu_seconds: float
+    ) -> None:
         del self._sent[id(batch)]
         if not batch[0].call.is_probe:
             self._stats.inference_seconds.observe(seconds)
             self._stats.batch_size.observe(sum([job.rows for job in batch]))
+            if self.queue.limits.paying is not None and not isinstance(result, OarlockError):
+                self.queue.limits.paying.observe(batch, cpu_seconds)
         if isinstance(result, OarlockError):
             self._blame(batch, result)
         elif len(batch) == 1:

@@ -8,6 +8,7 @@ from math import inf
 
 from oarlock.serving.batching.job import Batch, Job
 from oarlock.serving.batching.lengths import ON_CPU, TokenBudget, group
+from oarlock.serving.batching.sizes import PayingSizes
 
 _AFTER_ANY_PRIORITY = 1 << 64
 
@@ -20,6 +21,7 @@ class BatchLimits:
     row_step: int = 1
     wait_seconds: float = 0
     tokens: TokenBudget = ON_CPU
+    paying: PayingSizes | None = None
 
 
 class Queue:
@@ -67,7 +69,7 @@ class Queue:
             return
         self.depth -= 1
 
-    def take(self, now: float) -> Batch:
+    def take(self, now: float, most_jobs: float = inf) -> Batch:
         """The next batch, which is empty if nothing is due."""
         if self._retries:
             batch = self._retries.popleft()
@@ -81,6 +83,10 @@ class Queue:
                 return []
             lane = min(due, key=lambda lane: (_priority(lane[0]), lane[0].queued_at))
             batch = self._fitting(lane)[0]
+            if self.limits.paying is not None:
+                most_jobs = min(most_jobs, self.limits.paying.most_jobs(batch[0]))
+            if len(batch) > most_jobs:
+                del batch[int(most_jobs) :]
             for job in batch:
                 lane.remove(job)
             if not lane:

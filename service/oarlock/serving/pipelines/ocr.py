@@ -81,7 +81,7 @@ class OcrPipeline(Follower):
         by_role = {role: entry for (_, role), entry in zip(_PARTS, entries, strict=False)}
         parts = {_PARTS[at][1]: await self._part(at, entry) for at, entry in enumerate(entries)}
         names = {role: entry.name for role, entry in by_role.items()}
-        task = await self._engine.offload.run(Terms(), ocr.assemble, parts, names)
+        task = ocr.assemble(parts, names)
         notes = [
             f"{entry.name} has no inference.yml, so it gets the usual settings of PP-OCR."
             for role, entry in by_role.items()

@@ -12,7 +12,6 @@ from oarlock.serving.registry.entry import Entry, Remembered
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
 from oarlock.spec.limits import MIB, in_mib
-from oarlock.workers.messages import Checked
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +25,8 @@ class Residency:
         self._limit = None if max_mb is None else max_mb * MIB
         self._sizes: dict[Entry, int] = {}
         """Guessed while a version loads, and measured once it has."""
+        self._later: dict[Entry, int] = {}
+        """The part of a size that came after the load, such as a second runtime that an input needed."""
         self._turn = asyncio.Lock()
 
     @property
@@ -43,6 +44,18 @@ class Residency:
             yield
         finally:
             self._sizes.pop(entry, None)
+            self._later.pop(entry, None)
+
+    def count_later_loads(self) -> None:
+        """Called now and then. Unused versions make room, as they would for a load."""
+        for entry in self._sizes:
+            if isinstance(entry.servable, ModelServable):
+                size = entry.servable.later_bytes()
+                self._sizes[entry] += size - self._later.get(entry, 0)
+                self._later[entry] = size
+        staying = sum(size for entry, size in self._sizes.items() if entry.phase != "draining")
+        if self._limit is not None and staying > self._limit and any(self._later.values()):
+            self._evict_one(list(self._sizes))
 
     async def settle(self, entry: Entry, servable: Servable) -> None:
         """With its real size known. Raises `LoadError` where that can never fit."""
@@ -82,9 +95,7 @@ class Residency:
         log.info("%s version %s goes back to idle, to make room.", entry.name, entry.version)
         servable, remembered = entry.servable, None
         if isinstance(servable, ModelServable):
-            remembered = Remembered(
-                Checked(servable.report, servable.example, servable.task), self._sizes[entry]
-            )
+            remembered = Remembered(servable.checked(), self._sizes[entry] - self._later.get(entry, 0))
         self._registry.evict(entry, remembered)
         return True
 

@@ -6,7 +6,6 @@ import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from statistics import mean
 from typing import Any
 
 from oarlock.backends.runtimes import first_runtime, other_runtimes
@@ -86,14 +85,13 @@ class Contest:
         first = Candidate(runtime=first_runtime(spec.files, spec.manifest))
         async with _contestant(f"the contest of {self.label}", spec.threads, self.seconds) as child:
             await child.ask("load", spec, self.order.folder)
-            reference = await child.ask("make_reference", self.loaded.checked.sample)
+            reference = await child.ask("make_reference")
+            await child.ask("check", reference)
             await self._time(child, first, reference, to_beat=0)
         names = other_runtimes(spec.files) if spec.manifest.runtime == "auto" else []
         return ContestResults(
             entrants=[first, *[await self._challenge(name, reference, first) for name in names]],
             timed_on=shown({name: tensor.shape for name, tensor in reference.timed[0].items()}),
-            request_bytes=int(mean(map(total_bytes, reference.timed))),
-            largest_batch=self._largest_batch(reference),
         )
 
     async def _challenge(self, name: str, reference: Reference, first: Candidate) -> Candidate:
@@ -118,11 +116,14 @@ class Contest:
         plain, *narrower = layouts(self.order.spec.manifest)
         candidate.memory_bytes = await child.ask("memory_bytes")
         candidate.timings.append(await self._time_layout(child, *plain, reference))
+        if in_one_worker := plain[1] > 1 and await child.ask("runs_side_by_side"):
+            narrower = [(plain[0] * plain[1], 1)]
         for instances, threads in narrower:
-            has_room = instances * candidate.memory_bytes < available_bytes() / 2
+            has_room = in_one_worker or instances * candidate.memory_bytes < available_bytes() / 2
             if has_room and candidate.timings[0].rate() * _HOPELESS > to_beat:
                 with suppress(LoadError):  # Then it only stays as it is laid out.
                     candidate.timings.append(await self._time_layout(child, instances, threads, reference))
+                    candidate.timings[-1].in_one_worker = in_one_worker
 
     async def _time_layout(
         self, child: _Contestant, instances: int, threads: int, reference: Reference

@@ -5,11 +5,10 @@ import os
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from oarlock.backends.runtimes import RUNTIMES
 from oarlock.host.cpus import cpu_model, usable_cpus
+from oarlock.host.software import package_versions
 from oarlock.repository.source import Source
 from oarlock.serving.plans import ContestResults
 from oarlock.serving.tuning.rules import is_free_to_lay_out, weight_bytes
@@ -56,8 +55,4 @@ class Store:
 
 @cache
 def _machine() -> list[object]:
-    facts: list[object] = [VERSION, cpu_model(), usable_cpus()]
-    for package in (*RUNTIMES, "paddlepaddle", "paddlepaddle-gpu", "onnxruntime-gpu", "paddle2onnx"):
-        with suppress(PackageNotFoundError):
-            facts.append((package, version(package)))
-    return facts
+    return [VERSION, cpu_model(), usable_cpus(), package_versions()]

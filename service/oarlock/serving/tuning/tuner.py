@@ -97,7 +97,7 @@ class Tuner:
     async def _first_that_loads(self, results: ContestResults, opening: Opening) -> Plan:
         """A winner that fails the checks of a load in real workers loses after all."""
         own = results.entrants[0]
-        while (plan := self._plan(results)).timing is not own.timings[0]:
+        while (plan := self._plan(results)).layout is not own.timings[0]:
             try:
                 async with opening.open(None, plan) as servable:
                     await check_golden_items(opening.source, opening.copy, servable, opening.offload)

@@ -1,10 +1,13 @@
 """Reading text in pictures and documents, with a detector, a recogniser and perhaps a line orienter."""
 
+import pickle
+from dataclasses import dataclass
 from typing import Any
 
 from oarlock.errors import LoadError
 from oarlock.spec.description import Description
 from oarlock.tasks.base import Export, Task, Unhonoured
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE
 from oarlock.tasks.packed import PackedTask, opened, pack
 
 # The front imports this module to name its functions, so each imports OpenCV only when it is called.
@@ -30,7 +33,26 @@ def assume_part(role: str, description: Description) -> PackedTask:
 
 
 def assemble(parts: dict[str, PackedTask], names: dict[str, str]) -> PackedTask:
-    """The whole task, from the tasks and the names of its models, by role."""
+    """The whole task, from the tasks and the names of its models, by role. It opens none of them."""
+    roles = [role for role in (DETECT, ORIENT, RECOGNIZE) if role in parts]
+    steps = tuple(f"{role} {names[role]}: {step}" for role in roles for step in parts[role].steps)
+    data = pickle.dumps(_Unassembled(parts))
+    return PackedTask(
+        "pictures", "ocr", steps=steps, example=parts[DETECT].example, reads_pages=True, data=data
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Unassembled:
+    """It unpickles as the task, so that no task worker has to start before the first page."""
+
+    parts: dict[str, PackedTask]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _assembled, (self.parts,)
+
+
+def _assembled(parts: dict[str, PackedTask]) -> Task[Any]:
     from oarlock.tasks.ocr.task import Ocr
 
-    return pack(Ocr({role: opened(part) for role, part in parts.items()}, names))
+    return Ocr({role: opened(part) for role, part in parts.items()})

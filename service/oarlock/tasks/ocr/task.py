@@ -26,21 +26,15 @@ class Ocr(Task[DocumentPage]):
     route = "ocr"
     reads_pages = True
 
-    def __init__(self, parts: Mapping[str, Task[Any]], names: Mapping[str, str]) -> None:
-        """The tasks and the names of its models, by role."""
+    def __init__(self, parts: Mapping[str, Task[Any]]) -> None:
+        """The tasks of its models, by role."""
         self._detector = cast(Detector, parts[DETECT])
         self._recogniser = cast(Recogniser, parts[RECOGNIZE])
         self._orienter = cast(Orienter | None, parts.get(ORIENT))
-        self._names = names
 
     def steps(self) -> list[str]:
         parts = filter(None, (self._detector, self._orienter, self._recogniser))
-        return [
-            f"{part.role} {self._names[part.role or '']}: {step}" for part in parts for step in part.steps()
-        ]
-
-    def examples(self) -> list[Any]:
-        return self._detector.examples()
+        return [step for part in parts for step in part.steps()]
 
     def count_pages(self, data: bytes, which: str, max_pages: int, limit: Limit) -> int:
         return pages.count_pages(data, which, max_pages, limit)

@@ -1,0 +1,33 @@
+"""Earlier commits of Oarlock, to measure against."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from benchmarks.failure import BenchmarkError
+from benchmarks.servers import oarlock
+
+ROOT = Path(__file__).resolve().parents[1]
+BASELINE = "48927c9"
+
+
+def unpack(commit, scratch):
+    """Whether its `service/` is now in `scratch`. A copy without git's history does not have it."""
+    archive = scratch / f"{commit}.zip"
+    command = ["git", "archive", "--output", archive, commit, "service"]
+    if not shutil.which("git") or subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
+        print(f"Commit {commit} is not in this checkout's history.", flush=True)
+        return False
+    shutil.unpack_archive(archive, scratch)
+    return True
+
+
+def baseline(repository):
+    """That commit on a copy of the models, untuned: `runtime: native` keeps it from tuning itself."""
+    copy = Path(shutil.copytree(repository, f"{repository}-baseline"))
+    for model in copy.iterdir():
+        with (model / "model.yaml").open("a") as manifest:
+            manifest.write("\nruntime: native\n")
+    if not unpack(BASELINE, repository.parent):
+        raise BenchmarkError(f"this needs commit {BASELINE}; run it in a clone with its history")
+    return oarlock(copy, variables={"PYTHONPATH": str(repository.parent / "service")})
