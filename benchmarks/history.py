@@ -26,8 +26,9 @@ def baseline(repository):
     """That commit on a copy of the models, untuned: `runtime: native` keeps it from tuning itself."""
     copy = Path(shutil.copytree(repository, f"{repository}-baseline"))
     for model in copy.iterdir():
-        with (model / "model.yaml").open("a") as manifest:
-            manifest.write("\nruntime: native\n")
+        if not (manifest := model / "model.yaml").exists() or "runtime:" not in manifest.read_text():
+            with manifest.open("a") as file:
+                file.write("\nruntime: native\n")
     if not unpack(BASELINE, repository.parent):
         raise BenchmarkError(f"this needs commit {BASELINE}; run it in a clone with its history")
     return oarlock(copy, variables={"PYTHONPATH": str(repository.parent / "service")})

@@ -71,12 +71,14 @@ def measure(scratch):
 
 def _infinity(folder):
     """Its ONNX engine on the same file, which it optimises as it sees fit."""
-    program = peer_environment("infinity") / "bin" / "infinity_emb"
+    # Its loader fails on a folder with only one ONNX file.
+    shutil.copyfile(folder / "onnx/model.onnx", folder / "onnx/copy.onnx")
+    program = [peer_environment("infinity") / "bin" / "python", PEER_SOURCES / "infinity_server.py"]
     flags = ["--model-id", folder, "--engine", "optimum", "--device", "cpu", "--log-level", "warning"]
     variables = {"DO_NOT_TRACK": "1", "INFINITY_ANONYMOUS_USAGE_STATS": "0", "HF_HUB_OFFLINE": "1"}
     variables |= {"INFINITY_HOME": str(folder.with_name("infinity")), "ORT_DISABLE_TELEMETRY": "1"}
     return serving(
-        lambda port, _: [program, "v2", *flags, "--host", HOST, "--port", port], "/health", variables
+        lambda port, _: [*program, "v2", *flags, "--host", HOST, "--port", port], "/health", variables
     )
 
 

@@ -118,7 +118,7 @@ def test_a_request_that_comes_while_a_worker_gives_back_memory_gets_its_turn():
         )
         worker = ModelWorker(child, is_shared=False)
         worker.instances[instance] = None
-        worker.run(instance, ["job"], [{}], None, beside=False)
+        worker.run(instance, ["job"], [{}], None, lanes=1)
         child.on_frame(({}, {}))
         worker.rested()
         worker.awaiting_a_turn[instance] = None

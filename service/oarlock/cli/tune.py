@@ -64,7 +64,7 @@ def _lines(title: str, outcome: "Outcome") -> Iterator[str]:
 
 
 def _rows(results: "ContestResults", plan: "Plan") -> Iterator[tuple[str, ...]]:
-    yield "Runtime", "At once", "Threads", "Alone, ms", "Batch", "Requests/s", "Speed", "Difference", ""
+    yield "Runtime", "At once", "Threads", "Run, ms", "Batch", "Requests/s", "Speed", "Difference", ""
     plain = results.entrants[0].timings[0]
     for candidate in results.entrants:
         if candidate.loss:

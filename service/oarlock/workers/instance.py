@@ -14,7 +14,7 @@ from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
 from oarlock.workers.hosts import Hosts
-from oarlock.workers.messages import MOST_LANES, Loaded, Order
+from oarlock.workers.messages import Loaded, Order
 from oarlock.workers.model_worker import Displaced, ModelWorker
 from oarlock.workers.pace import Pace
 from oarlock.workers.process import ChildDied
@@ -109,7 +109,7 @@ class Instance(Generic[Batch]):
             await self._start_afresh(self.worker)
         self.pace.observe(1, self.loaded.run_seconds, 0)
         if self.loaded.checked.report.description.side_by_side and not self.order.spec.manifest.deterministic:
-            self._most_lanes = min(self.threads, MOST_LANES)
+            self._most_lanes = self.threads
         self.state, self._ready_at = "ready", monotonic()
         return self.loaded
 
@@ -181,7 +181,7 @@ class Instance(Generic[Batch]):
 
     def send(self, batch: Batch, requests: Sequence[Tensors], reduce: Reduce | None, beside: bool) -> None:
         assert self.worker is not None
-        self.worker.run(self, batch, requests, reduce, beside)
+        self.worker.run(self, batch, requests, reduce, self._most_lanes if beside else 1)
 
     def take_turn(self) -> None:
         if self._listener is not None:

@@ -11,9 +11,6 @@ from oarlock.spec.limits import Limit
 from oarlock.spec.tensors import Tensors
 from oarlock.tasks.packed import PackedTask
 
-MOST_LANES = 256
-"""Runs of one instance that go on side by side."""
-
 
 @dataclass(frozen=True, slots=True)
 class Checked:

@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from time import perf_counter, process_time, thread_time
 
 from oarlock.backends.model import summarize
@@ -16,7 +17,7 @@ from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Front, Header
-from oarlock.workers.messages import MOST_LANES, Loaded, Order, without_paths
+from oarlock.workers.messages import Loaded, Order, without_paths
 from oarlock.workers.opening import open_model
 from oarlock.workers.values import as_tensors, from_front
 
@@ -40,16 +41,15 @@ class Hosted:
         gc.collect()
         give_back_freed_memory()
         grown, description = max(own_bytes() - before, 0), self._model.describe()
-        self._trimmed_at = 0.0
+        self._trimmed_at, self._last_size = 0.0, 0
         has_imported_more = is_new and self._model.stands_in and checked.known is not None
         size = order.spec.files.graph.stat().st_size
         self.loaded = Loaded(
             checked, is_new, description.device, seconds, cpu_seconds, grown, size, has_imported_more
         )
 
-    def run(self, tensors: Tensors, is_lone: bool, reduce: Reduce | None, beside: bool) -> Reply:
-        cpu_time = thread_time if beside else process_time
-        started, cpu_before = perf_counter(), cpu_time()
+    def run(self, tensors: Tensors, is_lone: bool, reduce: Reduce | None, lanes: int) -> Reply:
+        beside, started, cpu_before, own_before = lanes > 1, perf_counter(), process_time(), thread_time()
         header: Header = {}
         try:
             outputs = self._model.run(tensors, beside)
@@ -58,15 +58,23 @@ class Hosted:
             self._order.reply_limit.check(total_bytes(outputs), "The reply")
         except OarlockError as error:
             header, outputs = {"code": error.code, "error": without_paths(str(error), self._order)}, {}
-        header["seconds"], header["cpu"] = perf_counter() - started, cpu_time() - cpu_before
-        if header["cpu"] > _WORTH_A_TRIM_SECONDS and started > self._trimmed_at + _SECONDS_BETWEEN_TRIMS:
-            self._trimmed_at = started
-            give_back_freed_memory()
+        header["seconds"] = perf_counter() - started
+        # A runtime may hand the run to a thread of its own, which only the process's time shows.
+        header["cpu"] = max(thread_time() - own_before, (process_time() - cpu_before) / lanes)
+        if header["cpu"] > _WORTH_A_TRIM_SECONDS:
+            self._trim_after(total_bytes(tensors), started)
         if fallback_bytes := self._model.fallback_bytes:
             header["fallback_bytes"] = fallback_bytes
         if is_lone and header.get("code") == ModelError.code:
             self._exit_if_broken(beside)
         return header, outputs
+
+    def _trim_after(self, size: int, now: float) -> None:
+        """Runs of one size use the same blocks again."""
+        if size != self._last_size and now > self._trimmed_at + _SECONDS_BETWEEN_TRIMS:
+            self._trimmed_at = now
+            give_back_freed_memory()
+        self._last_size = size
 
     def _exit_if_broken(self, beside: bool) -> None:
         """A CUDA fault is permanent. The request may then be innocent, and the front retries it."""
@@ -89,7 +97,7 @@ def _reduced(outputs: Outputs, inputs: Tensors, reduce: Reduce) -> Outputs:
 def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Reply:
     if "run" in header:
         reduce = Reduce(*header["reduce"]) if header["reduce"] else None
-        return models[header["run"]].run(tensors, header["lone"], reduce, "beside" in header)
+        return models[header["run"]].run(tensors, header["lone"], reduce, header.get("lanes", 1))
     if "unload" in header:  # With no number, it only gives back what is free.
         models.pop(header["unload"], None)
         gc.collect()
@@ -107,9 +115,9 @@ def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Repl
 
 
 def _serve(front: Front) -> None:
-    """Runs that are marked `beside` go on at once, each in a thread. Any other work waits for them."""
+    """Runs that are marked `beside` go on at once, in so many `lanes`. Any other work waits for them."""
     models: dict[int, Hosted] = {}
-    threads, writing, running = ThreadPoolExecutor(MOST_LANES), threading.Lock(), set[Future[None]]()
+    pool_of, writing, running = cache(ThreadPoolExecutor), threading.Lock(), set[Future[None]]()
 
     def answer_beside(header: Header, tensors: Tensors) -> None:
         try:
@@ -125,7 +133,7 @@ def _serve(front: Front) -> None:
         if "beside" in header:
             running = {
                 *(each for each in running if not each.done()),
-                threads.submit(answer_beside, header, tensors),
+                pool_of(header["lanes"]).submit(answer_beside, header, tensors),
             }
         else:
             if running:

@@ -96,13 +96,13 @@ class ModelWorker(Supervised[Sent]):
             raise
 
     def run(
-        self, instance: Tenant, batch: Any, requests: Sequence[Tensors], reduce: Reduce | None, beside: bool
+        self, instance: Tenant, batch: Any, requests: Sequence[Tensors], reduce: Reduce | None, lanes: int
     ) -> None:
-        """With `beside`, on one thread and at once. Else on all, once the earlier ones have ended."""
+        """With several `lanes`, on one thread in the next free one. Else on all, after the earlier runs."""
         header = {"run": instance.number, "lone": len(requests) == 1, "reduce": reduce and tuple(reduce)}
-        sent, self._has_rested = Sent(instance, instance.run_allowance, batch, is_beside=beside), False
-        if beside:
-            header["beside"] = id(sent)
+        sent, self._has_rested = Sent(instance, instance.run_allowance, batch, is_beside=lanes > 1), False
+        if sent.is_beside:
+            header |= {"beside": id(sent), "lanes": lanes}
         self.send(sent, header, requests)
 
     def answered_by(self, header: Header) -> Sent:

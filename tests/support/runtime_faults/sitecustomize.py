@@ -23,7 +23,7 @@ def _install():
         backend, fault = load(name, spec), spec.files.graph.stem
         run = backend.run
 
-        def run_with_faults(inputs, beside):
+        def run_with_faults(inputs, beside=False):
             if name == "onnxruntime":
                 _work(0.01)
             elif fault == "crashes":

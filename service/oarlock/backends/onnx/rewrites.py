@@ -4,6 +4,7 @@ Exporters leave constant scales and shifts around convolutions, and spell HardSw
 pass over the activations, and most also make the runtime leave its blocked layout and come back to it.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,8 @@ from onnx import ModelProto
 from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
 from oarlock.spec.tensors import Array
+
+logging.getLogger("onnx_ir").setLevel(logging.WARNING)  # Paddle's import has every logger print.
 
 Rule = Callable[[ir.Node], bool]
 """Rewrites the graph at a node if it can, and says whether it did."""

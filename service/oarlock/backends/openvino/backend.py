@@ -18,7 +18,8 @@ from oarlock.spec.description import Description, InputSpec, OutputSpec, Shape
 from oarlock.spec.tensors import Outputs, Tensors
 
 _HINTS = {"fp32": "f32", "int8": "f32", "bf16": "bf16", "fp16": "f16"}
-_CACHED_KERNELS = 1000  # Each new shape adds some, up to 5,000 by default.
+# Each new shape adds kernels, up to 5,000 by default. A length recurs, and a picture's size seldom.
+_CACHED_KERNELS, _CACHED_FOR_ANY_PICTURE = 1000, 300
 _NOISE = re.compile(r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:")
 
 
@@ -34,8 +35,9 @@ class OpenVinoBackend:
             _check_precision(spec, core, model)
             self._shapes = Shapes(model)
             self._has_alarm = add_alarm(model)
-            self._compile = partial(core.compile_model, model, "CPU")
-            self._request = self._compile(_settings(spec, 1)).create_infer_request()
+            self._compile = partial(_compile, core, model, spec, inputs)
+            self._alone = self._compile(streams=1)
+            self._request = self._alone.create_infer_request()
         except LoadError:
             raise
         except Exception as error:
@@ -44,6 +46,7 @@ class OpenVinoBackend:
         self._description = Description("cpu", inputs, outputs, side_by_side=True, details=details)
         self._spec, self._lock = spec, threading.Lock()
         self._in_streams: Any = None
+        self._was_beside = False
         self._of_thread = threading.local()
 
     def describe(self) -> Description:
@@ -54,6 +57,9 @@ class OpenVinoBackend:
             if not self._shapes.fit((name, tensor.shape) for name, tensor in inputs.items()):
                 raise Declined
             request = self._request_of_this_thread() if beside else self._request
+            if beside != self._was_beside:  # The other one is idle, and holds its largest run's memory.
+                (self._alone if beside else self._in_streams).release_memory()
+                self._was_beside = beside
         for array in map(np.asarray, inputs.values()):
             if array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS:
                 raise Declined
@@ -68,7 +74,7 @@ class OpenVinoBackend:
     def _request_of_this_thread(self) -> Any:
         """Of a second compiled model, with a stream of one thread for each run."""
         if not hasattr(self._of_thread, "request"):
-            self._in_streams = self._in_streams or self._compile(_settings(self._spec, self._spec.threads))
+            self._in_streams = self._in_streams or self._compile(streams=self._spec.threads)
             self._of_thread.request = self._in_streams.create_infer_request()
         return self._of_thread.request
 
@@ -83,19 +89,20 @@ def _read(spec: LoadSpec, core: Any) -> Any:
     return core.read_model(str(files.graph))
 
 
-def _settings(spec: LoadSpec, streams: int) -> dict[str, Any]:
+def _compile(core: Any, model: Any, spec: LoadSpec, inputs: tuple[InputSpec, ...], streams: int) -> Any:
+    takes_any_picture = any((each.shape or ())[1:].count(-1) > 1 for each in inputs)
     settings: dict[str, Any] = {
         # Left alone, it takes bf16 where the CPU has it, and quantises some activations and caches.
         "INFERENCE_PRECISION_HINT": _HINTS[spec.manifest.precision],
         "INFERENCE_NUM_THREADS": spec.threads,
         "NUM_STREAMS": streams,
-        "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_KERNELS,
+        "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_FOR_ANY_PICTURE if takes_any_picture else _CACHED_KERNELS,
         "ENABLE_HYPER_THREADING": True,  # Or it would use fewer threads than it is given.
         "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the same CPUs.
     }
     if spec.manifest.precision == "fp32":
         settings |= {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0", "KV_CACHE_PRECISION": "f32"}
-    return settings
+    return core.compile_model(model, "CPU", settings)
 
 
 def _check_precision(spec: LoadSpec, core: Any, model: Any) -> None:

@@ -97,8 +97,8 @@ class Batcher:
             if (instance := self._free_instance(jobs_in_hand, now)) is None:
                 return
             lanes = instance.lanes if instance.is_crowded else 1
-            # Each lane gets its share, or one would take all and leave the others idle.
-            taken = self.queue.take(now, ceil(jobs_in_hand / lanes) if lanes > 1 else inf)
+            # A share for each lane and for the batch sent ahead, or one would leave the others idle.
+            taken = self.queue.take(now, ceil(jobs_in_hand / (lanes + 1)) if lanes > 1 else inf)
             if not taken:
                 self._end_of_wait.no_later_than(self.queue.next_due())
                 return
@@ -120,7 +120,8 @@ class Batcher:
             # With several instances, a batch that is sent ahead could be stranded behind the busy one.
             # And only a batch as large as the running one goes, or batches would shrink under load.
             if (
-                len(self._instances) == len(sent) == lanes == 1
+                len(self._instances) == 1
+                and len(sent) == lanes
                 and self.queue.depth >= len(sent[0])
                 and max(instance.pace.last_seconds, instance.seconds_running()) < _SHORT_RUN_SECONDS
             ):
