@@ -20,6 +20,7 @@ from benchmarks.ocr.servers import JSON, ocr_body, paddlex, reader_of, texts
 from benchmarks.rounds import race
 from benchmarks.servers import oarlock, tune
 from benchmarks.wire import Request
+from oarlock.tasks.ocr.examples import example_lines
 
 CLIENTS = 4
 PAGES, PAGES_A_ROUND = 120, 40
@@ -45,11 +46,9 @@ def measure():
             servers |= {name: reader_of(stack.enter_context(launch)) for name, launch in launches.items()}
         pages = [_page(number) for number in range(CLIENTS + PAGES)]
         likeness = _compare_answers(servers, [body for _, body in pages[PAGES:]])
-        crowded = race(
-            {name: partial(_round, each, pages, count(), CLIENTS) for name, each in servers.items()}
-        )
+        crowded = race({name: partial(_round, servers, name, pages, count(), CLIENTS) for name in servers})
         untuned = (name for name in servers if name.startswith(tuple(folders)) and "tuned" not in name)
-        alone = race({name: partial(_round, servers[name], pages, count(), 1) for name in untuned})
+        alone = race({name: partial(_round, servers, name, pages, count(), 1) for name in untuned})
         beside_photos = _beside_photos(servers["onnx"], small)
     return {"likeness_to_paddlex": likeness, "pages": crowded, "alone": alone, "beside_photos": beside_photos}
 
@@ -84,8 +83,12 @@ def _compare_answers(servers, bodies):
     return likeness
 
 
-def _round(server, pages, round_numbers, clients, seconds):
+def _round(servers, name, pages, round_numbers, clients, seconds):
     """A round begins with the same pages for every server. Each client reads at least two."""
+    # After 15 s with no work, Oarlock may replace a large worker, which would take CPU from this round.
+    for each in servers.values():
+        each.read(ocr_body(example_lines()[0].data))
+    server = servers[name]
     waiting, started = (
         islice(cycle(pages[:PAGES]), next(round_numbers) * PAGES_A_ROUND, None),
         time.perf_counter(),

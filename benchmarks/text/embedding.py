@@ -75,6 +75,7 @@ def _infinity(folder):
     shutil.copyfile(folder / "onnx/model.onnx", folder / "onnx/copy.onnx")
     program = [peer_environment("infinity") / "bin" / "python", PEER_SOURCES / "infinity_server.py"]
     flags = ["--model-id", folder, "--engine", "optimum", "--device", "cpu", "--log-level", "warning"]
+    flags += ["--pooling-method", "mean"]  # This engine would take the first token, whatever the folder says.
     variables = {"DO_NOT_TRACK": "1", "INFINITY_ANONYMOUS_USAGE_STATS": "0", "HF_HUB_OFFLINE": "1"}
     variables |= {"INFINITY_HOME": str(folder.with_name("infinity")), "ORT_DISABLE_TELEMETRY": "1"}
     return serving(

@@ -28,8 +28,9 @@ def usual_batch(sizes, seconds_for, waiting=64, runs=400):
         (lambda count: 0.03 * count, 1),
         (lambda count: 0.01 + 0.002 * count * (1 if count <= 8 else 2), 8),
         (lambda count: 0.02, 64),
+        (lambda count: 0.2, 1),
     ],
-    ids=["slower", "no faster", "until the cache is full", "free"],
+    ids=["slower", "no faster", "until the cache is full", "free", "long alone"],
 )
 def test_a_batch_ends_at_the_size_that_pays(seconds_for, expected):
     assert usual_batch(PayingSizes(), seconds_for) == expected

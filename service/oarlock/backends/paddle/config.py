@@ -21,8 +21,9 @@ _PRECISIONS = {
 }
 _TENSORRT_WORKSPACE_BYTES = 1 << 30
 # Paddle keeps oneDNN's buffers for each input shape, up to a count: 35 MiB a shape for PP-OCR's detector.
-# So the count goes by how many sides of a picture are free. A batch size or a length comes round again.
-_CACHED_SHAPES = {0: 16, 1: 4, 2: 1}
+# A batch size or a length comes round again (caching few slows the recogniser by a fifth), but a picture's
+# height and width seldom do.
+_CACHED_SHAPES, _CACHED_PICTURE_SHAPES = 16, 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +74,7 @@ def choose_options(spec: LoadSpec, graph: Graph) -> PaddleSettings:
     if distrusted:
         notes += ("oneDNN is off, because it is unreliable on channels-last ops.",)
     inputs = {name: graph.values[value] for name, value in graph.inputs.items()}
-    shapes = [value.shape or () for value in inputs.values()]
-    free_sides = max((min(shape[1:].count(-1), 2) for shape in shapes if len(shape) > 2), default=0)
+    takes_any_picture = any((value.shape or ())[1:].count(-1) > 1 for value in inputs.values())
     options = PaddleSettings(
         legacy=spec.files.format == "paddle-legacy",
         gpu=gpu,
@@ -87,7 +87,7 @@ def choose_options(spec: LoadSpec, graph: Graph) -> PaddleSettings:
         deterministic=manifest.deterministic,
         threads=spec.threads,
         conv_buffer=conv_buffer,
-        cached_shapes=_CACHED_SHAPES[free_sides],
+        cached_shapes=_CACHED_PICTURE_SHAPES if takes_any_picture else _CACHED_SHAPES,
     )
     if options.tensorrt and (why := _why_no_tensorrt(options)):
         raise LoadError(f"gpu.tensorrt: true cannot be honoured: {why}.")

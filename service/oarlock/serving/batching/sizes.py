@@ -12,6 +12,8 @@ from oarlock.serving.batching.job import Batch, Job
 
 _LEAST_BYTES = 64 << 10  # Smaller jobs always batch.
 _HANDING_OVER_SECONDS = 0.0003  # What a run costs the front.
+# A batch could save such a run nothing that counts, and some runtimes would keep even its trial's memory.
+_LONG_RUN_SECONDS, _RUNS_AFTER_A_LONG_ONE = 0.1, 50
 _RUNS_OF_EACH_SIZE = 7
 _LEAST_GAIN = 1.05
 _RUNS_BETWEEN_TRIALS = 2000
@@ -56,6 +58,9 @@ class PayingSizes:
     def observe(self, batch: Batch, cpu_seconds: float) -> None:
         if _is_large(batch[0]):
             like, size = batch[0].size.bit_length(), sum(job.size for job in batch)
+            if len(batch) == 1 and cpu_seconds > _LONG_RUN_SECONDS:
+                self._trials[like] = _Trial(1, _RUNS_AFTER_A_LONG_ONE)
+                return
             self._trials[like] = self._trials[like].after(
                 len(batch), (cpu_seconds + _HANDING_OVER_SECONDS) / size
             )
