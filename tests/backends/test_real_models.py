@@ -36,6 +36,7 @@ for graph, file in zip(sys.argv[1::2], sys.argv[2::2]):
 
 def link(root, name, *files):
     (root / name).mkdir()
+    (root / name / "model.yaml").write_text("batching: {max_wait_ms: 20}")  # Else only where that pays.
     for file in files:
         (root / name / file.name).symlink_to(file)
 

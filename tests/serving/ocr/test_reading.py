@@ -57,16 +57,17 @@ def test_box_and_score_are_those_of_paddlex(server):
     assert line["score"] == pytest.approx(0.9993, abs=2e-3)
 
 
-def test_callers_share_batches_and_their_lines_do_not_depend_on_each_other(server):
+def test_callers_share_batches_and_their_lines_do_not_depend_on_each_other(server, tmp_path):
     files = [TITLE, saved(page([LETTER[0]] * 2 + [LETTER[4]], (1700, 460)))] * 2
     alone = [read(server, file)[0]["lines"] for file in files[:2]]
-    runs, rows = (server.metric(f"oarlock_batch_size_{part}", model="rec") for part in ("count", "sum"))
-    with ThreadPoolExecutor(4) as callers:
-        together = [results[0]["lines"] for results in callers.map(lambda file: read(server, file), files)]
+    ocr_models.lay_out(tmp_path, "onnx", ("det", "rec", "cls"))
+    (tmp_path / "rec/model.yaml").write_text("batching: {max_wait_ms: 200}")  # Else only where that pays.
+    with Server(tmp_path) as batching, ThreadPoolExecutor(4) as callers:
+        together = [results[0]["lines"] for results in callers.map(lambda file: read(batching, file), files)]
+        runs, rows = (batching.metric(f"oarlock_batch_size_{part}", model="rec") for part in ("count", "sum"))
     for lines, expected in zip(together, alone * 2, strict=True):
         assert lines == [{**line, "score": pytest.approx(line["score"], abs=1e-5)} for line in expected]
-    assert server.metric("oarlock_batch_size_sum", model="rec") - rows >= 8
-    assert server.metric("oarlock_batch_size_count", model="rec") - runs < 8
+    assert rows >= 8 > runs
 
 
 def test_the_result_is_drawn_on_the_page(server):
