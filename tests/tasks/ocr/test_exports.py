@@ -85,6 +85,9 @@ def test_image_in_model_yaml_replaces_the_preprocessing_whole(task_of):
         (detector(Sharpen=None), MAP, "the op 'Sharpen'"),
         (detector(NormalizeImage={"scale": "__import__('os')"}), MAP, "scale"),
         (detector(NormalizeImage={"scale": "1/0"}), MAP, "inference.yml"),
+        (detector(NormalizeImage={"order": "chw"}), MAP, "order"),
+        (detector(NormalizeImage={"std": [1, -1, 1]}), MAP, "std"),
+        (detector(DecodeImage={"channel_first": True}), MAP, "channel_first"),
         (detector(DetResizeForTest={"stride": 7}), MAP, "stride"),
         ({"PostProcess": {"name": "DBPostProcess", "box_type": "poly"}}, MAP, "box_type.*'poly'"),
         (detector(), (-1, 10), r"text detector takes .* gives \[\[-1, 10\]\]"),
@@ -92,7 +95,7 @@ def test_image_in_model_yaml_replaces_the_preprocessing_whole(task_of):
         ({"PostProcess": {**CTC["PostProcess"], "character_dict": ["a"]}}, LETTERS, "1 entries.*need 3"),
         ({"PostProcess": {**CTC["PostProcess"], "character_dict": ["a", None, "b"]}}, LETTERS, "in quotes"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_what_cannot_be_honoured_is_named(task_of, settings, output, message):
     with pytest.raises(Unhonoured, match=message):

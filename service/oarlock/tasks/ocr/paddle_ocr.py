@@ -1,6 +1,5 @@
 """PaddleOCR's `inference.yml`, and the settings of PP-OCR models that come without one."""
 
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt
@@ -29,7 +28,6 @@ from oarlock.tasks.pictures.steps import Step, Stretch
 
 _OUTPUTS = {DETECT: (-1, 1, -1, -1), RECOGNIZE: (-1, -1, -1), ORIENT: (-1, 2)}
 _PP_OCR_DETECTOR = {"Global": {"model_name": "PP-OCR"}, "PostProcess": {"unclip_ratio": 1.5}}
-_DECODE = partial(decode, img_mode="BGR")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -121,7 +119,7 @@ def _detector(description: Description, settings: dict[str, Any]) -> Detector:
         side = next(each for each in (limit_side_len, resize_long, usual.side) if each is not None)
         return [SideLimit(LINEAR, side, limit_type or usual.rule)]
 
-    ops: Ops = {"DetResizeForTest": resize, "DecodeImage": _DECODE, "NormalizeImage": OPS["NormalizeImage"]}
+    ops: Ops = {"DetResizeForTest": resize, "DecodeImage": _decode, "NormalizeImage": _normalise}
     return Detector(spec.name, Preparation(_steps(settings, ops)), rules, has_fixed_size=bool(height))
 
 
@@ -165,8 +163,26 @@ def _line_preparation(description: Description, settings: dict[str, Any], role: 
         return [ToHeight(LINEAR, height, widest=widest), pad]
 
     name = "RecResizeImg" if role == RECOGNIZE else "ClsResizeImg"
-    scale, pad, *colours = _steps(settings, {name: resize, "DecodeImage": _DECODE})
+    scale, pad, *colours = _steps(settings, {name: resize, "DecodeImage": _decode})
     return Preparation([scale, *colours, *normalise(1 / 255, 0.5, 0.5), pad])
+
+
+def _decode(
+    img_mode: str = "BGR", channel_first: bool = False, ignore_orientation: bool = False
+) -> list[Step]:
+    if channel_first:
+        raise UnknownValue("channel_first", channel_first)
+    return decode(img_mode=img_mode, ignore_orientation=ignore_orientation)
+
+
+def _normalise(
+    scale: float | str | None = None, mean: Any = None, std: Any = None, order: str = ""
+) -> list[Step]:
+    if order not in ("hwc", ""):
+        raise UnknownValue("order", order)
+    if std is not None and min(map(float, std)) <= 0:
+        raise UnknownValue("std", std)
+    return OPS["NormalizeImage"](scale, mean, std)
 
 
 def _steps(settings: dict[str, Any], ops: Ops) -> list[Step]:
