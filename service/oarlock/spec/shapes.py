@@ -1,5 +1,7 @@
 """A given shape against a model's."""
 
+from collections.abc import Iterable
+
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import Shape
 
@@ -29,3 +31,8 @@ def agree(one: Shape | None, other: Shape | None) -> bool:
     if one is None or other is None:
         return True
     return len(one) == len(other) and all(a == b or -1 in (a, b) for a, b in zip(one, other, strict=True))
+
+
+def takes_any_picture(shapes: Iterable[Shape | None]) -> bool:
+    """Whether an input has two free sides besides its rows, so that its shapes seldom recur."""
+    return any((shape or ())[1:].count(-1) > 1 for shape in shapes)

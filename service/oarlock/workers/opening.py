@@ -33,7 +33,7 @@ def open_model(spec: LoadSpec, folder: Path, earlier: Checked | None) -> tuple[M
     known = _worth_keeping(model.plain.describe())
     if may_simplify(spec) and (own := model.describe()).device == "cpu" and _may_convolve(own):
         with suppress(LoadError, OSError):
-            simpler, report, sample = _simplified(model, spec, folder / "golden", examples)
+            simpler, report, sample = _simplified(model, known, spec, folder / "golden", examples)
             return simpler, Checked(report, sample, task, known, is_simplified=True), True
     return model, Checked(*check_model(model, spec.manifest, folder / "golden", examples), task, known), True
 
@@ -43,7 +43,7 @@ def as_checked(spec: LoadSpec, checked: Checked) -> LoadSpec:
 
 
 def _simplified(
-    model: Model, spec: LoadSpec, golden: Path, examples: Sequence[Tensors]
+    model: Model, known: Description | None, spec: LoadSpec, golden: Path, examples: Sequence[Tensors]
 ) -> tuple[Model, Report, Tensors]:
     """Raises `LoadError` where there is no such graph, or it does not answer as `model` does."""
     done, simpler = simplification(spec), Model(replace(spec, simplified=True))
@@ -53,7 +53,7 @@ def _simplified(
     note = f"Its graph is simplified ({done}), and agreed with the file's own within {difference:.1e}."
     description = replace(report.description, notes=(*report.description.notes, note))
     # A new one, since the odd samples have opened the file's own graph behind this one.
-    lean = Model(replace(spec, simplified=True, known=_worth_keeping(model.plain.describe())))
+    lean = Model(replace(spec, simplified=True, known=known))
     return lean, replace(report, description=description), sample
 
 

@@ -26,9 +26,8 @@ def _write(original: Path, target: Path) -> None:
 
     try:
         model, done = rewrite(read_onnx(original).proto)
-    except (
-        Exception
-    ) as error:  # The library does not know all that the runtime does, such as sparse constants.
+    except Exception as error:
+        # The library does not know all that the runtime does, such as sparse constants.
         raise LoadError(f"It cannot be rewritten: {error}") from None
     if done:
         target.write_bytes(model.SerializeToString())

@@ -15,6 +15,7 @@ from oarlock.backends.openvino.shapes import Shapes
 from oarlock.backends.stand_in import Declined
 from oarlock.errors import LoadError
 from oarlock.spec.description import Description, InputSpec, OutputSpec, Shape
+from oarlock.spec.shapes import takes_any_picture
 from oarlock.spec.tensors import Outputs, Tensors
 
 _HINTS = {"fp32": "f32", "int8": "f32", "bf16": "bf16", "fp16": "f16"}
@@ -90,13 +91,13 @@ def _read(spec: LoadSpec, core: Any) -> Any:
 
 
 def _compile(core: Any, model: Any, spec: LoadSpec, inputs: tuple[InputSpec, ...], streams: int) -> Any:
-    takes_any_picture = any((each.shape or ())[1:].count(-1) > 1 for each in inputs)
+    any_picture = takes_any_picture(each.shape for each in inputs)
     settings: dict[str, Any] = {
         # Left alone, it takes bf16 where the CPU has it, and quantises some activations and caches.
         "INFERENCE_PRECISION_HINT": _HINTS[spec.manifest.precision],
         "INFERENCE_NUM_THREADS": spec.threads,
         "NUM_STREAMS": streams,
-        "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_FOR_ANY_PICTURE if takes_any_picture else _CACHED_KERNELS,
+        "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_FOR_ANY_PICTURE if any_picture else _CACHED_KERNELS,
         "ENABLE_HYPER_THREADING": True,  # Or it would use fewer threads than it is given.
         "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the same CPUs.
     }

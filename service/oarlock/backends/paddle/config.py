@@ -12,6 +12,7 @@ from oarlock.backends.paddle.graph import Graph, walk
 from oarlock.backends.tensorrt import ShapeRange, shape_ranges
 from oarlock.errors import LoadError
 from oarlock.spec.manifest import ConvBuffer
+from oarlock.spec.shapes import takes_any_picture
 
 _PRECISIONS = {
     "fp32": inference.PrecisionType.Float32,
@@ -74,7 +75,7 @@ def choose_options(spec: LoadSpec, graph: Graph) -> PaddleSettings:
     if distrusted:
         notes += ("oneDNN is off, because it is unreliable on channels-last ops.",)
     inputs = {name: graph.values[value] for name, value in graph.inputs.items()}
-    takes_any_picture = any((value.shape or ())[1:].count(-1) > 1 for value in inputs.values())
+    any_picture = takes_any_picture(value.shape for value in inputs.values())
     options = PaddleSettings(
         legacy=spec.files.format == "paddle-legacy",
         gpu=gpu,
@@ -87,7 +88,7 @@ def choose_options(spec: LoadSpec, graph: Graph) -> PaddleSettings:
         deterministic=manifest.deterministic,
         threads=spec.threads,
         conv_buffer=conv_buffer,
-        cached_shapes=_CACHED_PICTURE_SHAPES if takes_any_picture else _CACHED_SHAPES,
+        cached_shapes=_CACHED_PICTURE_SHAPES if any_picture else _CACHED_SHAPES,
     )
     if options.tensorrt and (why := _why_no_tensorrt(options)):
         raise LoadError(f"gpu.tensorrt: true cannot be honoured: {why}.")

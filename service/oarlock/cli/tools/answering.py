@@ -14,12 +14,11 @@ from oarlock.codecs.file_types import file_type
 from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, SetupError, suggest
-from oarlock.serving.golden_items import OPTION_KEYS, results_in
+from oarlock.serving.golden_items import OPTION_KEYS
 from oarlock.serving.pipelines.automatic_ocr import with_automatic
-from oarlock.serving.request import Request
+from oarlock.serving.request import Reply, Request
 from oarlock.tasks.forms import item_from_file
 from oarlock.tasks.items import Item, Options, Text
-from oarlock.tasks.stages import as_json
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,16 +64,18 @@ async def _results(model: LoadedModel, question: Question) -> dict[str, Any]:
             raise InvalidInput(f"{file}: {error}") from None
     if question.drawing is not None and len(items) > 1:
         raise SetupError("--draw takes one file.")
-    request = Request(items=items, options=question.options, wants="results", render=as_json)
-    pieces = (await model.answer(replace(request))).rendered
+    results = await model.results(items, question.options)
     if question.drawing is not None:
-        question.drawing.write_bytes((await model.answer(replace(request, wants="drawing"))).rendered[0])
+        drawn: Reply[bytes] = await model.answer(
+            Request(items=items, options=question.options, wants="drawing")
+        )
+        question.drawing.write_bytes(drawn.rendered[0])
     asked = {key: getattr(question.options, key) for key in OPTION_KEYS}
     terms = {key: value for key, value in asked.items() if value != getattr(Options(), key)}
     if question.texts:
         pair = {} if question.text_pair is None else {"text_pair": question.text_pair}
         terms["input"] = {"text": list(question.texts), **pair}
-    return terms | {"results": results_in(pieces)}
+    return terms | {"results": results}
 
 
 async def _outputs(model: LoadedModel, question: Question) -> dict[str, Any]:

@@ -12,11 +12,8 @@ from oarlock.cli.tools.loading import LoadedModel
 from oarlock.cli.tools.verification import run_cases
 from oarlock.errors import LoadError
 from oarlock.repository.source import Source
-from oarlock.serving.golden_items import ItemCase, read_cases, results_in
-from oarlock.serving.request import Request
+from oarlock.serving.golden_items import ItemCase, read_cases
 from oarlock.spec.manifest import Golden
-from oarlock.tasks.items import Result
-from oarlock.tasks.stages import as_json
 
 _TOLERANCE_MARGIN = 2  # Other processors round int8 sums a little differently.
 
@@ -56,7 +53,8 @@ async def _carry_case(case: ItemCase, file: Path, new: LoadedModel, rules: Golde
         ]
         case = replace(case, options=replace(case.options, top_k=1), expected=expected)
         stored |= {"top_k": 1, "results": expected}
-    results = await _results(case, new)
+    with golden.running(case.name):
+        results = await new.results(case.items, case.options)
     distance = result_difference(results, case.expected, rules).largest
     widened = rules.model_copy(update={"atol": distance})
     # A box that has moved by pixels would widen the tolerance of every score as much.
@@ -72,9 +70,3 @@ async def _carry_case(case: ItemCase, file: Path, new: LoadedModel, rules: Golde
         json.dumps(stored if holds else stored | {"results": results}, ensure_ascii=False), "utf-8"
     )
     return distance if holds else 0, not holds
-
-
-async def _results(case: ItemCase, model: LoadedModel) -> list[Result]:
-    with golden.running(case.name):
-        request = Request(items=case.items, options=case.options, wants="results", render=as_json)
-        return results_in((await model.answer(request)).rendered)

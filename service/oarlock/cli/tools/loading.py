@@ -1,6 +1,6 @@
 """The server's own loading, checks and engine, with no port."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
@@ -11,12 +11,14 @@ from oarlock.repository.scan import Found, Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
+from oarlock.serving.golden_items import results_in
 from oarlock.serving.inputs import decode
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.request import Reply, Request
 from oarlock.serving.tuning.tuner import Outcome
 from oarlock.spec.tensors import Outputs, Tensors
-from oarlock.tasks.stages import Rendered
+from oarlock.tasks.items import Item, Options, Result
+from oarlock.tasks.stages import Rendered, as_json
 
 _AS_A_COMMAND = {"poll_seconds": 0, "load": "eager", "max_models_mb": None, "record_dir": None}
 
@@ -50,6 +52,11 @@ class LoadedModel:
     async def answer(self, request: Request[Rendered]) -> Reply[Rendered]:
         with self._call() as call:
             return await self.engine.answer(call, request)
+
+    async def results(self, items: Sequence[Item], options: Options) -> list[Result]:
+        """As its task route would give them."""
+        reply = await self.answer(Request(items=items, options=options, wants="results", render=as_json))
+        return results_in(reply.rendered)
 
     async def run(self, given: Tensors) -> Outputs:
         return (await self.answer(Request(dict(given)))).outputs

@@ -9,13 +9,11 @@ import numpy as np
 from oarlock.checks.result_differences import share_of_other_pixels
 from oarlock.cli.tools.loading import LoadedModel
 from oarlock.cli.tools.progress import Progress
-from oarlock.serving.golden_items import results_in
 from oarlock.serving.request import Request
 from oarlock.spec.tensors import Array
-from oarlock.tasks.items import Item, Result
+from oarlock.tasks.items import Item, Options, Result
 from oarlock.tasks.ocr import ctc
 from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, RegionRules
-from oarlock.tasks.stages import as_json
 
 _NEAREST = 10
 _SAME_OBJECT = 0.5  # The least overlap of two boxes, over their union.
@@ -50,8 +48,7 @@ async def compare_on_items(
 async def _results(model: LoadedModel, item: Item) -> list[Result]:
     """One of OCR's models has no route, and its outputs stand for a result."""
     if model.task and model.task.route:
-        reply = await model.answer(Request(items=[item], wants="results", render=as_json))
-        return results_in(reply.rendered)
+        return await model.results([item], Options())
     return [{"outputs": (await model.answer(Request(items=[item]))).outputs}]
 
 
