@@ -1,15 +1,21 @@
+import asyncio
+import base64
 import json
 import shutil
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 import yaml
 from benchmarks.text.embedding import sentences
+from PIL import Image
 
-from oarlock.tasks.ocr.examples import example_lines
-from support import ocr_models, onnx_models, text_models
+from oarlock.cli.tools.task_comparison import compare_on_items
+from oarlock.tasks.ocr.examples import example_lines, example_pages
+from oarlock.tasks.packed import PackedTask
+from support import ocr_models, ocr_pages, onnx_models, text_models
 from support.server import MODELS
 
 SUPER_RESOLUTION = MODELS / "super-resolution"
@@ -133,3 +139,46 @@ def test_a_recogniser_is_judged_by_its_characters(oarlock, tmp_path):
     task = oarlock("quantize", "rec", "--calibration", "lines", "--json").json["task"]
     assert task["summary"].startswith("Characters read otherwise: ")
     assert 30 <= task["figures"]["of"] <= 40 and task["is_worrying"] == (task["figures"]["changed"] > 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "pictures", "summary"),
+    [("det", example_pages, "Pixels of text lost or new: "), ("cls", example_lines, "Lines whose direction")],
+)
+def test_ocrs_other_models_are_judged_in_their_own_terms(oarlock, tmp_path, kind, pictures, summary):
+    ocr_models.lay_out(tmp_path, "onnx", [kind])
+    (tmp_path / "pictures").mkdir()
+    for at, picture in enumerate(pictures()):
+        (tmp_path / f"pictures/{at}.png").write_bytes(picture.data)
+    task = oarlock("quantize", kind, "--calibration", "pictures", "--json").json["task"]
+    assert task["summary"].startswith(summary) and task["figures"]["changed"] <= task["figures"]["of"] > 1
+
+
+def compared(route, old, new):
+    """Two models that give these results, one for each item."""
+
+    def model(results):
+        async def answer(items, options):
+            return [results[items[0]]]
+
+        return SimpleNamespace(task=PackedTask("pictures", route), results=answer)
+
+    progress = SimpleNamespace(through=lambda _, items: items)
+    return asyncio.run(compare_on_items(model(old), model(new), range(len(old)), progress))
+
+
+def test_detectors_rerankers_and_segmenters_are_judged_by_objects_order_and_pixels():
+    def objects(*found):
+        return [{"objects": [{"index": index, "box": [x, 0, x + 10, 10]} for index, x in found]}]
+
+    def mask(*classes):
+        file = ocr_pages.saved(Image.fromarray(np.uint8([classes])))
+        return [{"width": len(classes), "height": 1, "mask": base64.b64encode(file).decode()}]
+
+    # One moves a little, one changes its class, and one is gone.
+    found = compared("detect", objects((0, 0), (1, 20), (0, 40)), objects((0, 1), (2, 20)))
+    assert found.summary == "Objects lost (2) or new (1): 3 of 4 (75.0%)." and found.is_worrying
+    old, new = ([{"score": score} for score in scores] for scores in ([1, 2, 3], [1.1, 3, 2.9]))
+    assert compared("rerank", old, new).summary == "Pairs of items that changed order: 1 of 3 (33.3%)."
+    masks = compared("segment", mask(0, 1, 1, 2), mask(0, 1, 2, 2))
+    assert masks.summary == "Pixels whose class changed: 1 of 4 (25.0%)."

@@ -174,7 +174,8 @@ def test_with_no_version_named_a_request_reaches_the_highest_that_can_answer(ser
     with publishing(repository / "both") as staging:
         scale(staging / "1", factor=2)
         scale(staging / "2", factor=3)
-        (staging / "model.yaml").write_text("versions: all")
+        # In a shared worker, the kill could end both versions.
+        (staging / "model.yaml").write_text("versions: all\nisolation: process")
     wait_for_states(server, "both", ("1", "ready"), ("2", "ready"))
     with server.switched_on("die-at-start"):
         os.kill(worker_pid(server, "both"), signal.SIGKILL)

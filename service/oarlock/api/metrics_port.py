@@ -26,7 +26,10 @@ _LAST_SCRAPE_SECONDS = 1
 
 
 def metrics_service(settings: Settings) -> Callable[[Gateway], AbstractAsyncContextManager[None]]:
-    """What the lifespan enters. The port is tried now, so that a taken one is said before a model loads."""
+    """A context for the app's lifespan.
+
+    The port is bound now, so that a taken one fails before models load.
+    """
     port = settings.metrics_port
     if port is None:
         return lambda _: nullcontext()
@@ -39,7 +42,7 @@ def metrics_service(settings: Settings) -> Callable[[Gateway], AbstractAsyncCont
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> Any:
-        return nullcontext()  # They are for the main server, which stops this one.
+        return nullcontext()  # Signals are for the main server, which stops this one.
 
 
 @asynccontextmanager

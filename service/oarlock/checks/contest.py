@@ -101,7 +101,7 @@ def largest_difference(run: Run, reference: Reference) -> float:
 
 
 def shown(shapes: Shapes) -> str:
-    """The largest input stands for all."""
+    """The shape of the largest input, for people to read."""
     name = max(shapes, key=lambda name: prod(shapes[name]))
     return f"{name} {list(shapes[name])}"
 

@@ -74,7 +74,7 @@ class Trial:
         return specs
 
     def alone(self, candidates: Sequence[Tensors]) -> tuple[list[Tensors], list[Outputs]]:
-        """Those that run and fit into one batch, and their answers."""
+        """The samples that run and fit into one batch, with each one's answer when run alone."""
         sources = [spec.sparse for spec in self.description.inputs if spec.sparse]
         room = min((source.max_samples for source in sources), default=1 << 30)
         samples, answers = [], []
@@ -114,7 +114,8 @@ class Trial:
         self, candidates: list[Tensors], specs: tuple[OutputSpec, ...] | None
     ) -> tuple[OutputSpec, ...]:
         samples, alone = self.alone(candidates)
-        if specs:  # Another shape has passed already, and a batch that does not divide is run singly.
+        # Another shape has passed already, and at run time a batch that does not divide is run singly.
+        if specs:
             try:
                 shares = self.together(samples, specs)
             except Failed:

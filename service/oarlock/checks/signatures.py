@@ -6,7 +6,7 @@ from oarlock.spec.signature import Signature
 
 
 def breaking_change(old: Signature, new: Signature) -> str | None:
-    """The first one, as the end of a sentence. A wider input and a further output break nobody."""
+    """The first breaking change, as the end of a sentence. A wider input or a new output is not one."""
     for name, was in (old.inputs | old.optional).items():
         if (now := (new.inputs | new.optional).get(name)) is None:
             return f"input {name!r} is gone, and the inputs are now {list(new.inputs)}."

@@ -100,7 +100,7 @@ def _phrases(first: Tensors, second: Tensors) -> list[Tensors]:
 
 
 def far_apart(description: Description, like: Tensors) -> list[Tensors]:
-    """For a model that gives all tame values one answer, as trees do that were grown on prices or years."""
+    """Values of many magnitudes, for a model that answers all small ones alike, such as trees on prices."""
     first, *_ = unlike_samples(description, shapes_of(like))
     rng = np.random.default_rng(0)
     samples: list[Tensors] = []

@@ -59,7 +59,8 @@ async def _with_progress(work: Callable[["Progress"], Awaitable[Result]]) -> Res
 
     task, progress = asyncio.current_task(), Progress()
     assert task is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)  # So that it tidies up.
+    # Treat SIGTERM as Ctrl-C, so that the command cleans up.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     try:
         return await work(progress)
     finally:

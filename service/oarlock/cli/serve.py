@@ -29,7 +29,8 @@ def serve(**flags: Any) -> None:
     """
     settings = read_settings({name: value for name, value in flags.items() if value is not None})
     configure_logs(settings.log_format, settings.log_level, may_drop=True)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the server has taken it over.
+    # Handles SIGTERM until the server installs its own handler.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     _warn_of_clashing_builds()
 
     from oarlock.api.http.origins import is_loopback

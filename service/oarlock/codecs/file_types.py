@@ -33,6 +33,6 @@ def file_type(data: bytes) -> str | None:
 
 
 def why_unknown(data: bytes) -> str:
-    """The predicate of a sentence about a file that cannot be read."""
+    """Why a file cannot be read, to follow "The file" in a sentence."""
     found = (why for start, why in _OTHERS.items() if re.match(start, data[:64], re.DOTALL))
     return next(found, "is of no known type")

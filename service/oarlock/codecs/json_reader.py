@@ -59,7 +59,7 @@ class RawJson:
     text: bytes
 
 
-# Its buffers are costly to set up. So only one thread of a process may read JSON.
+# One parser is reused, since its buffers are costly to set up. So only one thread of a process may read JSON.
 _PARSER = simdjson.Parser()
 
 
@@ -137,7 +137,7 @@ def _holds_tensor(path: Path) -> bool:
 
 
 def _holds_ragged(path: Path) -> bool:
-    """And not an input of that name."""
+    """Whether this is the key `ragged` of a tensor, rather than an input with that name."""
     return path[-1:] == ("ragged",) and len(path) == _TENSOR_DEPTHS.get(path[0], 99) + 1
 
 

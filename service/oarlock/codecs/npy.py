@@ -18,7 +18,8 @@ _MAX_HEADER_BYTES = 10_000
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
     (2, 0): np.lib.format.read_array_header_2_0,
-    (3, 0): np.lib.format.read_array_header_2_0,  # It differs only for the field names of records.
+    # Format 3 differs from 2 only in the field names of records.
+    (3, 0): np.lib.format.read_array_header_2_0,
 }
 _BYTES_PER_STRING = 64
 _STEP_STRINGS = 1 << 14  # Making Python strings holds the GIL.

@@ -22,7 +22,8 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
-        libc.mallopt(_M_ARENA_MAX, 1)  # Or each thread would keep the memory of its own largest run.
+        # One arena, or each thread would keep the memory of its own largest run.
+        libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def give_back_freed_memory() -> None:

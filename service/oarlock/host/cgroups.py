@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 
 def cgroup_folders(controller: str, root: Path) -> Iterator[tuple[Path, bool]]:
-    """That of our cgroup and of each one above it, and whether it is of cgroup v1."""
+    """The folders of our cgroup and of each one above it, each with whether it is of cgroup v1."""
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:

@@ -17,7 +17,7 @@ def usable_cpus(root: Path = Path("/")) -> int:
 
 
 def allowed_cpus() -> int:
-    """Those that it may run on, though a quota may let it use only some at a time."""
+    """The CPUs that this process may run on, though a quota may let it use only some at a time."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -14,7 +14,7 @@ def resident_bytes(pid: int) -> int:
 
 
 def own_bytes(pid: int | None = None) -> int:
-    """Without the libraries and other files that it shares with other processes."""
+    """A process's memory, without the libraries and other files that it shares with others."""
     resident, shared = _pages(pid or os.getpid())
     return (resident - shared) * _PAGE_BYTES
 

@@ -14,7 +14,7 @@ _PACKAGES = (
 
 @cache
 def package_versions() -> dict[str, str]:
-    """Of those that an answer depends on, where they are installed."""
+    """The versions of the installed packages that an answer depends on."""
     found = {}
     for package in _PACKAGES.split():
         with suppress(PackageNotFoundError):

@@ -87,7 +87,7 @@ def _dictionaries_in(folder: Path) -> list[Path]:
 
 
 def _is_dictionary(path: Path) -> bool:
-    """Not every text file will do: a log that grows beside the model would reload it without end."""
+    """Not every text file counts, or a log that grows beside the model would reload it without end."""
     try:
         if not path.is_file() or path.stat().st_size > _DICTIONARY_BYTES:
             return False

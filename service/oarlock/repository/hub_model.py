@@ -117,7 +117,7 @@ def _settings_and_cases(revision: Revision, graph: PurePosixPath) -> tuple[Links
             continue
         named = manifest.file
         if named and graph not in (folder / named, graph.parent / named):
-            return {}, place  # They are another model's.
+            return {}, place  # Those settings belong to another model.
         links[PurePosixPath("model.yaml")] = file
         links |= _named_files(revision, manifest, folder)
         place, folders = PurePosixPath(named or place), list(graph.parents[: depth + 1])
@@ -154,7 +154,7 @@ def _exporter_files(revision: Revision, graph: PurePosixPath, place: PurePosixPa
 
 
 def _folder_of(links: Links, parent: Path) -> Path:
-    """The hub's own snapshot will not do, since it also holds whatever else was once downloaded."""
+    """A folder with just these files. The hub's snapshot also holds whatever else was once downloaded."""
     folder = parent / sha256(repr(sorted(links.items())).encode()).hexdigest()[:32]
     unfinished = parent / f".{os.urandom(8).hex()}"
     try:

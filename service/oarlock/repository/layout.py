@@ -30,7 +30,7 @@ def model_folders(repository: Path) -> list[Path]:
 def folder_names(repository: Path) -> list[str]:
     with os.scandir(repository) as entries:
         visible = (entry for entry in entries if entry.name[0] != "." and entry.name not in _NEVER_MODELS)
-        # Only a link costs a call, and `isdir` takes a broken one calmly.
+        # Only a link needs a system call, and `isdir` returns False for a broken one.
         return sorted(e.name for e in visible if (os.path.isdir(e) if e.is_symlink() else e.is_dir()))  # noqa: PTH112
 
 
@@ -68,7 +68,7 @@ def is_repository(path: Path) -> bool:
         return False
     if not (models_in(path) or version_folders(path)):
         return not is_hub_clone(path)
-    # It has files of its own. They are strays in a repository, unless golden cases lie beside them.
+    # The folder has model files itself. They make it one model only if golden cases lie beside them.
     models, golden = unnumbered_folders(path), path / "golden"
     return bool(models) and (golden in models or not golden.is_dir())
 

@@ -21,7 +21,7 @@ from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError
 from oarlock.repository import companions, layout
-from oarlock.repository.source import Found, Member, Source, Stamp, stamp_of
+from oarlock.repository.source import Member, ModelFolder, Source, Stamp, stamp_of
 from oarlock.spec.manifest import ROUTING_KEYS, Manifest
 from oarlock.spec.yaml_files import read_yaml
 
@@ -42,7 +42,7 @@ class ModelReader:
         self._numbered = [(1, path)]
         """As last listed, so that a folder that cannot be read does not seem to have lost its versions."""
 
-    def read_file(self) -> Found:
+    def read_file(self) -> ModelFolder:
         folder = self._path.parent
         source = Source(self._name, 1, folder)
         try:
@@ -50,9 +50,9 @@ class ModelReader:
             source = replace(source, files=files, members=self._members_of(files, folder, {}))
         except LoadError as error:
             source = replace(source, error=_reason(error))
-        return Found({1: source})
+        return ModelFolder({1: source})
 
-    def read_folder(self) -> Found:
+    def read_folder(self) -> ModelFolder:
         name, folder = self._name, self._path
         self._external_data = {
             graph: known for graph, known in self._external_data.items() if os.path.lexists(graph)
@@ -66,7 +66,7 @@ class ModelReader:
                 self._warn_of_misnamed_versions(numbered)
         except (LoadError, OSError) as error:
             listed = {number: Source(name, number, folder) for number, _ in self._numbered}
-            return Found(listed).refused(_reason(error))
+            return ModelFolder(listed).refused(_reason(error))
 
         sources: dict[int, Source] = {}
         for number, version_folder in numbered:
@@ -81,7 +81,7 @@ class ModelReader:
                 sources[number] = replace(source, renamed_into_place=renamed)
             except (LoadError, OSError) as error:
                 sources[number] = replace(source, error=_reason(error))
-        found = triton.found(sources) if triton else Found(sources, manifest)
+        found = triton.found(sources) if triton else ModelFolder(sources, manifest)
         key = f"{_TRITON_CONFIG}: version_policy" if triton else "model.yaml: versions"
         for number in found.manifest.versions if isinstance(found.manifest.versions, tuple) else ():
             if number not in sources:
@@ -145,7 +145,7 @@ class ModelReader:
 
     def _golden_cases(self, folders: list[Path]) -> tuple[Member, ...]:
         for folder in folders:
-            # Beside the files of version 1, they are its own, and no other version's.
+            # Golden cases beside the files of version 1 belong to that version alone.
             if (folder / "golden").is_dir() and (folder == folders[0] or not layout.holds_a_version(folder)):
                 return _members(folder, (p for p in visible(folder / "golden") if p.suffix in SUFFIXES))
         return ()

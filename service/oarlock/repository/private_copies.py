@@ -121,7 +121,8 @@ def _copy(member: Member, target: Path, given_up: threading.Event) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with member.path.open("rb") as original, target.open("wb") as copy:
         try:
-            fcntl.ioctl(copy, _FICLONE, original.fileno())  # Free, where the file system has reflinks.
+            # The copy costs nothing where the file system has reflinks.
+            fcntl.ioctl(copy, _FICLONE, original.fileno())
         except OSError:
             while not given_up.is_set() and (block := original.read(_STEP_BYTES)):
                 copy.write(block)

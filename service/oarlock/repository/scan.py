@@ -6,10 +6,10 @@ from pathlib import Path
 
 from oarlock.backends.files import ONNX_FOLDER, archive_in
 from oarlock.repository import layout
-from oarlock.repository.source import Found
+from oarlock.repository.source import ModelFolder
 from oarlock.repository.watching import RoundRobin, WatchedModel
 
-__all__ = ["Found", "Scanner"]
+__all__ = ["ModelFolder", "Scanner"]
 
 
 class Scanner:
@@ -28,7 +28,7 @@ class Scanner:
         """By the name of the folder in PATH, which is empty for PATH itself."""
         self._turns = RoundRobin()
 
-    def scan(self, fresh: bool = False) -> dict[str, Found]:
+    def scan(self, fresh: bool = False) -> dict[str, ModelFolder]:
         """A model that has not changed gives the same object as before.
 
         In a large repository the models take turns to be checked, unless `fresh` asks for all.

@@ -107,7 +107,7 @@ def _digest(member: Member) -> str:
 
 
 @dataclass(frozen=True)
-class Found:
+class ModelFolder:
     """A model's versions."""
 
     sources: dict[int, Source]
@@ -118,10 +118,10 @@ class Found:
     missing: str | None = None
     """A version or a file that it names and that is not there."""
 
-    def refused(self, error: str) -> "Found":
+    def refused(self, error: str) -> "ModelFolder":
         """The same versions, of which none may load. The highest is listed, with the error."""
         sources = {n: Source(each.name, n, each.folder, error=error) for n, each in self.sources.items()}
-        return Found(sources, Manifest(versions=(max(sources),)), error=error)
+        return ModelFolder(sources, Manifest(versions=(max(sources),)), error=error)
 
     @cached_property
     def fingerprints(self) -> dict[int, Hashable]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from oarlock.errors import SetupError
 from oarlock.repository.bucket import Bucket, StoreError
 from oarlock.repository.mirror import Mirror, is_file_name
-from oarlock.repository.scan import Found, Scanner
+from oarlock.repository.scan import ModelFolder, Scanner
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class StoreScanner(Scanner):
         super().__init__(self._mirror.folder)
         self.store_is_up = True
 
-    def scan(self, fresh: bool = False) -> dict[str, Found]:
+    def scan(self, fresh: bool = False) -> dict[str, ModelFolder]:
         try:
             self._mirror.update(at_once=fresh)
         except StoreError as error:

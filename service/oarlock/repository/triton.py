@@ -11,7 +11,7 @@ from oarlock.backends.files import model_at, models_in
 from oarlock.errors import LoadError, quote
 from oarlock.host.cpus import usable_cpus
 from oarlock.repository import layout, triton_text
-from oarlock.repository.source import Found, Member, Source, stamp_of
+from oarlock.repository.source import Member, ModelFolder, Source, stamp_of
 from oarlock.spec.manifest import Manifest, TritonLabels
 
 _MAX_BYTES = 1 << 20
@@ -59,7 +59,7 @@ class TritonConfig:
             return replace(source, manifest=self.manifest.model_copy(update={"file": default}))
         return source
 
-    def found(self, sources: dict[int, Source]) -> Found:
+    def found(self, sources: dict[int, Source]) -> ModelFolder:
         """The versions with their notes and labels, under the version policy."""
         versions = self._versions(sorted(number for number, source in sources.items() if not source.error))
         notes = tuple(self._notes)
@@ -70,7 +70,9 @@ class TritonConfig:
                 members=source.members + self._label_file,
                 error=source.error and " ".join((source.error, *notes)),
             )
-        return Found(sources, self.manifest.model_copy(update={"versions": versions}), missing=self._missing)
+        return ModelFolder(
+            sources, self.manifest.model_copy(update={"versions": versions}), missing=self._missing
+        )
 
     def _note(self, text: str) -> None:
         self._notes.append(f"config.pbtxt: {text}.")
@@ -132,7 +134,7 @@ class TritonConfig:
             self._note(f"label_filename: {quote(names[0])} cannot be read: {_reason(error)}")
             self._missing = self._notes[-1]
             return
-        # Only so that it is watched: the labels themselves go into the settings.
+        # The file is listed only so that it is watched, since its labels go into the settings.
         self._label_file = (Member("triton-labels.txt", path, stamp, is_companion=True),)
         yield "labels", TritonLabels(label.strip() or str(index) for index, label in enumerate(labels))
 

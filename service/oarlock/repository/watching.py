@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oarlock.repository.model_reader import ModelReader
-from oarlock.repository.source import Found, Stamp, stamp_of
+from oarlock.repository.source import ModelFolder, Stamp, stamp_of
 
 _STAMPS_PER_SCAN = 2500
 # Some network file systems do not stamp a folder when its entries change, so these are read regardless.
@@ -20,7 +20,7 @@ _SETTINGS_FILES = ("model.yaml", "model.yml", "config.pbtxt")
 class WatchedModel:
     def __init__(self, name: str, path: Path) -> None:
         self.name = name
-        self.found = Found({})
+        self.found = ModelFolder({})
         self.stamps: dict[str, Stamp | None] = {}
         """Of the files and folders that `found` was read from."""
         self.is_settled = False
@@ -46,7 +46,8 @@ class WatchedModel:
         folders |= {source.folder.parent for source in sources if source.folder.parent.parent == self._path}
         for member in (member for source in sources for member in source.members):
             yield from (member.path, member.path.parent)
-        is_broken = any(source.error for source in sources)  # Then a change to any file may mend it.
+        # A broken model may be mended by a change to any of its files.
+        is_broken = any(source.error for source in sources)
         for folder in folders:
             yield folder
             with suppress(OSError), os.scandir(folder) as entries:

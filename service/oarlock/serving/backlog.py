@@ -19,7 +19,8 @@ _SHORTER_BY = 4
 _PARTS_REMEMBERED = 32
 # The pace is an estimate, so a request far back that only just seems late waits, and is judged again.
 _SHARE_BELIEVED = 0.7
-# On the parts that run as it begins. With none, under lasting overload each would end just too late.
+# A safety factor on the wait for running parts. Without it, under lasting overload every admitted request
+# would end just too late.
 _MARGIN = 1.5
 _STALLED_SECONDS = 3
 
@@ -103,7 +104,7 @@ class Backlog:
         return [ticket for ticket in waiting if is_stalled and not ticket.running]
 
     def _refuse_the_late(self) -> set[Ticket]:
-        """Returns those that are short beside an older one, and so get every other slot."""
+        """Returns the requests that are much shorter than an older one. They get every other slot."""
         now, (pace, part) = monotonic(), self._estimates()
         ages = [now - began for ticket in self._tickets for began in ticket.running]
         # The running parts have shared the machine since they began, so that much of their work is done.
@@ -120,7 +121,7 @@ class Backlog:
             if ahead and not ticket.has_begun and now + seconds > ticket.deadline:
                 _refuse(ticket, ahead * pace)
                 continue
-            # One that will run out of time holds the others up only until then.
+            # A request that will time out delays the others only until its deadline.
             work = min(ticket.work, max(ticket.deadline - now, 0) / pace) if pace else ticket.work
             if is_short:
                 short.add(ticket)

@@ -9,13 +9,16 @@ from types import TracebackType
 from oarlock.errors import OarlockError, RateLimited, Timeout, Unavailable
 from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.serving.metrics import Stats
-from oarlock.serving.registry.entry import Entry
+from oarlock.serving.registry.entry import Entry, Lease
 from oarlock.serving.servable import Servable
 from oarlock.serving.terms import Budget, Terms
+from oarlock.spec.limits import Limit
+
+_SURELY_FITS = 64 << 10
 
 
 class Call(Terms):
-    __slots__ = ("_leased", "entry", "grant", "is_admitted", "outcome", "refusal", "routing_key", "submitted")
+    __slots__ = ("_lease", "entry", "grant", "is_admitted", "outcome", "refusal", "routing_key", "submitted")
 
     def __init__(self, budget: Budget | None = None, unrouted: Stats | None = None) -> None:
         super().__init__(budget, unrouted)
@@ -29,7 +32,7 @@ class Call(Terms):
         """It is part of a request that has begun, which must not fail midway for lack of room."""
         self.entry: Entry | None = None
         self.outcome = "ok"
-        self._leased = False
+        self._lease: Lease | None = None
 
     def __enter__(self) -> "Call":
         return self
@@ -46,7 +49,7 @@ class Call(Terms):
 
     @property
     def model(self) -> str:
-        """Once it is routed, like `servable`."""
+        """The model's name. Like `servable`, it is known only once the call is routed."""
         assert self.entry is not None
         return self.entry.name
 
@@ -81,15 +84,36 @@ class Call(Terms):
             raise Unavailable(entry.why_unavailable())
         if not self.is_admitted:
             servable.check_room()
-        entry.lease()
-        self._leased = True
+        self._lease = entry.lease()
+        self._lease.__enter__()  # The call's own `with` block ends it.
         return servable
 
     def release(self) -> None:
-        """The version is free to close, even while a slow client reads its reply."""
-        if self._leased and self.entry is not None:
-            self._leased = False
-            self.entry.release()
+        """End the lease early, so that the version can close while a slow client reads its reply."""
+        if self._lease is not None:
+            lease, self._lease = self._lease, None
+            lease.__exit__()
+
+    def expect_body(self, declared: int, limit: Limit) -> None:
+        """Refuse a request by its key's rate or its declared size, before any of its body is read."""
+        self.check_rate()
+        if declared > _SURELY_FITS or declared > limit.size:
+            limit.check(declared, "The body")
+            self.check_budget(declared)
+
+    def received(self, size: int, is_whole: bool = True) -> None:
+        """So many bytes of the body are in memory. Raises where the server has no room for them."""
+        self.hold(size)
+        if not is_whole:
+            self.check_fair_share()
+
+    def allocating(self, size: int, what: str = "The reply") -> None:
+        """A protocol is about to allocate `size` bytes more. Raises where the server has no room for them."""
+        self.hold(self.held + size, what)
+
+    def sending(self, size: int) -> None:
+        """All that is left of the request is a reply of this size, which a slow client may keep waiting."""
+        self.hold(size, "The reply")
 
 
 @contextmanager

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 Compare = Callable[[Servable, Call], Awaitable[Difference]]
 
 _MOST_IN_FLIGHT = 8
-_REST_PER_SECOND_RUN = 3  # While real requests are in hand, a shadow works a quarter of the time at most.
+_REST_PER_SECOND_RUN = 3  # While real requests are under way, a shadow works a quarter of the time at most.
 _TRIFLING_SECONDS = 0.002
 _AFTER_EVERY_CALLER = 1 << 65
 
@@ -79,7 +79,7 @@ class Copies:
         await self.recorder.close()
 
     def _shadow_for(self, entry: Entry, servable: Servable) -> Entry | None:
-        """None also where it must yield to real work."""
+        """The model's shadow version, or None if it has none or the server is too busy to run it."""
         number = self._registry.routing_of(entry.name).shadow
         if number is None or number == entry.number:
             return None

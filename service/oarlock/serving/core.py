@@ -15,7 +15,7 @@ from oarlock.repository.scan import Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.engine import Engine
 from oarlock.serving.metrics import Metrics, Stats
-from oarlock.serving.model_opener import Opening
+from oarlock.serving.model_opener import ModelOpener
 from oarlock.serving.model_servable import ModelServable
 from oarlock.serving.offload import Offload
 from oarlock.serving.pipelines.automatic_ocr import AutomaticOcr
@@ -34,14 +34,20 @@ from oarlock.settings import Settings
 from oarlock.spec.limits import Limit
 from oarlock.spec.yaml_files import read_yaml
 from oarlock.workers.hosts import Hosts
-from oarlock.workers.messages import Checked
+from oarlock.workers.messages import CheckResults
 from oarlock.workers.task_pool import TaskPool
 
 _HOUSEKEEPING_SECONDS = 1
 
 
 class Core:
-    def __init__(self, settings: Settings, scanner: Scanner | None = None, is_tuned: bool = True) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        scanner: Scanner | None = None,
+        is_tuned: bool = True,
+        reuses_checks: bool = True,
+    ) -> None:
         """Raises `SetupError` where PATH or the cache cannot be used.
 
         A `scanner` stands in for PATH. Unless `is_tuned`, the results of `oarlock tune` are passed over.
@@ -53,15 +59,13 @@ class Core:
             settings.max_item_seconds,
             Limit.of_mib(settings.max_item_mb, "--max-item-mb"),
         )
-        is_server = scanner is None
         scanner = scanner or scanner_for(settings)
         self.registry = Registry(scanner, self._open, self.metrics, settings.load == "on-demand")
         self.readiness = Readiness(self.registry, settings.ready)
         self.engine = Engine(settings, self.registry, self.metrics, Offload(settings, self.pool))
         self.residency = Residency(self.registry, settings.max_models_mb)
         self.tuner = Tuner(settings) if is_tuned else None
-        # A command such as `verify` is asked to run the checks.
-        self._verdicts = Verdicts(settings) if is_server else None
+        self._verdicts = Verdicts(settings) if reuses_checks else None
         try:
             PrivateCopies(settings.cache_dir).close()
         except OSError as error:
@@ -105,7 +109,7 @@ class Core:
     @asynccontextmanager
     async def _open(self, entry: Entry) -> AsyncIterator[Servable]:
         """Load a version, and check it unless it has passed before."""
-        source, checked = entry.source, entry.remembered.checked if entry.remembered else None
+        source, checked = entry.source, entry.last_checks
         if checked is None and self._verdicts is not None:
             checked = await asyncio.to_thread(self._verdicts.get, source)
         async with (
@@ -124,7 +128,7 @@ class Core:
                     await asyncio.to_thread(
                         self._verdicts.put, source, replace(loaded.checked, report=report)
                     )
-            if entry.remembered is None:  # It depends on the other versions, so no cache can answer it.
+            if entry.last_checks is None:  # This check depends on the other versions, so it is never cached.
                 await check_against_the_last(entry, servable, self.registry, self._open_aside)
             yield servable
 
@@ -138,12 +142,12 @@ class Core:
         source: Source,
         copy: Path,
         stats: Stats,
-        checked: Checked | None = None,
+        checked: CheckResults | None = None,
         tuner: Tuner | None = None,
     ) -> AbstractAsyncContextManager[Servable]:
         if not source.pipeline:
-            opening = Opening(source, copy, stats, self.settings, self.engine.offload, self._hosts)
-            return tuner.open(opening, checked) if tuner else opening.open(checked)
+            opener = ModelOpener(source, copy, stats, self.settings, self.engine.offload, self._hosts)
+            return tuner.open(opener, checked) if tuner else opener.open(checked)
         if source.ocr_models:
             file = PipelineFile.model_validate({"ocr": source.ocr_models})
         else:

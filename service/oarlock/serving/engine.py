@@ -70,7 +70,7 @@ class Engine:
         self.registry.find(name, version, call.grant)
 
     def anticipate(self, call: Call, name: str | None, version: str | None, timeout_ms: float | None) -> None:
-        """Before a large body is parsed, so that it waits for a task worker in its model's turn."""
+        """Set the call's model and deadline before a large body is parsed, for its wait for a task worker."""
         self.attribute(call, name, version)
         call.allow(timeout_ms or (call.entry.source.manifest.timeout_ms if call.entry else inf))
 
@@ -79,7 +79,7 @@ class Engine:
         try:
             entry = self.registry.find(name, version, call.grant)
         except (InvalidInput, NotFound):
-            return  # The body may still say otherwise.
+            return  # The body may still name another model.
         if entry.is_awaited or (version is None and self.registry.routing_of(entry.name).traffic):
             call.count_under(entry)
         else:
@@ -119,7 +119,8 @@ class Engine:
 
     async def wait_for_load(self, call: Call, entry: Entry) -> None:
         call.count_under(entry)
-        with entry.leased():  # Or the next model to load could evict this one before it has answered.
+        # The lease keeps the next load from evicting this version before it has answered.
+        with entry.lease():
             self.registry.wake(entry)
             async with call.until_deadline():
                 await entry.settled.wait()

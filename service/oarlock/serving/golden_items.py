@@ -46,7 +46,7 @@ def read_cases(folder: Path, kind: Kind) -> list[ItemCase]:
     for path in sorted(folder.glob("[!.]*.json")):
         try:
             data = path.read_bytes()
-            # Another JSON file may lie there for its owner's own reasons.
+            # Users may keep other JSON files there.
             if b'"results"' in data:
                 cases.append(_read_case(path, json.loads(data), kind))
         except (InvalidInput, KeyError, TypeError, ValueError) as error:
@@ -60,7 +60,7 @@ def read_cases(folder: Path, kind: Kind) -> list[ItemCase]:
 
 
 def _read_case(path: Path, case: dict[str, Result], kind: Kind) -> ItemCase:
-    # Columns in the wrong order would fail the case, so it needs no `match` to vouch for them.
+    # A wrong order of columns would fail the case, so matching by position is safe here.
     options = replace(Options(match="position"), **{key: case[key] for key in OPTION_KEYS if key in case})
     if "input" in case:
         node = case["input"]
@@ -87,7 +87,7 @@ def leaves_out_empty_rows(case: ItemCase, pieces: Sequence[bytes]) -> bool:
 
 
 def results_in(pieces: Sequence[bytes]) -> list[Result]:
-    """From what `as_json` rendered."""
+    """Parse the results that `as_json` rendered."""
     results: list[Result] = orjson.loads(b"[%b]" % b",".join(filter(None, pieces)))
     return results
 

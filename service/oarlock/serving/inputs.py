@@ -51,7 +51,7 @@ async def decode(request: Request[Any], call: Call, workers: Offload) -> dict[st
 
 
 def _are_for_the_task(pictures: Files, other_inputs: int, call: Call) -> bool:
-    """As against each input's own `image:` settings, or the defaults of those."""
+    """Whether the task prepares these pictures, rather than each input's `image:` settings."""
     signature, task = call.servable.signature, call.servable.task
     specs = [signature.input(name) for name in pictures if name is not None] or signature.inputs.values()
     if all(spec.image for spec in specs) and len(pictures) + other_inputs >= len(signature.inputs):

@@ -15,7 +15,7 @@ from oarlock.tasks.packed import PackedTask
 from oarlock.tasks.stages import Numbered, Render, Rendered
 
 _TEXTS_A_GROUP, _CHARACTERS_A_GROUP = 16, 8000
-# A text's work goes by its length, between what any text costs and where most models cut it.
+# A text's work is estimated as a fixed cost plus its length, up to where most models cut it.
 _LEAST_CHARACTERS, _MOST_CHARACTERS = 20, 2000
 
 
@@ -37,7 +37,7 @@ class ItemRunner:
         if self.task.reads_pages:
             return await self._answer_pages(items, render)
         groups = list(_groups(numbered(items)))
-        if len(groups) == 1:  # It has nothing to wait for but the model's queue.
+        if len(groups) == 1:  # A single part needs no turn in the backlog.
             answered = [await self._answer_part(groups[0], render)]
         else:
             answered = await self._answer_in_turn(groups, render)
@@ -113,7 +113,7 @@ class ItemRunner:
                 self.call, self.infer, stages.answer, self.task, part, self.options, render
             )
         except ITS_OWN_FAULTS as error:
-            # A table marks its rows by itself. What is left is the fault of the whole file.
+            # A table's task marks bad rows itself, so an error here concerns the whole file.
             if self.options.on_error != "mark" or self.task.takes == "rows":
                 raise
             if len(part) > 1:
@@ -132,7 +132,7 @@ def bytes_in(rendered: object) -> int:
 
 
 def _work_of(part: Numbered) -> float:
-    """In a unit that only has to suit all requests for one model."""
+    """An estimate of a part's work. The unit only has to be the same for all of one model's requests."""
     first = part[0][1]
     if isinstance(first, Text):
         return sum(_LEAST_CHARACTERS + min(_length(each), _MOST_CHARACTERS) for each in part)

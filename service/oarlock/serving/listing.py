@@ -10,7 +10,7 @@ from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
 from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.serving.registry.entry import Entry, Phase
-from oarlock.serving.registry.lineup import Lineup
+from oarlock.serving.registry.lineup import ModelVersions
 from oarlock.serving.servable import Servable
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.tasks import catalog
@@ -89,7 +89,7 @@ class Listing:
         return sorted(filter(None, entries), key=lambda entry: entry.name)
 
     def find(self, name: str, version: str | None = None) -> Entry:
-        """Where no version is ready, the one that says why."""
+        """Where no version is ready, this gives the version whose state explains why."""
         return self._registry.find(name, version, self._grant)
 
     def find_ready(self, name: str, version: str | None = None) -> Entry:
@@ -99,7 +99,7 @@ class Listing:
         return entry
 
     async def find_loaded(self, name: str, version: str | None) -> tuple[Entry, Servable]:
-        """For a question that only the version's load can answer."""
+        """As `find`, but an idle version is loaded first."""
         while (entry := self.find(name, version)).is_awaited:
             with Call() as call:
                 call.allow(entry.source.manifest.timeout_ms)
@@ -119,7 +119,7 @@ class Listing:
         await self._registry.unload(name)
 
 
-def _describe(entry: Entry, lineup: Lineup) -> ModelInfo:
+def _describe(entry: Entry, lineup: ModelVersions) -> ModelInfo:
     """An idle version is described as it was when it was last loaded, if it ever was."""
     known = entry.known
     report, task, status = known and known.report, known and known.task, entry.status()
@@ -162,7 +162,7 @@ def _tensor(spec: InputSpec | OutputSpec) -> TensorInfo:
     return TensorInfo(name=spec.name, dtype=spec.dtype, shape=shape, sparse=sparse)
 
 
-def _shadow(lineup: Lineup) -> ShadowInfo | None:
+def _shadow(lineup: ModelVersions) -> ShadowInfo | None:
     if (entry := lineup.shadow_entry()) is None:
         return None
     largest, counts = entry.agreement.largest_difference, entry.agreement.counts

@@ -17,7 +17,8 @@ _OUTCOMES = (
     "ok abandoned invalid_input not_found too_large rate_limited model_error worker_crashed overloaded "
     "unavailable timeout internal"
 )
-_RETIRED_SECONDS = 30  # So that a scrape still sees a version's last requests.
+# A retired version's series stay this long, so that a scrape still sees its last requests.
+_RETIRED_SECONDS = 30
 
 
 class Histogram:
@@ -107,7 +108,7 @@ class Metrics:
         self.loads.setdefault(model, Counter(ok=0, failed=0))[result] += 1
 
     def keep_only(self, model: str, listed: Collection[str]) -> None:
-        """The model's other versions are forgotten soon."""
+        """Mark the series of the model's other versions for removal."""
         for version, stats in self._stats.get(model, {}).items():
             stats.retired_at = None if version in listed else stats.retired_at or monotonic()
 

@@ -20,14 +20,14 @@ from oarlock.settings import Settings
 from oarlock.spec.limits import MIB, Limit
 from oarlock.workers.hosts import Hosts
 from oarlock.workers.instance import Instance, Supervision
-from oarlock.workers.messages import Checked, Order
+from oarlock.workers.messages import CheckResults, LoadRequest
 
 _SMALL_BYTES = 4 * MIB
 _GPU_DRIVER = Path("/dev/nvidiactl")
 
 
 @dataclass(frozen=True)
-class Opening:
+class ModelOpener:
     """All that it takes to start a version's instances."""
 
     source: Source
@@ -42,14 +42,16 @@ class Opening:
         return f"{self.source.name} version {self.source.version}"
 
     @asynccontextmanager
-    async def open(self, checked: Checked | None, plan: Plan | None = None) -> AsyncIterator[ModelServable]:
+    async def open(
+        self, checked: CheckResults | None, plan: Plan | None = None
+    ) -> AsyncIterator[ModelServable]:
         servable = await self.start(checked, plan)
         try:
             yield servable
         finally:
             await asyncio.shield(servable.close())
 
-    async def start(self, checked: Checked | None, plan: Plan | None = None) -> ModelServable:
+    async def start(self, checked: CheckResults | None, plan: Plan | None = None) -> ModelServable:
         """Each instance runs the load checks unless they are `checked` already, or raises `LoadError`."""
         manifest, settings = self.source.manifest, self.settings
         for key in ("hooks", "custom_ops"):
@@ -62,7 +64,8 @@ class Opening:
         specs = self._specs(plan)
         shares = may_share(self.source) and len(specs) == 1
         instances: list[Instance[Batch]] = [
-            Instance(Order(spec, self.copy, reply_limit, checked), supervision, shares) for spec in specs
+            Instance(LoadRequest(spec, self.copy, reply_limit, checked), supervision, shares)
+            for spec in specs
         ]
         starts = [asyncio.create_task(instance.start()) for instance in instances]
         try:

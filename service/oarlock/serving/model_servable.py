@@ -34,7 +34,7 @@ from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Outputs, Tensors, dense_bytes
 from oarlock.tasks.items import Options
 from oarlock.workers.instance import Instance
-from oarlock.workers.messages import Checked
+from oarlock.workers.messages import CheckResults
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class ModelServable(Servable):
         offload: Offload,
         plan: Plan | None,
     ) -> None:
-        """The instances have started."""
+        """`instances` must have started."""
         checked = instances[0].loaded.checked
         self.report = _joint([instance.loaded.checked.report for instance in instances])
         self.example, self.task = checked.sample, checked.task
@@ -68,7 +68,7 @@ class ModelServable(Servable):
             self.add_note(plan.note)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
         self.instances = instances
-        # A file is one row. Where full batches matter, enough must be on their way to fill them.
+        # Each file is one row. A GPU, or a set wait, needs enough files under way to fill a batch.
         fills_batches = description.device != "cpu" or limits.wait_seconds > 0
         rows = limits.rows if fills_batches and not (self.task and self.task.takes == "text") else 2
         slots = max(offload.parts_at_once, min(rows * len(instances), _MOST_FILES_AT_ONCE))
@@ -135,8 +135,8 @@ class ModelServable(Servable):
         """What it has loaded since `memory_bytes` was first asked."""
         return sum(each.fallback_bytes + each.second_copy_bytes for each in self.instances)
 
-    def checked(self) -> Checked:
-        """With all that has been found out since its load."""
+    def checked(self) -> CheckResults:
+        """The results of its load checks, with what audits have found since."""
         return replace(self.instances[0].loaded.checked, report=self.report)
 
     def has_backlog(self) -> bool:
@@ -185,6 +185,6 @@ def _batch_limits(report: Report, options: Batching) -> BatchLimits:
         row_step=description.row_step,
         wait_seconds=options.max_wait_ms / 1000,
         tokens=ON_CPU if description.device == "cpu" else ON_GPU,
-        # Whoever sets a wait wants full batches.
+        # A user who sets a wait wants full batches.
         paying=PayingSizes() if description.device == "cpu" and not options.max_wait_ms else None,
     )

@@ -20,7 +20,7 @@ Each = TypeVar("Each")
 Result = TypeVar("Result")
 Infer = Callable[[Run], Awaitable[Outputs]]
 
-_RUNS_AT_ONCE = 32  # Of one item, so that a page of many lines does not fill a model's queue.
+_RUNS_AT_ONCE = 32  # For each item, so that a page of many lines does not fill a model's queue.
 _MOST_PARTS_AT_ONCE = 16
 
 

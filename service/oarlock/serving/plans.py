@@ -10,7 +10,7 @@ from oarlock.spec.manifest import Manifest
 MARGIN = 1.1
 """How much faster another runtime must be."""
 _NOISE = 1.02
-_HANDING_OVER_SECONDS = 0.0003  # What a run costs the front, which a larger batch saves too.
+_HANDING_OVER_SECONDS = 0.0003  # The front's cost for each run, which a larger batch also saves.
 _MOST_SLOWING_OF_A_LONE_REQUEST = 2.5
 
 
@@ -28,7 +28,10 @@ class Timing(BaseModel):
         return max(self.instances * size / (self.seconds[size] + _HANDING_OVER_SECONDS) for size in sizes)
 
     def keeps_up_singly(self, other: "Timing") -> bool:
-        """Where requests come one by one. Fewer instances may make up for it by answering each sooner."""
+        """Whether it is fast enough without batches.
+
+        Fewer instances may be, by answering each request sooner.
+        """
         return self.rate(1) * MARGIN >= other.rate(1) or self.seconds[1] <= other.seconds[1]
 
     def may_gain_from_more(self) -> bool:
@@ -86,7 +89,8 @@ class ContestResults(BaseModel):
         def best_layout(candidate: Candidate) -> Timing:
             best, *narrower = candidate.timings
             for timing in narrower:
-                # A tie goes to fewer threads: under load the front displaces one, and the rest wait for it.
+                # A tie goes to fewer threads: under load the front takes one thread's CPU, and the run waits
+                # for that thread.
                 if timing.rate() >= best.rate() and (
                     timing.in_one_worker
                     or (

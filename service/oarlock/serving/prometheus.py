@@ -154,4 +154,4 @@ def _of_server(core: Core, keys_are_ok: bool | None) -> Iterator[Metric]:
         ("store_up", "1 while the object store answers.", core.registry.scanner.store_is_up),
         ("keys_file_ok", "1 while --keys-file can be read and is valid.", keys_are_ok),
     ]:
-        yield GaugeMetricFamily(f"oarlock_{name}", meaning, value)  # With no value, it has no series.
+        yield GaugeMetricFamily(f"oarlock_{name}", meaning, value)  # A value of None gives no series.

@@ -115,7 +115,7 @@ class Recorder:
                 path.unlink(missing_ok=True)
 
     def _count_earlier_cases(self, folder: Path) -> None:
-        """Only files with the names that it gives, so that it never deletes anything else."""
+        """Only files named as the recorder names them count, so that it never deletes any other."""
         cases: dict[str, list[Path]] = {}
         for path in folder.glob("*/*"):
             if _OWN_FILE.fullmatch(path.name):
@@ -125,7 +125,7 @@ class Recorder:
 
 
 def item_case(items: Sequence[Item], options: Options, pieces: Sequence[bytes]) -> Files:
-    """The case comes last, so that it never lies there without its file."""
+    """The case's JSON is written last, so that it never exists without its input file."""
     case = {
         key: getattr(options, key) for key in OPTION_KEYS if getattr(options, key) != getattr(Options(), key)
     }

@@ -72,7 +72,7 @@ async def check_against_the_last(
     async with AsyncExitStack() as stack:
         old, number = (live.servable, live.number) if live else (None, 0)
         if live:
-            stack.enter_context(live.leased())
+            stack.enter_context(live.lease())
         # After a restart no version is live, and the same release must still be refused.
         for candidate in older if suspects or is_strict or is_untried or refusal else ():
             with suppress(LoadError):

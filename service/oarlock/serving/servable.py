@@ -34,7 +34,7 @@ class Status:
 
 
 class Servable(Protocol):
-    """The defaults are those of one with no workers and no task."""
+    """The default methods suit a servable with no workers and no task."""
 
     signature: Signature
     report: Report

@@ -20,7 +20,7 @@ class Budget:
         self.used = 0
 
     def hold_until(self, task: asyncio.Task[Any], size: int) -> None:
-        """For memory that outlives its request."""
+        """Count `size` bytes until the task ends, for memory that outlives its request."""
 
         def give_back(_: object) -> None:
             self.used -= size
@@ -47,7 +47,7 @@ class Account(Protocol):
 
 
 class Terms:
-    """`Terms()` are a probe's: a request of the server's own, which runs alone and shows in no metric."""
+    """With no arguments they are a probe's: the server's own request, which runs alone and is not counted."""
 
     __slots__ = (
         "account",
@@ -76,7 +76,7 @@ class Terms:
         self.queue_seconds = self.run_seconds = 0.0
 
     def allow(self, timeout_ms: float) -> None:
-        """Counted from its arrival. An earlier deadline stands."""
+        """Set the deadline, counted from the request's arrival. An earlier deadline stands."""
         self.deadline = min(self.deadline, self.started + timeout_ms / 1000)
 
     def expired(self) -> Timeout:

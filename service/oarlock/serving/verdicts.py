@@ -12,14 +12,14 @@ from oarlock.host.software import software_key
 from oarlock.repository.source import Source
 from oarlock.settings import Settings
 from oarlock.workers.frames import PREFIX, pack, unpack
-from oarlock.workers.messages import Checked
+from oarlock.workers.messages import CheckResults
 from oarlock.workers.values import as_tensors, from_child
 
 _NAME, _DIGEST_BYTES = "checked", 32
 
 
 class Verdicts:
-    """They hold for the same content, settings, limits, software and CPU. The methods block."""
+    """A result holds for the same content, settings, limits, software and CPU. The methods block."""
 
     def __init__(self, settings: Settings) -> None:
         self._root = settings.cache_dir / "checked"
@@ -30,7 +30,7 @@ class Verdicts:
             settings.max_item_seconds,
         )
 
-    def get(self, source: Source) -> Checked | None:
+    def get(self, source: Source) -> CheckResults | None:
         if not _can_be_kept(source):
             return None
         with suppress(OSError, LoadError):
@@ -38,12 +38,14 @@ class Verdicts:
             stored = memoryview(path.read_bytes())
             os.utime(path.parent)
             if sha256(frame := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-                checked: Checked = from_child(unpack(frame[PREFIX.size :], PREFIX.unpack_from(frame)[0])[1])
+                checked: CheckResults = from_child(
+                    unpack(frame[PREFIX.size :], PREFIX.unpack_from(frame)[0])[1]
+                )
                 return checked
         return None
 
-    def put(self, source: Source, checked: Checked) -> None:
-        """Without its task, which is a pickle that a task worker would open unchecked."""
+    def put(self, source: Source, checked: CheckResults) -> None:
+        """The task is left out: it is a pickle, which a task worker would open unchecked."""
         if _can_be_kept(source) and checked.report.description.device == "cpu":
             frame = b"".join(pack({}, as_tensors(replace(checked, task=None))))
             with suppress(OSError, LoadError):

@@ -14,7 +14,7 @@ from oarlock.spec.tensors import DTYPES, Array, Coo, Ragged, Tensor, Tensors
 
 
 def raw_offsets(rows: Ragged, source: RaggedSource) -> Array:
-    """As the graph takes them."""
+    """The offsets in the form that the graph takes."""
     return rows.edges()[: None if source.has_end else -1].astype(source.dtype)
 
 

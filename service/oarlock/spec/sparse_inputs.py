@@ -15,7 +15,7 @@ from oarlock.spec.tensors import DTYPES, Coo, Tensor
 
 
 def raw_pair(spec: InputSpec, source: SparseSource) -> tuple[InputSpec, InputSpec]:
-    """The indices and values tensors, as the graph takes them."""
+    """The raw indices and values tensors, as the graph takes them."""
     assert spec.shape is not None
     layout = (-1, source.dims) if source.transposed else (source.dims, -1)
     values = InputSpec(spec.name, spec.dtype, (-1, *spec.shape[source.dims :]))

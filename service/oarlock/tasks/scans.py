@@ -31,7 +31,7 @@ class _ScanTask(Task[Scan]):
 
     @abstractmethod
     def _tensors(self, points: Array, limit: Limit) -> tuple[Tensors, int]:
-        """And how many of the points they hold."""
+        """The tensors, and how many of the scan's points they hold."""
 
     @property
     def channels(self) -> int:

@@ -35,7 +35,7 @@ class Steps:
         self._spec, self._folder = spec, folder
 
     def make_reference(self) -> Reference:
-        """From the file's own graph."""
+        """Make the samples, and their answers on the file's own graph."""
         model, spec = Model(self._spec), self._spec
         export = Export(self._folder, spec.files.graph, spec.manifest, model.describe())
         real = real_inputs(model, self._folder / "golden", discover(export, with_examples=True)[1])

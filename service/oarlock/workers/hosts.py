@@ -23,7 +23,10 @@ class Hosts:
         return self._keep(ModelWorker(await Child.start(_MODULE, label, threads), is_shared=False))
 
     async def shared(self, runtime: str, threads: int, leaving: ModelWorker | None) -> ModelWorker:
-        """The caller loads into it at once, or the next caller would find it as empty as this one did."""
+        """The emptiest shared worker.
+
+        The caller must load into it at once, or the next caller gets it too.
+        """
         async with self._choosing:
             workers = self._shared[runtime] = [w for w in self._shared.get(runtime, []) if w.takes_loads]
             fit = [w for w in workers if w is not leaving and w.child.connected and not w.is_held_up()]

@@ -19,7 +19,8 @@ Places = dict[str, tuple[str, tuple[int, ...], int]]
 """Each tensor's dtype, shape and offset."""
 
 SLOT_BYTES = 16 << 20  # Pages cost nothing until a batch has reached them.
-_SLOTS = 8  # For the batches that run, and one sent ahead. Any more go as frames.
+# One slot for each running batch, and one for a batch sent ahead. Further batches go through the socket.
+_SLOTS = 8
 _WORTH_SHARING_BYTES = 64 << 10
 _ALIGNMENT = 64
 
@@ -55,7 +56,7 @@ class Inbox:
         return places
 
     def arrays(self, places: Places) -> dict[str, Array]:
-        """Views, which hold until the batch has been answered."""
+        """Views of the shared memory, valid until the batch has been answered."""
         return {
             name: np.ndarray(shape, DTYPES[dtype], self._memory, offset)
             for name, (dtype, shape, offset) in places.items()

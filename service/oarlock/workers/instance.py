@@ -14,7 +14,7 @@ from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.workers.frames import Frame
 from oarlock.workers.hosts import Hosts
-from oarlock.workers.messages import Loaded, Order
+from oarlock.workers.messages import LoadReply, LoadRequest
 from oarlock.workers.model_worker import Displaced, ModelWorker
 from oarlock.workers.pace import Pace
 from oarlock.workers.process import ChildDied
@@ -65,14 +65,14 @@ class Supervision:
 
 
 class Instance(Generic[Batch]):
-    def __init__(self, order: Order, supervision: Supervision, may_share: bool) -> None:
+    def __init__(self, order: LoadRequest, supervision: Supervision, may_share: bool) -> None:
         self.number = next(_numbers)
         self.label = supervision.label
         self.order = order
         self.state: Literal["starting", "ready", "restarting", "stopped"] = "starting"
         self.worker: ModelWorker | None = None
         self.loading_in: ModelWorker | None = None
-        self.loaded: Loaded
+        self.loaded: LoadReply
         self.pace = Pace()
         self.trouble: str | None = None
         """Why it does not come back, after several tries."""
@@ -94,7 +94,7 @@ class Instance(Generic[Batch]):
         self._ready_at = 0.0
         self._deaths_in_a_row = 0
 
-    async def start(self) -> Loaded:
+    async def start(self) -> LoadReply:
         """Load and check the model. A refusal is final, but a death may have been bad luck."""
         for attempt in count(1):
             try:
@@ -114,7 +114,7 @@ class Instance(Generic[Batch]):
         return self.loaded
 
     async def _start_afresh(self, first: ModelWorker) -> None:
-        """Only a new process is rid of what the checks imported, such as a whole second runtime."""
+        """Reload in a new process, to free what the load checks imported, such as a second runtime."""
         first.takes_loads = False
         with suppress(LoadError):
             self.worker = await self._reload()
@@ -140,7 +140,7 @@ class Instance(Generic[Batch]):
         self.worker = None
 
     def ask_for_turn(self) -> list[Batch] | None:
-        """Returns its batches that the worker already has.
+        """The batches that its worker already has, if it may send another.
 
         None means that it must wait for the worker or the CPUs. It is then in line, and `take_turn` follows.
         """
@@ -239,7 +239,7 @@ class Instance(Generic[Batch]):
         self.take_turn()
 
     def _take_back(self, worker: ModelWorker) -> None:
-        """What has not begun goes to the new worker, and so do the batch mates of a run that hangs."""
+        """Resend the batches that have not begun, and split one that hangs, for the new worker."""
         for at, sent in reversed(list(enumerate(worker.sent))):
             if sent.instance is not self or sent.batch is None or self._listener is None:
                 continue
@@ -264,12 +264,12 @@ class Instance(Generic[Batch]):
             self.take_turn()
 
     async def _restart(self, after: asyncio.Task[None] | None) -> None:
-        """Never gives up."""
+        """Load it again, with growing pauses, until that works."""
         if after is not None and after.cancel():
             await asyncio.wait([after])
         short_lived = monotonic() - self._ready_at < _HEALTHY_SECONDS
         self._deaths_in_a_row = self._deaths_in_a_row + 1 if short_lived else 1
-        # Kept short: here a bad request is the likely cause, and others are waiting.
+        # A short pause, since a bad request is the likely cause and others are waiting.
         await asyncio.sleep(back_off(self._deaths_in_a_row, 2))
         for failures in count(1):
             self._supervision.on_restart()
@@ -292,12 +292,12 @@ class Instance(Generic[Batch]):
         if loaded.device != self.loaded.device:
             worker.release(self)
             raise LoadError(f"The model now loads on {loaded.device}, not on {self.loaded.device}.")
-        # The front's own checks may still be to come.
+        # Keep the flag, since the front may not have run its golden cases yet.
         self.loaded = replace(loaded, is_newly_checked=self.loaded.is_newly_checked)
         self.fallback_bytes = self.second_copy_bytes = 0
         return worker
 
-    async def _load_somewhere(self) -> tuple[ModelWorker, Loaded]:
+    async def _load_somewhere(self) -> tuple[ModelWorker, LoadReply]:
         hosts, timeout = self._supervision.hosts, self._supervision.load_timeout
         allowance = Allowance(timeout, f"Loading took longer than {timeout:g} s (--load-timeout-seconds).")
         while True:

@@ -13,7 +13,7 @@ from oarlock.tasks.packed import PackedTask
 
 
 @dataclass(frozen=True, slots=True)
-class Checked:
+class CheckResults:
     """What the load checks found out about a model."""
 
     report: Report
@@ -25,19 +25,19 @@ class Checked:
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class LoadRequest:
     spec: LoadSpec
     folder: Path
     """The version's private copy, which holds its `golden/`."""
     reply_limit: Limit
     """Outputs past it are refused in the worker, since reading them could end the front."""
-    checked: Checked | None = None
+    checked: CheckResults | None = None
     """Where the same files have passed the checks before, the worker only warms the model up."""
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
-    checked: Checked
+class LoadReply:
+    checked: CheckResults
     is_newly_checked: bool
     device: str
     run_seconds: float
@@ -50,7 +50,7 @@ class Loaded:
     """Than it needs to serve: it was checked against the file's own runtime or graph."""
 
 
-def without_paths(message: str, order: Order) -> str:
+def without_paths(message: str, order: LoadRequest) -> str:
     for folder in (order.folder, order.spec.cache_dir, sys.prefix):
         message = message.replace(f"{folder}/", "")
     return message.encode(errors="replace").decode()

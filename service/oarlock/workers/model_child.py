@@ -17,7 +17,7 @@ from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Front, Header
-from oarlock.workers.messages import Loaded, Order, without_paths
+from oarlock.workers.messages import LoadReply, LoadRequest, without_paths
 from oarlock.workers.opening import open_model
 from oarlock.workers.values import as_tensors, from_front
 
@@ -27,10 +27,10 @@ Reply = tuple[Header, Tensors]
 _WORTH_A_TRIM_SECONDS, _SECONDS_BETWEEN_TRIMS = 0.02, 0.5
 
 
-class Hosted:
-    """A loaded model."""
+class InstanceRunner:
+    """Loads one instance in this worker, and runs its batches."""
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: LoadRequest) -> None:
         before, self._order = own_bytes(), order
         self._model, checked, is_new = open_model(order.spec, order.folder, order.checked)
         self._sample = checked.sample if checked.report.warmed_up else None
@@ -44,7 +44,7 @@ class Hosted:
         self._trimmed_at, self._last_size = 0.0, 0
         has_imported_more = is_new and self._model.stands_in and checked.known is not None
         size = order.spec.files.graph.stat().st_size
-        self.loaded = Loaded(
+        self.loaded = LoadReply(
             checked, is_new, description.device, seconds, cpu_seconds, grown, size, has_imported_more
         )
 
@@ -70,7 +70,10 @@ class Hosted:
         return header, outputs
 
     def _trim_after(self, size: int, now: float) -> None:
-        """Runs of one size use the same blocks again."""
+        """Give back freed memory when the input's size has changed.
+
+        Runs of one size reuse the same blocks.
+        """
         if size != self._last_size and now > self._trimmed_at + _SECONDS_BETWEEN_TRIMS:
             self._trimmed_at = now
             give_back_freed_memory()
@@ -94,29 +97,30 @@ def _reduced(outputs: Outputs, inputs: Tensors, reduce: Reduce) -> Outputs:
         raise ModelError(f"The model's task cannot read outputs of the shapes {shapes}.") from None
 
 
-def _answer(header: Header, tensors: Tensors, models: dict[int, Hosted]) -> Reply:
+def _answer(header: Header, tensors: Tensors, models: dict[int, InstanceRunner]) -> Reply:
     if "run" in header:
         reduce = Reduce(*header["reduce"]) if header["reduce"] else None
         return models[header["run"]].run(tensors, header["lone"], reduce, header.get("lanes", 1))
-    if "unload" in header:  # With no number, it only gives back what is free.
+    if "unload" in header:
         models.pop(header["unload"], None)
+    if "unload" in header or "rest" in header:
         gc.collect()
         give_back_freed_memory()
         return {}, {}
     # Copied, because the frame's memory is used again, and the order's sample is kept.
-    order: Order = from_front({name: array.copy() for name, array in tensors.items()})  # type: ignore[union-attr]
+    order: LoadRequest = from_front({name: array.copy() for name, array in tensors.items()})  # type: ignore[union-attr]
     try:
-        hosted = models[header["load"]] = Hosted(order)
+        runner = models[header["load"]] = InstanceRunner(order)
     except Exception as error:
         unforeseen = f"The model could not be loaded: {type(error).__name__}: {summarize(error)}"
         message = without_paths(str(error) if isinstance(error, LoadError) else unforeseen, order)
         return {"error": message, "check_failed": isinstance(error, CheckFailed)}, {}
-    return {}, as_tensors(hosted.loaded)
+    return {}, as_tensors(runner.loaded)
 
 
 def _serve(front: Front) -> None:
-    """Runs that are marked `beside` go on at once, in so many `lanes`. Any other work waits for them."""
-    models: dict[int, Hosted] = {}
+    """Runs marked `beside` go side by side, on up to `lanes` threads. Any other work waits for them."""
+    models: dict[int, InstanceRunner] = {}
     pool_of, writing, running = cache(ThreadPoolExecutor), threading.Lock(), set[Future[None]]()
 
     def answer_beside(header: Header, tensors: Tensors) -> None:
@@ -124,7 +128,8 @@ def _serve(front: Front) -> None:
             reply, outputs = _answer(header, tensors, models)
             with writing:
                 front.write(reply | {"beside": header["beside"]}, outputs)
-        except BaseException:  # As in the main thread, the front learns of it by this process's end.
+        # End the process, as a failure in the main thread would, so that the front notices.
+        except BaseException:
             traceback.print_exc()
             os._exit(1)
 

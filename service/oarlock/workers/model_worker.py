@@ -14,7 +14,7 @@ from oarlock.spec.limits import MIB
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Tensors
 from oarlock.workers.frames import Frame, Header
-from oarlock.workers.messages import Loaded, Order
+from oarlock.workers.messages import LoadReply, LoadRequest
 from oarlock.workers.process import Child, ChildDied
 from oarlock.workers.supervised import Allowance, Supervised
 from oarlock.workers.values import as_tensors, from_child
@@ -61,8 +61,8 @@ class Sent:
     batch: Any = None
     """None again once it has been taken back, so that its answer is ignored."""
     is_beside: bool = False
-    order: Order | None = None
-    loaded: asyncio.Future[Loaded] | None = None
+    order: LoadRequest | None = None
+    loaded: asyncio.Future[LoadReply] | None = None
 
 
 class ModelWorker(Supervised[Sent]):
@@ -81,11 +81,11 @@ class ModelWorker(Supervised[Sent]):
         self._bytes_at_rest = 0
         self._has_rested = True
 
-    async def load(self, instance: Tenant, order: Order, allowance: Allowance) -> Loaded:
+    async def load(self, instance: Tenant, order: LoadRequest, allowance: Allowance) -> LoadReply:
         """Raises `LoadError`, `ChildDied` or `Displaced`."""
         if self.life.done():
             raise Displaced
-        loaded: asyncio.Future[Loaded] = self._loop.create_future()
+        loaded: asyncio.Future[LoadReply] = self._loop.create_future()
         self.instances[instance] = None
         self._loads.append(Sent(instance, allowance, order=order, loaded=loaded))
         self._give_turns()
@@ -125,7 +125,7 @@ class ModelWorker(Supervised[Sent]):
 
     def answered(self, work: Sent, frame: Frame) -> None:
         if work.batch is not None:
-            # Queued behind the others, so that one model's answers cannot win it every turn.
+            # Send this instance to the back of the line, so that one model cannot win every turn.
             self.awaiting_a_turn.pop(work.instance, None)
         self._give_turns(loads=False)
         if work.batch is not None:
@@ -173,10 +173,10 @@ class ModelWorker(Supervised[Sent]):
         return self.seconds_running() >= patience
 
     def rested(self) -> None:
-        """It gives back the memory that it has freed. What a runtime keeps takes a new process."""
+        """Have an idle worker return freed memory to the system. What a runtime keeps needs a new process."""
         if self.instances and not self._has_rested:
             self._has_rested = True
-            self.send(Sent(next(iter(self.instances)), _RESTING), {"unload": None}, [{}])
+            self.send(Sent(next(iter(self.instances)), _RESTING), {"rest": True}, [{}])
 
     def _leave_if_bloated(self) -> None:
         if own_bytes(self.child.pid) - self._bytes_at_rest > max(_BLOATED_BYTES, self._bytes_at_rest):

@@ -15,18 +15,24 @@ from oarlock.spec.description import Description
 from oarlock.spec.tensors import Tensors
 from oarlock.tasks.base import Export
 from oarlock.tasks.discovery import discover
-from oarlock.workers.messages import Checked
+from oarlock.workers.messages import CheckResults
 
 
-def open_model(spec: LoadSpec, folder: Path, earlier: Checked | None) -> tuple[Model, Checked, bool]:
-    """And whether the checks were run. They are not where `earlier` ones hold for this runtime and device."""
+def open_model(
+    spec: LoadSpec, folder: Path, earlier: CheckResults | None
+) -> tuple[Model, CheckResults, bool]:
+    """The model, its check results, and whether those are new.
+
+    `earlier` results are reused where they hold for this runtime and device.
+    """
     if earlier is not None:
         with suppress(LoadError):
             model = Model(as_checked(spec, earlier))
             now, then = model.describe(), earlier.report.description
             if (now.details["runtime"], now.device) == (then.details["runtime"], then.device):
                 task, _ = discover(Export(folder, spec.files.graph, spec.manifest, now), with_examples=False)
-                return model, replace(earlier, task=task), False  # A task knows where its private copy lies.
+                # The task is made anew, since it holds paths into the private copy.
+                return model, replace(earlier, task=task), False
             del model
     model = Model(spec)
     task, examples = discover(Export(folder, spec.files.graph, spec.manifest, model.describe()), True)
@@ -34,11 +40,15 @@ def open_model(spec: LoadSpec, folder: Path, earlier: Checked | None) -> tuple[M
     if may_simplify(spec) and (own := model.describe()).device == "cpu" and _may_convolve(own):
         with suppress(LoadError, OSError):
             simpler, report, sample = _simplified(model, known, spec, folder / "golden", examples)
-            return simpler, Checked(report, sample, task, known, is_simplified=True), True
-    return model, Checked(*check_model(model, spec.manifest, folder / "golden", examples), task, known), True
+            return simpler, CheckResults(report, sample, task, known, is_simplified=True), True
+    return (
+        model,
+        CheckResults(*check_model(model, spec.manifest, folder / "golden", examples), task, known),
+        True,
+    )
 
 
-def as_checked(spec: LoadSpec, checked: Checked) -> LoadSpec:
+def as_checked(spec: LoadSpec, checked: CheckResults) -> LoadSpec:
     return replace(spec, known=checked.known, simplified=checked.is_simplified and may_simplify(spec))
 
 
@@ -52,18 +62,18 @@ def _simplified(
     report, sample = check_model(simpler, spec.manifest, golden, examples)
     note = f"Its graph is simplified ({done}), and agreed with the file's own within {difference:.1e}."
     description = replace(report.description, notes=(*report.description.notes, note))
-    # A new one, since the odd samples have opened the file's own graph behind this one.
+    # Open it afresh, since the checks' odd samples have also loaded the file's own graph.
     lean = Model(replace(spec, simplified=True, known=known))
     return lean, replace(report, description=description), sample
 
 
 def _may_convolve(description: Description) -> bool:
-    """Text and tables are spared the search, and the import that it takes."""
+    """Text and table models skip the rewriting, and the import that it takes."""
     return any(spec.shape is None or len(spec.shape) > 2 for spec in description.inputs)
 
 
 def _worth_keeping(own: Description) -> Description | None:
-    """A wide input's products are found anew at each load. The hints are long, and only for the checks."""
+    """The description to cache. None for wide inputs, whose products are found at each load."""
     if any(spec.is_wide or spec.product_width for spec in own.inputs):
         return None
     return replace(own, graph=replace(own.graph, hints={}))

@@ -33,7 +33,7 @@ class Pace:
             self._heavy_until = now + _BUSY_WINDOW_SECONDS
 
     def is_heavy(self) -> bool:
-        """Whether it has been busy just now, with runs so long that a wait for its turn is in proportion."""
+        """Whether it has just been busy with runs long enough to be worth taking turns at the CPUs."""
         return monotonic() < self._heavy_until
 
     def suits_one_thread(self) -> bool:

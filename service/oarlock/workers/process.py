@@ -81,7 +81,7 @@ class Child(asyncio.BufferedProtocol):
         return child
 
     def send(self, header: Header, tensors: Tensors) -> None:
-        """A child that has died drops it, and `ended` tells."""
+        """A frame for a dead child is dropped, and `ended` reports the death."""
         if self._packing is None and not is_slow_to_pack(tensors):
             self._write(pack(header, tensors))
         else:
@@ -90,7 +90,10 @@ class Child(asyncio.BufferedProtocol):
     def send_merged(
         self, header: Header, requests: Sequence[Tensors], unanswered: Iterable[Places | None]
     ) -> Places | None:
-        """Through the inbox where that suits, beside the `unanswered` frames. Returns its places there."""
+        """Send through shared memory where that suits, in a slot that no `unanswered` frame holds.
+
+        Returns where the arrays lie there.
+        """
         if self._inbox and (places := self._inbox.put(requests, unanswered)):
             self.send({**header, "shared": places}, {})
             return places
@@ -114,7 +117,7 @@ class Child(asyncio.BufferedProtocol):
 
     @contextmanager
     def _killed_on_error(self) -> Iterator[None]:
-        """With a frame missing, each later answer would go to the wrong caller."""
+        """Kill the child on an error: after a lost frame, answers would go to the wrong callers."""
         try:
             yield
         except Exception as error:
@@ -155,7 +158,8 @@ class Child(asyncio.BufferedProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._disconnected.set()
         self._inbox = None
-        self._transport = None  # The two form a cycle, and the front seldom collects those.
+        # The child and its protocol refer to each other, and the front seldom collects cycles.
+        self._transport = None
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer[self._filled : self._filled + _READ_BYTES]
@@ -175,7 +179,7 @@ class Child(asyncio.BufferedProtocol):
             if self._buffer is self._scratch:
                 self.on_frame(unpack(memoryview(bytearray(body)), header_size))
             elif self._transport is not None and is_slow_to_unpack(body, header_size):
-                self._transport.pause_reading()  # Or the next frame would overtake this one.
+                self._transport.pause_reading()  # Pause reading, or the next frame would overtake this one.
                 self._unpacking = asyncio.create_task(self._receive_slowly(body, header_size))
             else:
                 self.on_frame(unpack(body, header_size))

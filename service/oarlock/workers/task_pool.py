@@ -34,11 +34,12 @@ _ABANDONED_SECONDS = 1
 # A model with no worker waits this long before it takes one from a model that has several.
 _PATIENCE_SECONDS = 0.5
 # When every worker has been on one step this long, a spare one starts, so that the other requests go on.
-# There is one more of them than a model's long requests can hold.
+# The pool has one worker more than one model's long requests can occupy.
 _HELD_UP_SECONDS, _MOST_SPARES = 1, 3
 _LEAST_SECONDS_BEFORE_MOVING = 0.25
 _BYTES_PER_BYTE_GIVEN = 64  # As Python lists, JSON takes dozens of times its size.
-_NEVER = Allowance(inf, "")  # The pool ends a step by itself, since it must then refuse and not retry.
+# No timeout here: the pool kills an overlong step itself, since that must be refused and not retried.
+_NEVER = Allowance(inf, "")
 _numbers = count()
 
 
@@ -136,7 +137,7 @@ class TaskPool:
         try:
             header, tensors = await step.reply
         finally:
-            step.payload = {}  # One that was given up keeps its place in the line, but not its memory.
+            step.payload = {}  # An abandoned step stays in its line, but frees its arguments.
             del step  # An error's traceback holds this frame, and the step holds the error.
         if "error" in header:
             raise error_for(header["code"], header["error"])
@@ -172,7 +173,9 @@ class TaskPool:
         return self.ceiling
 
     def _next(self, own: _Lines, kept_for: set[Hashable]) -> _Step | None:
-        """Of the owner with the fewest workers, or whose turn it is. What it has begun goes first.
+        """The next step: of the owner with the fewest workers, or whose turn it is.
+
+        Work already begun goes first.
 
         A worker that is `kept_for` some owners begins nothing for another that has a worker. Or work
         that has had to start again could lose each new worker to the same slow owner.
@@ -226,7 +229,7 @@ def _fail(step: _Step, error: Exception) -> None:
 
 
 def _crashed(step: _Step, how: str) -> None:
-    """Once may be bad luck."""
+    """Work is retried after one crash, and refused after the second."""
     second = WorkerCrashed(f"The task worker {how}, on this request's second try.")
     _fail(step, second if step.work.has_crashed else _StartAgain())
     step.work.has_crashed = True
@@ -254,7 +257,7 @@ class _Worker(Supervised[_Step]):
             self.paused.add(work)
 
     def drop(self, work: _Work) -> None:
-        """The child is told with its next step."""
+        """Forget a generator. The child is told with its next step."""
         self.paused.discard(work)
         self._dropped.append(work.number)
 
@@ -287,7 +290,7 @@ class _Worker(Supervised[_Step]):
         return f"{in_mib(allowed)} ({memory.flag})" if size - step.bytes_before > allowed else None
 
     def _move_the_waiting(self) -> None:
-        """Starting again pays once the wait has cost as much time as the work so far."""
+        """Restart work that waits for a stuck worker, once the wait is as long as its work so far."""
         for step in self.waiting.live():
             if monotonic() - step.queued_at > max(
                 step.queued_at - step.work.began, _LEAST_SECONDS_BEFORE_MOVING

@@ -8,7 +8,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Protocol
 
-_PATIENCE_SECONDS = 0.5  # A run that lasts longer holds nobody up any more.
+_PATIENCE_SECONDS = 0.5  # Other models wait no longer than this for one run.
 _LOOK_SECONDS = 0.05
 
 
@@ -42,7 +42,7 @@ class Turns:
         self._timer: asyncio.TimerHandle | None = None
 
     def allows(self, runner: Runner) -> bool:
-        """Whether a busy one may start a run. If not, it is told when to ask again."""
+        """Whether a busy instance may start a run. If not, its `take_turn` is called later."""
         account = self._accounts.setdefault(runner, _Account(self._floor))
         # Cap the CPU time that an idle model can save up, or it would starve the others when it returns.
         account.used = max(account.used, self._floor - _PATIENCE_SECONDS)
@@ -50,7 +50,7 @@ class Turns:
         ahead = [each for each, its in self._accounts.items() if its.is_waiting and its.used < account.used]
         rivals = [each for each in (*running, *ahead) if each.label != runner.label]
         busy = {runner, *running, *ahead}
-        # Single threads wait for no others, so the kernel shares the CPUs among them well enough.
+        # Runs on one thread need no turns, since the kernel shares the CPUs well among them.
         may_mingle = not self._has_quota and all(each.runs_on_single_threads for each in busy)
         if rivals and sum(each.threads for each in busy) > self._cpus and not may_mingle:
             account.is_waiting = True
@@ -60,7 +60,7 @@ class Turns:
         return True
 
     def threads_beside(self, runner: Runner) -> int:
-        """Those that other busy models are running now, or wait to."""
+        """How many threads other busy models are running now, or waiting to run."""
         return sum(
             each.threads
             for each, account in self._accounts.items()
@@ -68,22 +68,23 @@ class Turns:
         )
 
     def charge(self, runner: Runner, seconds: float) -> None:
-        """For a run that has ended. Whoever has had the least goes next."""
+        """Count a finished run's time. The instance that has used the least goes next."""
         if account := self._accounts.get(runner):
             account.used += min(seconds, _PATIENCE_SECONDS) * runner.threads
 
     def wake(self) -> None:
-        """After a run has ended, and its own model has asked for the next."""
+        """Let waiting instances go. Call it after the model that just ran has asked for its next run."""
         waiting = [each for each, account in self._accounts.items() if account.is_waiting]
         for runner in sorted(waiting, key=lambda each: self._accounts[each].used):
             if account := self._accounts.get(runner):
-                account.is_waiting = False  # Unless it asks again: its queue may be empty by now.
+                # It stops waiting unless it asks again, since its queue may be empty by now.
+                account.is_waiting = False
                 runner.take_turn()
 
     def forget(self, runner: Runner) -> None:
         self._accounts.pop(runner, None)
 
     def _look(self) -> None:
-        """For when the run that they wait for is long, or its worker has died."""
+        """Wake waiting instances on a timer, in case the current run is long or its worker has died."""
         self._timer = None
         self.wake()

@@ -50,7 +50,7 @@ def status_of(error: OarlockError) -> int:
 
 
 def message_of(error: OarlockError) -> str:
-    """Without half a surrogate pair, which JSON cannot carry."""
+    """The error's message, without any half of a surrogate pair, which JSON cannot carry."""
     return str(error).encode(errors="replace").decode()
 
 

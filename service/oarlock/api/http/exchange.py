@@ -66,19 +66,15 @@ class Exchange:
 
         For a large one, `on_first_bytes` gets its start, and may refuse the request before the rest is read.
         """
-        self.call.check_rate()
+        self.call.expect_body(int(self.headers.get(b"content-length", 0)), limit)
         body = await self._receive_body(limit, on_first_bytes)
         if b"content-encoding" in self.headers:
             body = await self._decompressed(body, limit)
         self.body_size = len(body)
         return body
 
-    def make_room(self, size: int, what: str = "The reply") -> None:
-        """Before a protocol allocates `size` bytes more. Raises where the budget has no room for them."""
-        self.call.hold(self.call.held + size, what)
-
     async def skim_body(self, limit: Limit, end_bytes: int) -> bytes:
-        """Only its two ends, for a request that will be refused. It holds no more memory than that."""
+        """The body's start and end, for a request that will be refused. The rest is read and dropped."""
         start = end = b""
         while self.received <= limit.size:
             message = await self.receive()
@@ -91,10 +87,6 @@ class Exchange:
         return start + end
 
     async def _receive_body(self, limit: Limit, on_first_bytes: Callable[[bytes], None]) -> bytes:
-        declared = int(self.headers.get(b"content-length", 0))
-        if declared > SMALL_BYTES or declared > limit.size:
-            limit.check(declared, "The body")
-            self.call.check_budget(declared)
         pieces: list[bytes] = []
         while True:
             is_first = not self.received
@@ -105,13 +97,13 @@ class Exchange:
             self.received += len(piece)
             if self.received > limit.size:
                 raise limit.passed_by("The body")
-            self.call.hold(self.received)
             if not message.get("more_body"):
+                self.call.received(self.received)
                 break
             self.moved_at = monotonic()
             if is_first and piece:
                 on_first_bytes(piece)
-            self.call.check_fair_share()
+            self.call.received(self.received, is_whole=False)
         self.phase = "working"
         return pieces[0] if len(pieces) == 1 else await offload(self.received, COPYING, b"".join, pieces)
 
@@ -120,7 +112,7 @@ class Exchange:
         if encoding in ("", "identity"):
             return body
         body = await asyncio.to_thread(decompress, body, encoding, limit)
-        self.call.hold(len(body))
+        self.call.received(len(body))
         return body
 
     async def reply(self, body: bytes, content_type: bytes = JSON) -> None:
@@ -150,7 +142,7 @@ class Exchange:
         """Other requests get their turn between steps, and a slow reader slows the making of the pieces."""
         headers = self._headers(content_type)
         if length is not None:
-            self.call.hold(length, "The reply")
+            self.call.sending(length)
             headers.append((b"content-length", b"%d" % length))
         self.phase, self.moved_at = "replying", monotonic()
         await self.send({"type": "http.response.start", "status": 200, "headers": headers})

@@ -141,7 +141,7 @@ class Gateway(FastAPI):
             await response(exchange.scope, exchange.receive, _adding(exchange.reply_headers, exchange.send))
 
     def _explain_cancellation(self, exchange: Exchange) -> None:
-        """One that the watchdog caused ends this request only, not its task."""
+        """A cancellation by the watchdog fails this request, and leaves its task running."""
         task = asyncio.current_task()
         if task is not None and self._watchdog.forget(exchange):
             task.uncancel()

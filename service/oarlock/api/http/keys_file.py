@@ -22,7 +22,7 @@ _READING_SECONDS = 1
 # How long a last entry must go without `models` to get every model. One that had some, or whose line has
 # no end, is more likely to be cut short.
 _NEW_KEY_SECONDS, _DOUBTFUL_KEY_SECONDS = 5, 60
-# These say nothing of what the file holds, and a flood of connections can cause them.
+# These errors do not mean that the file is broken, and a flood of connections can cause them.
 _PASSING_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
 _RULES = {
     "key": "a `key` that is a string; quote one of digits",
@@ -146,7 +146,7 @@ def _checked(terms: Any, place: int) -> _NamedKey:
 
 
 def _unfinished_key(text: bytes, entries: dict[str, _NamedKey]) -> str | None:
-    """That of a last entry with no `models` and no closing brace, which is how a file looks in mid-write."""
+    """The key of a last entry with no `models` and no closing brace, as in a half-written file."""
     if not entries or "models" in (last := list(entries.values())[-1]).model_fields_set:
         return None
     document: Any = yaml.compose(text, yaml.SafeLoader)
@@ -154,5 +154,5 @@ def _unfinished_key(text: bytes, entries: dict[str, _NamedKey]) -> str | None:
 
 
 def _holds(text: str, key: str) -> bool:
-    """As a whole word, so that a key which was replaced by a longer one is gone."""
+    """Whether the key is in the text as a whole word, so that a longer key does not keep it alive."""
     return re.search(rf"""(?<![^\s:"']){re.escape(key)}(?![^\s,}}"'])""", text) is not None

@@ -37,7 +37,7 @@ class OriginGuard:
 
     def _refusal(self, address: str, sent_host: bytes, sent_origin: bytes) -> str | None:
         if not (self._hosts or is_loopback(address)):
-            return None  # `create_app`, in a server that listens elsewhere.
+            return None  # The app is embedded, by `create_app`, in a server that listens elsewhere.
         host, origin = sent_host.decode("latin-1").lower(), sent_origin.decode("latin-1").lower()
         name = _name_in(host)
         if host and not is_loopback(name) and self._hosts.isdisjoint((name, "*")):

@@ -71,7 +71,7 @@ class Tracer:
 
 
 def _stages(call: Call) -> Iterator[tuple[str, float, float]]:
-    """Only those that the call finished: how a failed one's time divides is not known."""
+    """The stages that the call finished. How a failed stage's time divides is not known."""
     if call.submitted > call.started:
         yield "decode", call.started, call.submitted
     if call.run_seconds:

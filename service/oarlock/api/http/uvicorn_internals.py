@@ -25,7 +25,7 @@ _REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n%b\r\n%b"
 class Connection(HttpToolsProtocol):
     """uvicorn's connection, with the guards that it lacks."""
 
-    # With these in its dict too, it would pass the 30 attributes up to which Python reads them fast.
+    # Slots, since Python reads attributes more slowly once an object's dict has more than 30.
     __slots__ = ("_unanswered", "has_stopped_sending", "head_bytes")
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -54,7 +54,10 @@ class Connection(HttpToolsProtocol):
         return self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
 
     def _decline_the_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2, and the parser then skips the body. So it reads the head again."""
+        """Parse the head again without its Upgrade header.
+
+        Java's client offers HTTP/2, and the parser then skips the body.
+        """
         start = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
         lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
         self.parser = httptools.HttpRequestParser(self)
@@ -136,7 +139,7 @@ def has_gone(receive: Receive) -> bool | None:
         return True
     if not getattr(cycle.transport.get_protocol(), "has_stopped_sending", False):
         return False
-    # One that has closed its socket looks like one that only sends no more, until it is sent a byte.
+    # A client that has closed its socket looks like one that only stopped sending, until it is sent a byte.
     if not cycle.response_started and not isinstance(cycle.transport, _AfterFirstByte):
         cycle.transport = _AfterFirstByte(cycle.transport)  # type: ignore[assignment]
     if cycle.transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
@@ -170,7 +173,7 @@ def send_at_once(send: Send, headers: list[tuple[bytes, bytes]], body: bytes) ->
 
 
 class StalledConnections:
-    """Those with headers that never end, a reply that is never read, or no request for a long time."""
+    """Closes connections with endless headers, a reply that is never read, or no request for a long time."""
 
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds

@@ -54,7 +54,7 @@ class Watchdog:
                 self._check_client(exchange)
 
     def _check_client(self, exchange: Exchange) -> None:
-        """Without a listener where it can, or a server that has fallen behind would slow down further."""
+        """Look for a hang-up with no new task where possible, since tasks slow a busy server."""
         is_gone = has_gone(exchange.receive)
         if is_gone is None and exchange not in self._listeners:
             self._listeners[exchange] = asyncio.create_task(self._listen(exchange))

@@ -35,7 +35,7 @@ class Envelope(BaseModel):
 
 
 def text_keys(schema: type[Envelope]) -> list[str]:
-    """Those that may also come as text."""
+    """The keys that may also come as text, in a query or a form."""
     return [key for key in schema.model_fields if key != "inputs"]
 
 

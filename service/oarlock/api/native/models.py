@@ -32,7 +32,7 @@ def router() -> APIRouter:
         "/models/{name}", summary="The version that requests reach", responses=documented("not_found")
     )
     async def get_model(listing: Listed, name: str, version: str | None = None) -> ModelInfo:
-        """Where no version is ready, the one that says why."""
+        """One model. Where no version is ready, this is the version whose state explains why."""
         return listing.describe(listing.find(name, version))
 
     @routes.get(

@@ -54,7 +54,10 @@ async def read_inputs(
 
 
 def holds_items(submission: Submission[PredictRequest]) -> bool:
-    """Other than pictures, which may also stand beside tensors."""
+    """Whether the request holds text, rows or scans.
+
+    Pictures may also stand beside tensors, so they do not count.
+    """
     servable, node = submission.servable, submission.envelope.input
     takes = servable.task and servable.task.takes
     if submission.file is not None:

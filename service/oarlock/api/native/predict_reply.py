@@ -61,7 +61,7 @@ async def reply_json(
     outputs, size, form = reply.outputs, reply.size, envelope.output_format
     if form == "coo":
         indices = 8 * sum(int(np.count_nonzero(array)) * array.ndim for array in outputs.values())
-        exchange.make_room(indices)
+        exchange.call.allocating(indices)
         tensors = await offload(size := size + indices, COPYING, _written, outputs, form)
     else:
         tensors = _written(outputs, form)
@@ -89,7 +89,7 @@ async def reply_file(
     else:
         has_strings = any(array.dtype.hasobject for array in outputs.values())
         size = await offload(reply.size if has_strings else 0, COPYING, _written_bytes, outputs)
-        exchange.make_room(size)
+        exchange.call.allocating(size)
         body = await offload(size, COPYING, _write_file, outputs, file)
     outputs.clear()
     tell_in_headers(exchange, envelope, reply)

@@ -43,7 +43,7 @@ async def predict_rows(
         tell_in_headers(exchange, envelope, reply)
         return await exchange.reply(rows, content_type_of(CSV))
     reply.outputs = rows.outputs
-    # A label of 0 would pass for an answer.
+    # These outputs have no NaN for a marked row, and a label of 0 would look like an answer.
     unmarkable = [name for name, array in rows.outputs.items() if rows.marked and array.dtype.kind != "f"]
     if unmarkable and (file or envelope.output_format != "dense"):
         raise InvalidInput(

@@ -33,7 +33,7 @@ _SEARCHED_BYTES = 64 << 10
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 _NOTHING_NESTED = re.compile(rb"\s*\{([^\[{]*)")
 _AFTER_THE_NESTED = re.compile(rb"[\]}]([^\]}]*)\}\s*\Z")
-# In JSON, or in a form.
+# Finds the model's name in JSON or in a form.
 _MODEL = re.compile(rb'"model"(?:\s*:\s*"([^"\\]{1,255})"|\r\n\r\n([^\r]{1,255})\r)')
 _HINT = re.compile(rb'"(model|version|timeout_ms)"\s*:\s*(?:"([^"\\]*)"|([\d.]+)(?=[\s,]|\Z))')
 
@@ -108,7 +108,7 @@ _adapter, _rules = cache(TypeAdapter), cache(JsonRules)
 
 
 def _is_json(media: str, body: bytes, task: str | None) -> bool:
-    """Whatever names no file type is, so that `curl -d` and a browser's `fetch` work as they come."""
+    """Any body whose type names no file format is JSON, so that `curl -d` and `fetch` need no header."""
     if media.endswith(("/json", "+json")):
         return True
     if media in (NPY, NPZ, CSV, PDF) or media.startswith("image/"):
@@ -142,7 +142,7 @@ def _anticipate(core: Core, call: Call, body: bytes, query: Query) -> None:
     with suppress(ValueError):
         timeout_ms = float(hints.get("timeout_ms", 0))
     if not timeout_ms and _names_a_timeout(body):
-        timeout_ms = inf  # Somewhere in the middle, and it may be longer than the model's.
+        timeout_ms = inf  # The timeout lies in the middle of the body, and may be longer than the model's.
     core.engine.anticipate(call, hints.get("model"), hints.get("version"), timeout_ms)
 
 
@@ -171,7 +171,7 @@ async def _read_form(
             and not file_type(part.data)
         )
 
-    exchange.make_room(len(body), "The request")
+    exchange.call.allocating(len(body), "The request")
     parts = await offload(len(body), PARSING, read_parts, body, content_type)
     fields = [(part.name, part.data.decode(errors="replace")) for part in parts if is_field(part)]
     keys = read_keys([(key, value) for key, value in fields if value], "form", schema)

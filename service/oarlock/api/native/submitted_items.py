@@ -36,7 +36,7 @@ async def items_of(submission: Submission[Any], exchange: Exchange) -> list[Item
 
     def item(data: bytes, stated: Kind | None) -> Item:
         if takes == "pictures" and getattr(envelope, "on_error", None) == "mark":
-            return Picture(data)  # The task finds out that it is none, and that is marked.
+            return Picture(data)  # The task refuses the file, and that error is marked in its place.
         return item_from_file(data, takes, stated, fields)
 
     def items_in(part: "Part") -> list[Item]:

@@ -65,7 +65,7 @@ class PaddleX(Routes):
         try:
             pages, info = await self._read(name, request, call)
         except OarlockError as error:
-            vars(error)["log_id"] = request.log_id  # For `refusal`, which gets nothing but the error.
+            vars(error)["log_id"] = request.log_id  # Kept on the error, since `refusal` gets nothing else.
             raise
         head = orjson.dumps(_status(request.log_id, 0, "Success"))[:-1]
         listed = [piece for page in pages for piece in (b",", page)][1:]

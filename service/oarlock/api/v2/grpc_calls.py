@@ -141,7 +141,7 @@ class Calls:
         async with self._uploads.turn():
             data = await self._read(context)
             self._engine.body_limit.check(len(data), "The message")
-            call.hold(len(data))
+            call.received(len(data))
         return data
 
     async def _read(self, context: Context) -> bytes:

@@ -47,7 +47,7 @@ _CONTENTS = {
 
 
 async def infer(engine: Engine, call: Call, data: bytes) -> bytes:
-    """From one serialised message to the other."""
+    """Answer a serialised ModelInferRequest with a serialised reply."""
     parts = split_request(data)
     request = parts.request
     name, version = request.model_name, request.model_version or None

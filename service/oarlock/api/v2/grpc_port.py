@@ -12,7 +12,10 @@ from oarlock.settings import Settings
 
 
 def grpc_service(settings: Settings) -> Callable[[Gateway], AbstractAsyncContextManager[None]]:
-    """What the lifespan enters. The port is tried now, so that a taken one is said before a model loads."""
+    """A context for the app's lifespan.
+
+    The port is tried now, so that a taken one fails before models load.
+    """
     if settings.grpc_port is None:
         return lambda _: nullcontext()
     host = _usable_host(settings.host, settings.grpc_port, settings.port)

@@ -31,7 +31,7 @@ async def serving(gateway: Gateway, host: str) -> AsyncIterator[None]:
     largest = min(gateway.core.engine.body_limit.size + _EXPLAINED_EXCESS, _LARGEST_OPTION)
     server = grpc.aio.server(
         options=[
-            ("grpc.so_reuseport", 0),  # Or two servers would share one port without a word.
+            ("grpc.so_reuseport", 0),  # Without this, two servers could share one port unnoticed.
             ("grpc.max_receive_message_length", largest),
             # gRPC would otherwise learn to take in many megabytes of each message before its turn.
             ("grpc.http2.bdp_probe", 0),
@@ -50,7 +50,7 @@ async def serving(gateway: Gateway, host: str) -> AsyncIterator[None]:
         stopping = asyncio.create_task(server.stop(_UNBOUNDED_SECONDS))
         while calls.in_hand and not stopping.done():
             await asyncio.wait([stopping], timeout=_LOOK_SECONDS)
-        # What is left is replies on their way. Of two graces, the shorter holds.
+        # Only replies are still on their way. gRPC applies the shorter of two grace periods.
         await asyncio.gather(stopping, server.stop(settings.stall_timeout_seconds))
 
 

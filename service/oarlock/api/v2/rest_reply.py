@@ -63,7 +63,7 @@ async def send_reply(
     json_size, pieces = await offload(
         size, PARSING, _encode, document, outputs, binary, encoding, size > PARSING
     )
-    # Only the pieces wait for a slow reader.
+    # Free the arrays, so that only the encoded pieces wait for a slow reader.
     outputs.clear()
     document.clear()
     if binary:

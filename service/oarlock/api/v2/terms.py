@@ -96,5 +96,5 @@ def holds_pictures(name: str, datatype: str, signature: Signature) -> bool:
 
 
 def check_strings(shapes: Iterable[Sequence[int]], limit: Limit) -> None:
-    """Before they are made: in memory, a short string takes many times its size on the wire."""
+    """Check strings before they are built: in memory, a short one takes many times its size on the wire."""
     limit.check(sum(map(prod, shapes)) * _STRING_BYTES, "The request's strings")

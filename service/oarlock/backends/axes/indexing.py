@@ -32,7 +32,7 @@ def _slice(step: Visit) -> Traced:
         elif (start, stride) == (0, 1) and isinstance(end, Size):
             after[axis] = end
         elif holds(dim) and None in (start, end):
-            return Traced()  # A loop over the rows, perhaps.
+            return Traced()  # This may be a loop over the rows.
         else:
             after[axis] = some(dim, start, end)
     dropped = step.axes(len(after), "drop")

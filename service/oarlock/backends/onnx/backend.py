@@ -20,7 +20,7 @@ from oarlock.errors import LoadError
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.tensors import Outputs, Tensors
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is on by default, and read at import.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Telemetry is on by default, and this is read at import.
 import onnxruntime
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class OnnxBackend:
         return self._run(self._narrow_session() if beside else self._session, inputs)
 
     def _narrow_session(self) -> Any:
-        """One with no threads of its own for all runs side by side, which it makes a tenth faster."""
+        """A second session with no thread pool, on which runs side by side are a tenth faster."""
         with self._opening:
             if self._narrow is None:
                 graph = self._spec.files.graph
@@ -132,7 +132,7 @@ def _open(spec: LoadSpec) -> tuple[Any, int | None, tuple[str, ...]]:
 
 
 def _session(spec: LoadSpec, gpu: int | None, content: bytes | None = None) -> Any:
-    """Of the model's file, or of `content`, which is a part of it."""
+    """A session of the model's file, or of `content`, which is a part of its graph."""
     providers = providers_for(spec, gpu)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY

@@ -166,7 +166,7 @@ def _chain_before(conv: ir.Node) -> tuple[Any, float, float, list[ir.Node]]:
 
 
 def _is_gelu(value: ir.Value) -> bool:
-    """But for its factor of a half, which ONNX Runtime must find there to join the ops."""
+    """Whether this is a GELU, whose factor of a half must stay for ONNX Runtime to fuse its ops."""
     makers = [_maker(value)]
     for _ in range(2):
         makers = [_maker(each) for node in filter(None, makers) for each in node.inputs]
@@ -200,7 +200,7 @@ def _maker(value: ir.Value | None) -> ir.Node | None:
 
 
 def _only_reader(node: ir.Node) -> ir.Node | None:
-    """One in the same graph, if nothing else needs the node's result."""
+    """The one node that reads this node's result, or None if anything else needs that result."""
     result = node.outputs[0]
     readers = [use.node for use in result.uses()]
     is_alone = len(readers) == 1 and readers[0].graph is node.graph and not result.is_graph_output()

@@ -25,7 +25,7 @@ _LABELS = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
 
 
 def describe(session: Any, file: OnnxFile) -> tuple[Description, dict[str, Labels]]:
-    """And the outputs that the runtime gives as a map for each row, with the keys in the model's order."""
+    """The description, and the outputs that come as a map for each row, with their keys in order."""
     required: list[InputSpec] = []
     optional: list[InputSpec] = []
     for arg in session.get_inputs():

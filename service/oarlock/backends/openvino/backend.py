@@ -58,7 +58,8 @@ class OpenVinoBackend:
             if not self._shapes.fit((name, tensor.shape) for name, tensor in inputs.items()):
                 raise Declined
             request = self._request_of_this_thread() if beside else self._request
-            if beside != self._was_beside:  # The other one is idle, and holds its largest run's memory.
+            # Drop the other compiled model's idle request, which holds its largest run's memory.
+            if beside != self._was_beside:
                 (self._alone if beside else self._in_streams).release_memory()
                 self._was_beside = beside
         for array in map(np.asarray, inputs.values()):
@@ -73,7 +74,7 @@ class OpenVinoBackend:
         return {name: results[at] for name, at in self._outputs.items()}
 
     def _request_of_this_thread(self) -> Any:
-        """Of a second compiled model, with a stream of one thread for each run."""
+        """This thread's request on a second compiled model, which gives each run a stream of one thread."""
         if not hasattr(self._of_thread, "request"):
             self._in_streams = self._in_streams or self._compile(streams=self._spec.threads)
             self._of_thread.request = self._in_streams.create_infer_request()
@@ -98,7 +99,8 @@ def _compile(core: Any, model: Any, spec: LoadSpec, inputs: tuple[InputSpec, ...
         "INFERENCE_NUM_THREADS": spec.threads,
         "NUM_STREAMS": streams,
         "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_FOR_ANY_PICTURE if any_picture else _CACHED_KERNELS,
-        "ENABLE_HYPER_THREADING": True,  # Or it would use fewer threads than it is given.
+        # Without hyper-threading, OpenVINO would use fewer threads than it is given.
+        "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the same CPUs.
     }
     if spec.manifest.precision == "fp32":

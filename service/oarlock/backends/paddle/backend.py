@@ -36,7 +36,7 @@ class PaddleBackend:
         self._outputs = output_specs(self._graph, trails)
         self._per_sample = {value for value, trail in trails.items() if trail.is_row_per_sample}
         self._unbatchable = why_unbatchable(self._graph, sparse_inputs, trails)
-        # The samples of a sparse input have their own trails.
+        # Sparse inputs are followed by samples.py instead.
         self._facts = GraphFacts() if self._graph.has_sparse_ops else analyse(read_net(self._graph))
         if self._lod_inputs:  # The graph guard takes each value of a sequence for a row.
             self._facts = replace(self._facts, mixes_rows=None, mask=None)

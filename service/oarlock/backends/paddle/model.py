@@ -68,7 +68,8 @@ class PaddleModel:
 
     def _options_for(self, ops: Iterable[Op]) -> PaddleSettings:
         if any(map(self.graph.is_sparse, ops)):
-            return replace(self.options, onednn=False)  # It mistakes the layout of what `to_dense` returns.
+            # oneDNN mistakes the layout of what `to_dense` returns.
+            return replace(self.options, onednn=False)
         return replace(self.options, conv_buffer=None)
 
     def _create(self, cut: Cut | None, options: PaddleSettings) -> tuple[Any, str]:

@@ -36,7 +36,8 @@ class OarlockEngine:
         self.notes: list[str] = []
         self.steps: list[SparseStep] = []
         built = {sparse.tensor for sparse in sparse_inputs}
-        compile_steps(model, [graph.producers[tensor] for tensor in sorted(built)])  # Only to check them.
+        # The result is unused: this only checks the indices.
+        compile_steps(model, [graph.producers[tensor] for tensor in sorted(built)])
         ops = graph.needed_for(graph.outputs.values(), built)
         grids = [op.outputs[0] for op in ops if op.kind == TO_DENSE]
         # The sparse ops take any number of samples, whatever batch size the export fixed.

@@ -120,7 +120,7 @@ def record_shape_ranges(options: PaddleSettings, graph: Path, params: Path | Non
     """An engine may begin at any tensor, so Paddle needs the range of each. It learns them by running."""
     plain = replace(options, tensorrt=False, precision="fp32")
     config = build_config(plain, str(graph), str(params or ""))
-    config.enable_memory_optim(False)  # It renames tensors.
+    config.enable_memory_optim(False)  # Memory optimisation renames tensors.
     config.collect_shape_range_info(str(target))
     predictor = inference.create_predictor(config)
     # Paddle takes the most frequent shape for the usual one.

@@ -43,7 +43,8 @@ def compiled(function: Kernel, *argument_types: str) -> Kernel:
             with folder.with_suffix(".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 folder.mkdir(exist_ok=True)
-                numba.config.reload_config()  # Now, or the compiler would do it and undo the next line.
+                # Reload Numba's settings now, or the compiler would do it later and undo the next line.
+                numba.config.reload_config()
                 numba.config.CACHE_DIR = str(folder)
                 try:
                     return build(cached=True)

@@ -25,7 +25,7 @@ def share(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> l
     helpers = [_pool(threads - 1).submit(drain) for _ in range(wanted)]
     drain()
     for helper in helpers:
-        if not helper.cancel():  # One that never got a core has nothing left to do.
+        if not helper.cancel():  # A helper thread that has not started yet has nothing left to do.
             helper.result()
     return [results[place] for place in range(len(jobs))]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from oarlock.cli.tools.loading import LoadedModel, load_one
+from oarlock.cli.tools.loading import LocalClient, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import sample_in
 from oarlock.cli.tools.selection import Selection
@@ -47,14 +47,14 @@ async def answer(selection: Selection, name: str | None, question: Question, pro
     return json.dumps(head | reply, ensure_ascii=False)
 
 
-def _is_for_the_task(model: LoadedModel, question: Question) -> bool:
+def _is_for_the_task(model: LocalClient, question: Question) -> bool:
     if not (model.task and model.task.route):
         return False
     is_arrays = any(file_type(file.read_bytes()) in ("npy", "npz") for file in question.files)
     return model.task.takes == "anything" or not is_arrays
 
 
-async def _results(model: LoadedModel, question: Question) -> dict[str, Any]:
+async def _results(model: LocalClient, question: Question) -> dict[str, Any]:
     assert model.task is not None and model.task.takes is not None
     items: list[Item] = [Text(text, question.text_pair) for text in question.texts]
     for file in question.files:
@@ -78,7 +78,7 @@ async def _results(model: LoadedModel, question: Question) -> dict[str, Any]:
     return terms | {"results": results}
 
 
-async def _outputs(model: LoadedModel, question: Question) -> dict[str, Any]:
+async def _outputs(model: LocalClient, question: Question) -> dict[str, Any]:
     if len(question.files) > 1 or question.drawing is not None:
         raise SetupError("This input gives tensors, so give one file, and no --draw.")
     texts = [Text(text, question.text_pair) for text in question.texts]

@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from oarlock.cli.tools.loading import LoadedModel, load_one
+from oarlock.cli.tools.loading import LocalClient, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, gather_samples
 from oarlock.cli.tools.selection import Selection, without_golden
@@ -91,7 +91,7 @@ async def compare_selections(
 
 
 async def compare(
-    reference: LoadedModel, other: LoadedModel, samples: Sequence[Sample], rules: Golden, progress: Progress
+    reference: LocalClient, other: LocalClient, samples: Sequence[Sample], rules: Golden, progress: Progress
 ) -> ModelComparison:
     """Raises `LoadError` where the two cannot be compared at all."""
     inputs = _pair("inputs", reference.signature.inputs, other.signature.inputs)
@@ -126,9 +126,9 @@ def _pair(side: str, ours: Collection[str], theirs: Collection[str]) -> dict[str
     return {name: name if name in theirs else next(left) for name in ours}
 
 
-async def race(original: LoadedModel, new: LoadedModel, tensors: Tensors, progress: Progress) -> Speed:
-    """They take turns, so that a busy moment of the machine falls on both."""
-    times: dict[LoadedModel, list[float]] = {original: [], new: []}
+async def race(original: LocalClient, new: LocalClient, tensors: Tensors, progress: Progress) -> Speed:
+    """Time both models in turns, so that a busy moment of the machine slows both."""
+    times: dict[LocalClient, list[float]] = {original: [], new: []}
     for _ in progress.through("Timing", range(_TIMING_ROUNDS)):
         for model, taken in times.items():
             turn = [await model.time(tensors)]

@@ -11,7 +11,7 @@ from oarlock.backends import converter
 from oarlock.backends.one_shot import require_extra
 from oarlock.cli.tools import new_folder
 from oarlock.cli.tools.comparison import ModelComparison, Speed, compare, race
-from oarlock.cli.tools.loading import LoadedModel, load_one
+from oarlock.cli.tools.loading import LocalClient, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import gather_samples
 from oarlock.cli.tools.selection import Selection, companion_files
@@ -81,7 +81,7 @@ async def _export(source: Source, target: Path, opset: int) -> str:
         raise LoadError(f"{source.name} cannot be converted. {error}") from None
 
 
-def _settings(original: LoadedModel, rules: Golden) -> dict[str, Any]:
+def _settings(original: LocalClient, rules: Golden) -> dict[str, Any]:
     manifest, settings = original.source.manifest, new_folder.carried_settings(original.source)
     if rules != manifest.golden:
         settings["golden"] = rules.model_dump(exclude_none=True)
@@ -94,8 +94,8 @@ def _settings(original: LoadedModel, rules: Golden) -> dict[str, Any]:
     return settings
 
 
-def _check_signature(original: LoadedModel, new: LoadedModel) -> None:
-    def kinds(model: LoadedModel) -> list[dict[str, str]]:
+def _check_signature(original: LocalClient, new: LocalClient) -> None:
+    def kinds(model: LocalClient) -> list[dict[str, str]]:
         sides = (model.signature.inputs, model.signature.outputs)
         return [{name: side[name].dtype for name in side} for side in sides]
 
@@ -113,7 +113,7 @@ def _check_answers(comparison: ModelComparison) -> None:
             )
 
 
-def _notes(original: LoadedModel, new: LoadedModel) -> list[str]:
+def _notes(original: LocalClient, new: LocalClient) -> list[str]:
     dropped = sorted(original.source.manifest.model_fields_set & {"paddle", "precision"})
     notes = [f"`{key}` was left out of model.yaml, since it was set for Paddle." for key in dropped]
     if original.report.batching.batches and not new.report.batching.batches:

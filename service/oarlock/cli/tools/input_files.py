@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.backends.files import visible
-from oarlock.cli.tools.loading import LoadedModel
+from oarlock.cli.tools.loading import LocalClient
 from oarlock.codecs.file_types import file_type
 from oarlock.codecs.input_files import unpack
 from oarlock.codecs.npz import Archive
@@ -39,7 +39,7 @@ def _is_input(file: Path, suffixes: tuple[str, ...]) -> bool:
     return file.suffix.lower() in suffixes and file.is_file()
 
 
-def request_in(file: Path, model: LoadedModel) -> Request[Any]:
+def request_in(file: Path, model: LocalClient) -> Request[Any]:
     """What /predict would make of the file as a body. A golden case will do too."""
     data, task, signature = file.read_bytes(), model.task, model.signature
     if task and task.takes not in (None, "pictures") and file_type(data) is None:
@@ -53,7 +53,7 @@ def request_in(file: Path, model: LoadedModel) -> Request[Any]:
     return Request(files={None: [data]})
 
 
-def items_in(file: Path, model: LoadedModel) -> list[Item]:
+def items_in(file: Path, model: LocalClient) -> list[Item]:
     """None for a file of arrays. Each line of a text is an item, and for a reranker a tab parts its two."""
     data, task = file.read_bytes(), model.task
     if task is None or task.takes is None or file_type(data) in ("npy", "npz"):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from textwrap import shorten
 from typing import Any
 
-from oarlock.cli.tools.loading import LoadedModel, load_all
+from oarlock.cli.tools.loading import LocalClient, load_all
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.selection import Selection, without_golden
 from oarlock.repository.source import Source
@@ -45,7 +45,7 @@ async def inspect_models(selection: Selection, progress: Progress) -> list[Facts
     async with load_all(selection, progress) as models:
         for source, model in models:
             facts = found[source.name, source.version] = _from_files(source)
-            if isinstance(model, LoadedModel):
+            if isinstance(model, LocalClient):
                 _fill(facts, model)
             else:
                 facts.error = model
@@ -53,7 +53,7 @@ async def inspect_models(selection: Selection, progress: Progress) -> list[Facts
     if again:
         async with load_all(selection.narrowed(*again), progress) as models:
             for source, model in models:
-                if isinstance(model, LoadedModel):
+                if isinstance(model, LocalClient):
                     _fill(found[source.name, source.version], model)
     return list(found.values())
 
@@ -69,7 +69,7 @@ def _from_files(source: Source) -> Facts:
     return Facts(source.name, str(source.version), kind, names, size_of(source), golden_cases=cases)
 
 
-def _fill(facts: Facts, model: LoadedModel) -> None:
+def _fill(facts: Facts, model: LocalClient) -> None:
     description, verdict = model.report.description, model.report.batching
     facts.device, facts.inputs, facts.outputs = description.device, description.inputs, description.outputs
     facts.details, facts.notes = dict(description.details), description.notes

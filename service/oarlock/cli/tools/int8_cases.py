@@ -8,7 +8,7 @@ from pathlib import Path
 from oarlock.checks import golden
 from oarlock.checks.result_differences import result_difference
 from oarlock.cli.tools import new_folder
-from oarlock.cli.tools.loading import LoadedModel
+from oarlock.cli.tools.loading import LocalClient
 from oarlock.cli.tools.verification import run_cases
 from oarlock.errors import LoadError
 from oarlock.repository.source import Source
@@ -18,7 +18,7 @@ from oarlock.spec.manifest import Golden
 _TOLERANCE_MARGIN = 2  # Other processors round int8 sums a little differently.
 
 
-async def carry_cases(source: Source, new: LoadedModel, draft: Path) -> tuple[float, list[str]]:
+async def carry_cases(source: Source, new: LocalClient, draft: Path) -> tuple[float, list[str]]:
     """Copy them into `draft`, and return the `golden.atol` that they need there, and notes.
 
     The float model's answers stay the known ones where they can, so that the gate ties the new file to them.
@@ -43,7 +43,7 @@ async def carry_cases(source: Source, new: LoadedModel, draft: Path) -> tuple[fl
     return atol, notes
 
 
-async def _carry_case(case: ItemCase, file: Path, new: LoadedModel, rules: Golden) -> tuple[float, bool]:
+async def _carry_case(case: ItemCase, file: Path, new: LocalClient, rules: Golden) -> tuple[float, bool]:
     """How far its numbers moved, and whether it had to take the new model's results."""
     stored = json.loads(file.read_bytes())
     has_labels = new.task is not None and new.task.route == "classify"

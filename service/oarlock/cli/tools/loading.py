@@ -7,7 +7,7 @@ from pathlib import Path
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.selection import Selection
 from oarlock.errors import LoadError
-from oarlock.repository.scan import Found, Scanner
+from oarlock.repository.scan import ModelFolder, Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
@@ -23,8 +23,8 @@ from oarlock.tasks.stages import Rendered, as_json
 _AS_A_COMMAND = {"poll_seconds": 0, "load": "eager", "max_models_mb": None, "record_dir": None}
 
 
-class LoadedModel:
-    """A version that has passed its load checks."""
+class LocalClient:
+    """Sends requests to one loaded version through the engine, in this process."""
 
     def __init__(self, core: Core, entry: Entry) -> None:
         assert entry.servable is not None
@@ -79,16 +79,17 @@ class _Scanned(Scanner):
         super().__init__(Path(selection.settings.path))
         self._found = selection.steps | selection.models
 
-    def scan(self, fresh: bool = False) -> dict[str, Found]:
+    def scan(self, fresh: bool = False) -> dict[str, ModelFolder]:
         return self._found
 
 
 @asynccontextmanager
 async def load_all(
     selection: Selection, progress: Progress, is_tuned: bool = False
-) -> AsyncIterator[list[tuple[Source, LoadedModel | str]]]:
+) -> AsyncIterator[list[tuple[Source, LocalClient | str]]]:
     """Each version that a server would try, with the reason in place of one that failed."""
-    core = Core(selection.settings.model_copy(update=_AS_A_COMMAND), _Scanned(selection), is_tuned)
+    settings = selection.settings.model_copy(update=_AS_A_COMMAND)
+    core = Core(settings, _Scanned(selection), is_tuned, reuses_checks=False)  # `verify` must run them.
     registry, names = core.registry, list(selection.models)
     progress.begin(f"Loading {names[0] if len(names) == 1 else f'{len(names)} models'}", len(names))
     registry.watchers.add(lambda: progress.reach(sum(not registry.is_loading(name) for name in names)))
@@ -100,14 +101,14 @@ async def load_all(
             await core.loaded()
         registry.watchers.clear()
         yield [
-            (entry.source, entry.error or LoadedModel(core, entry))
+            (entry.source, entry.error or LocalClient(core, entry))
             for entry in registry.entries()
             if entry.name in names and entry.phase in ("ready", "failed")
         ]
 
 
 @asynccontextmanager
-async def load_one(selection: Selection, source: Source, progress: Progress) -> AsyncIterator[LoadedModel]:
+async def load_one(selection: Selection, source: Source, progress: Progress) -> AsyncIterator[LocalClient]:
     async with load_all(selection.narrowed(source), progress) as ((_, model),):
         if isinstance(model, str):
             raise LoadError(f"{source.name} cannot be loaded. {model}")

@@ -14,7 +14,7 @@ from oarlock.cli.tools.comparison import ModelComparison, Speed, compare, race
 from oarlock.cli.tools.input_files import find_input_files
 from oarlock.cli.tools.inspection import size_of
 from oarlock.cli.tools.int8_cases import carry_cases
-from oarlock.cli.tools.loading import LoadedModel, load_one
+from oarlock.cli.tools.loading import LocalClient, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, samples_of_items
 from oarlock.cli.tools.selection import Selection, companion_files
@@ -68,7 +68,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
     if source.backend != "onnx":
         advice = "; run `oarlock convert` first" if source.backend == "paddle" else ""
         raise SetupError(f"{source.name} is not an ONNX model{advice}.")
-    find_input_files(order.calibration, "anything")  # A wrong folder is told before the model loads.
+    find_input_files(order.calibration, "anything")  # A wrong folder is reported before the model loads.
     with (
         new_folder.drafted(order.output, source, order.force) as draft,
         tempfile.TemporaryDirectory(prefix="oarlock-") as scratch,
@@ -105,13 +105,13 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
 
 
 async def _read_inputs(
-    model: LoadedModel, order: QuantizeOrder, scratch: Path, progress: Progress
+    model: LocalClient, order: QuantizeOrder, scratch: Path, progress: Progress
 ) -> _Inputs:
     inputs, chance, manifest = _Inputs([], [], []), random.Random(0), model.source.manifest
     own_names = {public_name(name, manifest.inputs): name for name in manifest.inputs}
 
     def keep_some(kept: list[Any], each: object, most: int) -> None:
-        """A fair sample of all so far."""
+        """Keep a uniform random sample of the inputs so far."""
         if len(kept) < most:
             kept.append(each)
         elif (at := chance.randrange(len(inputs.files))) < most:

@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.checks import golden
 from oarlock.checks.golden_files import TENSOR_SUFFIXES, Case, as_case_arrays
-from oarlock.cli.tools.loading import LoadedModel, load_one
+from oarlock.cli.tools.loading import LocalClient, load_one
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import Sample, golden_samples, sample_in
 from oarlock.cli.tools.selection import Selection, without_golden
@@ -55,7 +55,7 @@ async def record_cases(
     return [folder / f"{name}.npz" for name in names]
 
 
-async def _answer(sample: Sample, model: LoadedModel) -> dict[str, Array]:
+async def _answer(sample: Sample, model: LocalClient) -> dict[str, Array]:
     rules = model.source.manifest.golden
     inputs, outputs = as_case_arrays(sample.tensors, model.signature), await sample.run_on(model) or {}
     expected = {name: array for name, array in outputs.items() if name not in inputs | dict(sample.tensors)}

@@ -8,7 +8,7 @@ from pathlib import Path
 from oarlock.checks import golden
 from oarlock.checks.golden_files import Case, read_cases
 from oarlock.cli.tools.input_files import items_in, request_in
-from oarlock.cli.tools.loading import LoadedModel
+from oarlock.cli.tools.loading import LocalClient
 from oarlock.errors import LoadError, OarlockError, SetupError
 from oarlock.repository.source import Source
 from oarlock.serving.request import Request
@@ -24,7 +24,7 @@ class Sample:
     """As the model's signature has bound them."""
     is_made_up: bool = False
 
-    async def run_on(self, model: LoadedModel) -> Outputs | None:
+    async def run_on(self, model: LocalClient) -> Outputs | None:
         """None where made-up values mean nothing to the model."""
         try:
             return await model.run(self.tensors)
@@ -34,12 +34,12 @@ class Sample:
             raise LoadError(f"{model.source.name} does not run {self.name}. {error}") from None
 
 
-async def sample_in(file: Path, model: LoadedModel) -> Sample:
+async def sample_in(file: Path, model: LocalClient) -> Sample:
     with _reading(file, model):
         return Sample(file.name, await model.tensors_of(request_in(file, model)))
 
 
-async def samples_of_items(file: Path, model: LoadedModel) -> AsyncIterator[tuple[Sample, Item | None]]:
+async def samples_of_items(file: Path, model: LocalClient) -> AsyncIterator[tuple[Sample, Item | None]]:
     """One for each item in the file, or else the one that its arrays are."""
     with _reading(file, model):
         items = items_in(file, model)
@@ -52,7 +52,7 @@ async def samples_of_items(file: Path, model: LoadedModel) -> AsyncIterator[tupl
 
 
 @contextmanager
-def _reading(file: Path, model: LoadedModel) -> Iterator[None]:
+def _reading(file: Path, model: LocalClient) -> Iterator[None]:
     try:
         yield
     except OarlockError as error:
@@ -61,12 +61,12 @@ def _reading(file: Path, model: LoadedModel) -> Iterator[None]:
         raise SetupError(f"{file} cannot be read: {error.strerror}.") from None
 
 
-def golden_cases(source: Source, model: LoadedModel) -> list[Case]:
+def golden_cases(source: Source, model: LocalClient) -> list[Case]:
     files = source.golden_files
     return read_cases(files[0].path.parent, model.signature) if files else []
 
 
-def golden_samples(source: Source, model: LoadedModel) -> list[Sample]:
+def golden_samples(source: Source, model: LocalClient) -> list[Sample]:
     samples = []
     for case in golden_cases(source, model):
         with golden.running(case.name):
@@ -74,7 +74,7 @@ def golden_samples(source: Source, model: LoadedModel) -> list[Sample]:
     return samples
 
 
-def made_up_samples(model: LoadedModel) -> list[Sample]:
+def made_up_samples(model: LocalClient) -> list[Sample]:
     """Shaped like the model's example. The last has one more row, where the model allows that."""
     specs, shapes = model.signature.inputs.values(), shapes_of(model.example)
     samples = variants(specs, shapes)
@@ -84,7 +84,7 @@ def made_up_samples(model: LoadedModel) -> list[Sample]:
     return [Sample(f"made-up-{at}", sample, is_made_up=True) for at, sample in enumerate(samples, 1)]
 
 
-async def gather_samples(files: Sequence[Path], source: Source, model: LoadedModel) -> list[Sample]:
-    """The user's, or for want of those, whatever else there is."""
+async def gather_samples(files: Sequence[Path], source: Source, model: LocalClient) -> list[Sample]:
+    """The user's inputs, or else golden cases and made-up ones."""
     given = [await sample_in(file, model) for file in files]
     return given or golden_samples(source, model) + made_up_samples(model)

@@ -9,7 +9,7 @@ from oarlock.backends.files import EXPECTED, visible
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError, SetupError
 from oarlock.repository.locations import scanner_for
-from oarlock.repository.scan import Found, Scanner
+from oarlock.repository.scan import ModelFolder, Scanner
 from oarlock.repository.source import Member, Source, stamp_of
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.settings import Settings
@@ -20,8 +20,8 @@ from oarlock.spec.yaml_files import read_yaml
 @dataclass(frozen=True, slots=True)
 class Selection:
     settings: Settings
-    models: dict[str, Found]
-    steps: dict[str, Found]
+    models: dict[str, ModelFolder]
+    steps: dict[str, ModelFolder]
     """Other models, which a selected pipeline runs."""
 
     def only(self) -> Source:
@@ -49,11 +49,11 @@ class Selection:
 
     def narrowed(self, *sources: Source) -> "Selection":
         """To these versions, which may differ from what the scan found."""
-        models: dict[str, Found] = {}
+        models: dict[str, ModelFolder] = {}
         for source in sources:
-            models.setdefault(source.name, Found({}, Manifest(versions="all"))).sources[source.version] = (
-                source
-            )
+            models.setdefault(source.name, ModelFolder({}, Manifest(versions="all"))).sources[
+                source.version
+            ] = source
         return replace(self, models=models, steps=_steps_of(models, self.steps | self.models))
 
 
@@ -87,13 +87,13 @@ def without_golden(source: Source) -> Source:
     return replace(source, members=tuple(m for m in source.members if not m.is_golden))
 
 
-def _steps_of(models: dict[str, Found], repository: dict[str, Found]) -> dict[str, Found]:
+def _steps_of(models: dict[str, ModelFolder], repository: dict[str, ModelFolder]) -> dict[str, ModelFolder]:
     named: set[str] = set()
     for source in (source for found in models.values() for source in found.sources.values()):
         if source.ocr_models:
             named.update(filter(None, source.ocr_models.values()))
         elif source.pipeline:
-            with suppress(LoadError):  # Loading it gives the reason.
+            with suppress(LoadError):  # The error is reported when the pipeline loads.
                 file = read_yaml(source.folder / source.pipeline, PipelineFile, source.pipeline)
                 named |= {name for name, _ in file.needs()}
     return {name: found for name, found in repository.items() if name in named and name not in models}

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from oarlock.checks.result_differences import share_of_other_pixels
-from oarlock.cli.tools.loading import LoadedModel
+from oarlock.cli.tools.loading import LocalClient
 from oarlock.cli.tools.progress import Progress
 from oarlock.serving.request import Request
 from oarlock.spec.tensors import Array
@@ -31,7 +31,7 @@ class TaskComparison:
 
 
 async def compare_on_items(
-    original: LoadedModel, new: LoadedModel, items: Sequence[Item], progress: Progress
+    original: LocalClient, new: LocalClient, items: Sequence[Item], progress: Progress
 ) -> TaskComparison | None:
     """None where the task has no terms of its own, or the items give nothing to compare."""
     task = original.task
@@ -45,7 +45,7 @@ async def compare_on_items(
     return found if found and found.figures.get("of") != 0 else None
 
 
-async def _results(model: LoadedModel, item: Item) -> list[Result]:
+async def _results(model: LocalClient, item: Item) -> list[Result]:
     """One of OCR's models has no route, and its outputs stand for a result."""
     if model.task and model.task.route:
         return await model.results([item], Options())

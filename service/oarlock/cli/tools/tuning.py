@@ -7,7 +7,7 @@ from oarlock.cli.tools.loading import load_all
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.selection import Selection, select
 from oarlock.errors import OarlockError
-from oarlock.repository.scan import Found
+from oarlock.repository.scan import ModelFolder
 from oarlock.repository.source import Source
 from oarlock.serving.registry.routing import Routing
 from oarlock.serving.tuning.rules import ruled_out_by
@@ -29,10 +29,10 @@ async def tune_models(selection: Selection, progress: Progress) -> list[tuple[So
 
 
 async def tune_before_serving(settings: Settings) -> None:
-    """What goes wrong here is the server's to report, and stops no start."""
+    """Tune each model. A failure does not stop the start, and the server reports it."""
     tuner = Tuner(settings)
 
-    async def needs_it(found: Found) -> bool:
+    async def needs_it(found: ModelFolder) -> bool:
         listed, sources = found.manifest.versions, found.sources
         numbers = sources if listed == "all" else [max(sources)] if isinstance(listed, str) else listed
         for number in {*numbers, *Routing.of(found.manifest).versions} & sources.keys():
@@ -46,7 +46,7 @@ async def tune_before_serving(settings: Settings) -> None:
         for name, found in selection.models.items():
             if not await needs_it(found):
                 continue
-            # Alone, so that a repository that is larger than the memory can be tuned too.
+            # One model at a time, so that a repository larger than the memory can be tuned too.
             alone = replace(selection, models={name: found}, steps={})
             for source, outcome in await tune_models(alone, Progress(is_quiet=True)):
                 if told := outcome.problem or (outcome.plan and outcome.plan.note):

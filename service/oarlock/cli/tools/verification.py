@@ -5,7 +5,7 @@ from math import isfinite
 
 from oarlock.checks import golden
 from oarlock.checks.verdict import Verdict
-from oarlock.cli.tools.loading import LoadedModel, load_all
+from oarlock.cli.tools.loading import LocalClient, load_all
 from oarlock.cli.tools.progress import Progress
 from oarlock.cli.tools.samples import golden_cases
 from oarlock.cli.tools.selection import Selection, without_golden
@@ -39,7 +39,7 @@ async def verify_models(selection: Selection, progress: Progress) -> list[Verifi
     async with load_all(selection, progress) as models:
         for source, model in models:
             key = source.name, source.version
-            if isinstance(model, LoadedModel):
+            if isinstance(model, LocalClient):
                 results[key] = _passed(model)
             else:
                 results[key] = Verified(source.name, str(source.version), ok=False, error=model)
@@ -48,13 +48,13 @@ async def verify_models(selection: Selection, progress: Progress) -> list[Verifi
         # The server stops at the first case that fails.
         async with load_all(selection.narrowed(*map(without_golden, refused.values())), progress) as models:
             for source, model in models:
-                if isinstance(model, LoadedModel):
+                if isinstance(model, LocalClient):
                     key = source.name, source.version
                     results[key].golden = await run_cases(refused[key], model)
     return list(results.values())
 
 
-def _passed(model: LoadedModel) -> Verified:
+def _passed(model: LocalClient) -> Verified:
     source, report = model.source, model.report
     return Verified(
         source.name,
@@ -67,7 +67,7 @@ def _passed(model: LoadedModel) -> Verified:
     )
 
 
-async def run_cases(source: Source, model: LoadedModel) -> list[CaseResult]:
+async def run_cases(source: Source, model: LocalClient) -> list[CaseResult]:
     """The cases of `source`, on a model that was loaded without them."""
     try:
         cases = golden_cases(source, model)

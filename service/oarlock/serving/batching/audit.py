@@ -16,7 +16,8 @@ from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 _SHARE_OF_TIME = 0.012
 _LEAST_SECONDS_BETWEEN = 1
 """On a worker that is mostly idle. A busy one earns its audits by its runs."""
-_LEAST_COST_SECONDS = 0.0002  # What an audit costs the front, however quick its run is.
+# The front's own cost of an audit, which counts even where the model's run is quicker.
+_LEAST_COST_SECONDS = 0.0002
 
 
 class Auditor:

@@ -97,7 +97,7 @@ class Batcher:
             if (instance := self._free_instance(jobs_in_hand, now)) is None:
                 return
             lanes = instance.lanes if instance.is_crowded else 1
-            # A share for each lane and for the batch sent ahead, or one would leave the others idle.
+            # Split the jobs among the lanes and the batch sent ahead, or one batch would take them all.
             taken = self.queue.take(now, ceil(jobs_in_hand / (lanes + 1)) if lanes > 1 else inf)
             if not taken:
                 self._end_of_wait.no_later_than(self.queue.next_due())
@@ -106,7 +106,7 @@ class Batcher:
             must_wait = instance.seconds_running() and len(self._sent) >= lanes
             start = now + (instance.pace.last_seconds if must_wait else 0)
             if batch := self._worth_running(_unanswered(taken), start):
-                # One that has been in a crash runs alone, so that a second crash is plainly its own.
+                # A job that was in a crashed batch runs alone, so that a second crash identifies it.
                 self._send(instance, batch, beside=lanes > 1 and not batch[0].has_crashed)
 
     def _free_instance(self, jobs_in_hand: int, now: float) -> Instance[Batch] | None:
@@ -132,7 +132,7 @@ class Batcher:
         """Where there is work for every CPU, runs of one thread side by side get the most done."""
         if (lanes := instance.lanes) > 1 and not self.queue.limits.wait_seconds:
             if jobs_in_hand / len(self._instances) + instance.other_models_threads() >= lanes:
-                # For a while, since a caller who has just been answered is about to ask again.
+                # Stay in this mode for two runs, since a caller who was just answered usually asks again.
                 self._crowded_until = now + 2 * instance.pace.last_seconds
             instance.is_crowded = now < self._crowded_until
         else:
@@ -161,7 +161,7 @@ class Batcher:
             self._sent[id(batch)] = batch
 
     def _expire(self) -> None:
-        """A deadline ends the wait, and never the run."""
+        """Fail the jobs past their deadlines. A run that has begun is never interrupted."""
         jobs = list(chain(self.queue, *self._sent.values()))
         _fail_overdue(jobs, monotonic())
         for job in _unanswered(jobs):
@@ -222,7 +222,7 @@ class Batcher:
                 job.answer.set_result(share)
 
     def _blame(self, batch: Batch, error: OarlockError) -> None:
-        """Bisect, until the error is one request's own."""
+        """Retry a failed batch in halves, until the error belongs to one request."""
         if len(batch) > 1:
             self._retry([batch[: len(batch) // 2], batch[len(batch) // 2 :]])
         elif not batch[0].answer.done():

@@ -24,7 +24,7 @@ ON_GPU = TokenBudget(tokens=16384, slack=256, trifle=1024)
 
 
 def group(lane: Iterable[Job], budget: TokenBudget, most_rows: int, most_size: float) -> tuple[Batch, bool]:
-    """The oldest job, so that none starves, with those nearest in length. And whether the batch is full."""
+    """The oldest job, so that none starves, with the jobs nearest in length; and whether that is full."""
     oldest, *others = waiting = list(islice(lane, _JOBS_CONSIDERED))
     takes_any = sum(job.rows for job in waiting) * max(job.length for job in waiting) <= budget.trifle
     batch, rows, size, longest = [oldest], oldest.rows, oldest.size, oldest.length

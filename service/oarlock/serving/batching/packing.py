@@ -47,7 +47,7 @@ class Packer:
                 size += dense_bytes(tensor.shape, tensor.dtype)
         if runs_alone or not self._runs_alone_with.isdisjoint(tensors):
             key = None
-        # The trial of padding has not covered optional inputs.
+        # The padding check at load does not cover optional inputs.
         if key is not None and self._padding and len(tensors) == self._required:
             length = padded_length(tensors, self._padding) or 0
             key = padded_key(tensors, self._padding) if length else key

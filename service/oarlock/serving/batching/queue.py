@@ -25,7 +25,7 @@ class BatchLimits:
 
 
 class Queue:
-    """A lane for each shape and priority, so that alternating shapes batch. The oldest head goes first."""
+    """One list for each shape and priority, so that alternating shapes batch. The oldest job goes first."""
 
     def __init__(self, limits: BatchLimits) -> None:
         self.limits = limits
@@ -42,13 +42,13 @@ class Queue:
         self.depth += 1
 
     def put_back(self, jobs: Batch) -> None:
-        """Jobs of the batch that was just taken, in its order."""
+        """Return jobs of the batch that was just taken to the head of their list, in order."""
         for job in reversed(jobs):
             self._lanes[_lane_of(job)].appendleft(job)
         self.depth += len(jobs)
 
     def retry(self, batches: list[Batch]) -> None:
-        """These go before everything else, and nothing joins them."""
+        """Retried batches go before all other jobs, and no new job joins them."""
         for job in (job for batch in batches for job in batch):
             job.is_retried = True
         self._retries.extendleft(batch for batch in reversed(batches) if batch)
@@ -102,7 +102,7 @@ class Queue:
         return lane[0].queued_at + (0 if self._fitting(lane)[1] else self.limits.wait_seconds)
 
     def _fitting(self, lane: deque[Job]) -> tuple[Batch, bool]:
-        """The lane's next batch, and whether that is full. The oldest job always fits."""
+        """The next batch of one list, and whether it is full. The oldest job always fits."""
         if lane[0].key is None:
             return [lane[0]], True
         limits = self.limits

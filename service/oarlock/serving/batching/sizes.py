@@ -10,9 +10,9 @@ from statistics import median
 
 from oarlock.serving.batching.job import Batch, Job
 
-_LEAST_BYTES = 64 << 10  # Smaller jobs always batch.
-_HANDING_OVER_SECONDS = 0.0003  # What a run costs the front.
-# A batch could save such a run nothing that counts, and some runtimes would keep even its trial's memory.
+_LEAST_BYTES = 64 << 10  # Jobs below this size always batch.
+_HANDING_OVER_SECONDS = 0.0003  # The front's cost for each run, which a larger batch also saves.
+# A longer run gains nothing from batching, and some runtimes would keep a trial batch's memory for good.
 _LONG_RUN_SECONDS, _RUNS_AFTER_A_LONG_ONE = 0.1, 50
 _RUNS_OF_EACH_SIZE = 7
 _LEAST_GAIN = 1.05
@@ -20,7 +20,7 @@ _RUNS_BETWEEN_TRIALS = 2000
 
 
 class _Trial:
-    """Batches of `jobs` take turns with batches of twice as many, so that the machine's drift meets both."""
+    """Alternates batches of `jobs` and of twice as many, so that a busy moment slows both sizes."""
 
     def __init__(self, jobs: int = 1, runs_to_wait: int = 0) -> None:
         self.jobs, self.runs_to_wait = jobs, runs_to_wait
@@ -52,7 +52,7 @@ class PayingSizes:
         """Jobs within a factor of two in bytes share one."""
 
     def most_jobs(self, job: Job) -> float:
-        """In a batch that begins with this job."""
+        """How many jobs may share a batch that begins with this job."""
         return self._trials[job.size.bit_length()].next_size() if _is_large(job) else inf
 
     def observe(self, batch: Batch, cpu_seconds: float) -> None:

@@ -13,7 +13,8 @@ _MARGIN = 1.15
 
 class Triage:
     def __init__(self) -> None:
-        # The zeros make it wait for three runs, so that one slow run is not taken for the rule.
+        # Starting with zeros delays any estimate until three runs are known, so that one slow run does not
+        # set it.
         self._per_job, self._per_byte = deque([0.0, 0.0], maxlen=5), deque([0.0, 0.0], maxlen=5)
 
     def observe(self, batch: Batch, seconds: float) -> None:
@@ -21,7 +22,7 @@ class Triage:
         self._per_byte.append(seconds / _size(batch))
 
     def seconds_for(self, batch: Batch) -> float:
-        """Rather too few than too many: a job that is refused cannot prove the guess wrong."""
+        """The estimate errs low, since a job that is refused can never show that it was too high."""
         return _MARGIN * min(
             median_low(self._per_job) * len(batch), median_low(self._per_byte) * _size(batch)
         )

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from weakref import WeakKeyDictionary
 
-from oarlock.repository.source import Found, Source
+from oarlock.repository.source import ModelFolder, Source
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.spec.manifest import Manifest
@@ -21,7 +21,7 @@ class AutomaticOcr:
         self._guesses: WeakKeyDictionary[Entry, str | None] = WeakKeyDictionary()
 
     def begin(self) -> None:
-        """Terms it after the first scan."""
+        """Call it after the first scan."""
         self._registry.watchers.add(self._follow)
         self._follow()
 
@@ -31,7 +31,7 @@ class AutomaticOcr:
         self._registry.offer(NAME, _pipeline_of({entry.name: self._role_of(entry) for entry in entries}))
 
     def _role_of(self, entry: Entry) -> str | None:
-        """A guess stands until the model has loaded, so that the pipeline is there from the start."""
+        """Until a model loads, its role is guessed from its files, so the pipeline exists at once."""
         if known := entry.known:
             return known.task.role if known.task else None
         if entry not in self._guesses:
@@ -39,21 +39,21 @@ class AutomaticOcr:
         return self._guesses[entry]
 
 
-def with_automatic(models: dict[str, Found]) -> dict[str, Found]:
+def with_automatic(models: dict[str, ModelFolder]) -> dict[str, ModelFolder]:
     """For a command, which chooses among the models of a scan before it loads any."""
     newest = {name: found.sources[max(found.sources)] for name, found in models.items() if found.sources}
     pipeline = _pipeline_of({name: _guess(source) for name, source in newest.items()})
     return {NAME: pipeline} | models if pipeline else models
 
 
-def _pipeline_of(roles: dict[str, str | None]) -> Found | None:
+def _pipeline_of(roles: dict[str, str | None]) -> ModelFolder | None:
     detectors, recognisers, orienters = (
         [name for name, own in roles.items() if own == role] for role in (DETECT, RECOGNIZE, ORIENT)
     )
     if len(detectors) != 1 or len(recognisers) != 1 or len(orienters) > 1:
         return None
     models = {"detect": detectors[0], "recognize": recognisers[0], "orient": next(iter(orienters), None)}
-    return Found(
+    return ModelFolder(
         {1: Source(NAME, 1, Path(), _MANIFEST, pipeline="The automatic pipeline", ocr_models=models)}
     )
 

@@ -37,7 +37,7 @@ class Follower(Servable):
         raise NotImplementedError
 
     def _refusal(self, at: int, problem: object) -> LoadError:
-        """About the need at this place."""
+        """The error for a problem with the model at index `at` of the needs."""
         raise NotImplementedError
 
     @asynccontextmanager

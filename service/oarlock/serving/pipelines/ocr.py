@@ -56,11 +56,11 @@ class OcrPipeline(Follower):
     @asynccontextmanager
     async def runner(self, options: Options, call: Terms) -> AsyncIterator[ItemRunner]:
         """A request never mixes versions: those that it begins with stay open until it ends."""
-        if not call.is_probe:  # A golden case is part of the check that others wait for.
+        if not call.is_probe:  # Golden cases are part of that check, so they must not wait for it.
             await self._until_checked(call)
         assert self.task is not None
         with ExitStack() as leases:
-            entries = {role: leases.enter_context(entry.leased()) for role, entry in self._entries.items()}
+            entries = {role: leases.enter_context(entry.lease()) for role, entry in self._entries.items()}
             infer = partial(self._infer, entries, call)
             yield ItemRunner(self.task, infer, self._engine.offload, self._backlog, options, call)
 
@@ -91,7 +91,7 @@ class OcrPipeline(Follower):
         description = Description(",".join(devices), (), (), (*notes, *self._source.notes))
         self._entries, self.task = by_role, task
         self.report = Report(description, BATCHING, (), warmed_up=False)
-        if self._checked:  # The first time, the load runs them.
+        if self._checked:  # At the first load, `Core` runs the golden cases.
             await self._run_golden_cases()
 
     async def _run_golden_cases(self) -> None:
@@ -100,7 +100,7 @@ class OcrPipeline(Follower):
         except LoadError as error:
             if not isinstance(error.__context__, Overloaded):
                 raise
-            await asyncio.sleep(RETRY_SECONDS)  # A full queue says nothing about a golden case.
+            await asyncio.sleep(RETRY_SECONDS)  # A full queue does not fail a golden case.
             raise Outdated from None
 
     async def _part(self, at: int, entry: Entry) -> PackedTask:

@@ -61,7 +61,7 @@ class Pipeline(Follower):
         examples: list[Tensors] = []
 
         async def run(inputs: Tensors) -> Outputs:
-            """A full queue or a restarting worker says nothing about a golden case."""
+            """Retry after a full queue or a restarting worker, which do not fail a golden case."""
             examples.append(inputs)
             while True:
                 with suppress(Overloaded, Unavailable):

@@ -61,7 +61,7 @@ class _Wirer:
         return Wiring(tuple(self._inputs.values()), outputs, reads, returns)
 
     def _request_inputs(self) -> dict[str, InputSpec]:
-        """Each is what the model that it leads to takes. A model that reads it directly says best."""
+        """Each input takes its spec from a model that it leads to, preferring one that reads it directly."""
         inputs: dict[str, InputSpec] = {}
         for at in sorted(range(len(self._actors)), key=lambda at: isinstance(self._actors[at], BuiltinOp)):
             for port, link in self._links[at].items():
@@ -164,7 +164,7 @@ def _before_transpose(spec: InputSpec, perm: Sequence[int]) -> InputSpec:
         with_image = replace(before, image=spec.image.model_copy(update=changes))
         plan_for(with_image)
     except InvalidInput:
-        return before  # In that order, its dimensions are no image's.
+        return before  # Before the transpose, the dimensions fit no image layout.
     return with_image
 
 

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from contextlib import AbstractAsyncContextManager
 from time import monotonic
 from typing import Literal
 
@@ -13,7 +12,7 @@ from oarlock.repository.source import Source
 from oarlock.serving.metrics import Agreement, Metrics, Stats
 from oarlock.serving.registry.late_files import Wait
 from oarlock.serving.servable import Servable, Status
-from oarlock.workers.messages import Checked
+from oarlock.workers.messages import CheckResults
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +20,8 @@ Phase = Literal["idle", "loading", "ready", "draining", "failed", "stopped"]
 Opener = Callable[["Entry"], AbstractAsyncContextManager[Servable]]
 
 
-@dataclass(frozen=True, slots=True)
-class Remembered:
-    """What is kept of a version that has gone back to idle."""
-
-    checked: Checked
-    memory_bytes: int
-
-
 class Entry:
-    """It begins idle, and is loaded once at most."""
+    """An entry begins idle and loads at most once. A reload makes a new entry."""
 
     def __init__(self, source: Source, metrics: Metrics, wait: Wait | None = None) -> None:
         self.source = source
@@ -43,7 +34,9 @@ class Entry:
         self.is_on_demand = False
         """Whether it may go back to idle."""
         self.was_asked_for = False
-        self.remembered: Remembered | None = None
+        self.last_checks: CheckResults | None = None
+        """With `last_memory_bytes`, what is kept of a version that was loaded and has gone back to idle."""
+        self.last_memory_bytes = 0
         self.phase: Phase = "idle"
         self.servable: Servable | None = None
         self.settled = asyncio.Event()
@@ -88,9 +81,9 @@ class Entry:
         return self.is_awaited or self.state == "ready"
 
     @property
-    def known(self) -> Servable | Checked | None:
+    def known(self) -> Servable | CheckResults | None:
         """Its report and task: those of its load, or of its last one if it has gone back to idle."""
-        return self.servable or (self.remembered.checked if self.remembered else None)
+        return self.servable or self.last_checks
 
     @property
     def route(self) -> str | None:
@@ -111,19 +104,10 @@ class Entry:
     def status(self) -> Status:
         return self.servable.status() if self.servable else Status()
 
-    def lease(self) -> None:
-        """The version stays open until each lease has been released."""
-        self.leases += 1
+    def lease(self) -> "Lease":
+        return Lease(self)
 
-    @contextmanager
-    def leased(self) -> Iterator["Entry"]:
-        self.lease()
-        try:
-            yield self
-        finally:
-            self.release()
-
-    def release(self) -> None:
+    def _end_lease(self) -> None:
         self.leases -= 1
         self.last_used = monotonic()
         if self.phase == "draining" and not self.leases:
@@ -159,7 +143,7 @@ class Entry:
                 self.phase, self.last_used = "ready", monotonic()
                 self._metrics.count_load(self.name, "ok")
                 log.info("Loaded %s in %.1f s.", label, monotonic() - started)
-                for note in () if self.remembered else self.servable.report.description.notes:
+                for note in () if self.last_checks else self.servable.report.description.notes:
                     log.info("Note on %s: %s", label, note)
                 on_change(self)
                 self.settled.set()
@@ -177,6 +161,22 @@ class Entry:
         self.phase = "failed" if self._error and self.phase != "draining" else "stopped"
         if self.phase == "failed":
             self._metrics.count_load(self.name, "failed")
-            self._metrics.stats(self.name, self.version)  # So that its series show, at 0.
+            self._metrics.stats(self.name, self.version)  # Create its series, so that they show at 0.
         on_change(self)
         self.settled.set()
+
+
+class Lease:
+    """Keeps a version open within a `with` block, even if it is retired meanwhile."""
+
+    __slots__ = ("_entry",)
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+
+    def __enter__(self) -> Entry:
+        self._entry.leases += 1
+        return self._entry
+
+    def __exit__(self, *_: object) -> None:
+        self._entry._end_lease()

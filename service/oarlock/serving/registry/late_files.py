@@ -18,7 +18,7 @@ class Wait:
 
 
 def wait_for_late_files(new: Source, live: Source, changed_at: float) -> Wait | None:
-    """None where `new` has all that `live` leads one to expect."""
+    """How long to put off loading `new`, or None if it has every kind of file that `live` has."""
     missing = sorted(_kinds_of_file(live) - _kinds_of_file(new))
     if _has_the_old_weights(new, live):
         missing.append("weights that go with its new graph")

@@ -11,7 +11,7 @@ from math import inf
 from time import monotonic
 
 from oarlock.errors import NotFound, quote
-from oarlock.repository.scan import Found
+from oarlock.repository.scan import ModelFolder
 from oarlock.repository.source import Source
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.late_files import Wait, wait_for_late_files
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _PREFERENCE = {"ready": 5, "idle": 4, "loading": 3, "failed": 2, "draining": 1, "stopped": 0}
 
 
-class Lineup:
+class ModelVersions:
     def __init__(self, name: str) -> None:
         self.name = name
         self.entries: list[Entry] = []
@@ -40,20 +40,20 @@ class Lineup:
         """The version that goes on answering while new routing waits for its versions."""
 
     @property
-    def found(self) -> Found | None:
+    def found(self) -> ModelFolder | None:
         return self.disk.found
 
     @property
     def _asked_routing(self) -> Routing:
         return Routing.of(self.found.manifest) if self.found else NO_ROUTING
 
-    def absorb(self, found: Found, is_trusted: bool) -> None:
+    def absorb(self, found: ModelFolder, is_trusted: bool) -> None:
         is_running = any(entry.phase in ("idle", "loading", "ready") for entry in self.entries)
         self.disk.absorb(found, is_trusted, is_running)
         self.is_offered = False
 
     def wait_for(self, source: Source) -> Wait | None:
-        """What must put off its load. An older version than those that are live has had its time."""
+        """Why to put off a version's load. One that is older than the live versions never waits."""
         live = [e for e in self.entries if e.phase in ("ready", "idle") and e.number <= source.version]
         if not live:
             return None
@@ -62,18 +62,19 @@ class Lineup:
         return wait if wait and wait.until > monotonic() else None
 
     def wanted(self, steps: Iterable[str]) -> Wanted:
-        """`steps` are the versions of it that pipelines name."""
+        """`steps` are this model's versions that pipelines name."""
         assert self.found is not None
         pinned = self.routing.versions | self._asked_routing.versions | self._split().keys()
         pinned |= {number for step in steps if (number := self._number_of(step)) is not None}
         if fallbacks := self.traffic.keys() - self._split().keys():
-            # Those that were passed over stay listed as failed, or they would be tried without end.
+            # Failed versions stay listed, or every scan would try them again.
             pinned |= {n for n in self.disk.fingerprints if min(fallbacks) <= n < min(self._with_a_share())}
         return Wanted(
             self.disk.fingerprints,
             self.found.manifest.versions,
             pinned,
-            self._asked_routing.shadow,  # One that is promoted is the latest before its routing is in force.
+            # A promoted shadow must count as the latest version before its routing comes into force.
+            self._asked_routing.shadow,
             [number for number, share in self.traffic.items() if share],
             self._disproved(),
         )
@@ -86,7 +87,7 @@ class Lineup:
         # An edit counts as a whole, so its routing also waits for the versions to load with its other keys.
         up_to_date = {entry.number for entry in serving if self.disk.has_the_settings_of(entry.source)}
         live = self.default_entry() if asked != self.routing else None
-        # Where nothing answers yet, there is no good routing to keep, and this one is the best there is.
+        # Where no version answers yet, there is no working routing to protect.
         if live and serves(live) and not (asked.versions <= up_to_date and up_to_date - {asked.shadow}):
             self._incumbent = live.number if self._incumbent is None else self._incumbent
         else:
@@ -117,7 +118,7 @@ class Lineup:
         return [number for number, share in self._split().items() if share]
 
     def _shares_among(self, usable: set[int]) -> Mapping[int, float]:
-        """A lost version's share goes to the others, and with none left, to the version before them."""
+        """A failed version's share goes to the others, or if none is left, to the version before them."""
         split, named = self._split(), self._with_a_share()
         if usable.issuperset(named):
             return split
@@ -129,7 +130,7 @@ class Lineup:
         return {max(before): 100} if before else split
 
     def _disproved(self) -> list[Entry]:
-        """The running entries whose very files have failed a golden case that came after them."""
+        """The running entries whose files have failed a golden case that was added later."""
         failures = [entry for entry in self.entries if entry.has_failed_a_check and entry.phase == "failed"]
         return [
             entry
@@ -141,7 +142,7 @@ class Lineup:
         """For a request that names no version: the one that it reaches, or that explains why none answers."""
         entries = [entry for entry in self.entries if entry.number != self.routing.shadow]
         if self.traffic:
-            # One that has lost its share still answers while its successor loads.
+            # A version that has lost its share still answers while its successor loads.
             numbers = self._with_a_share()
             entries = [e for e in entries if self.traffic.get(e.number) or e.number in numbers] or entries
         return entries[0] if len(entries) == 1 else max(entries, key=self._rank, default=None)

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from oarlock.errors import InvalidInput, LoadError, NotFound, Unavailable, quote, suggest
-from oarlock.repository.scan import Found, Scanner
+from oarlock.repository.scan import ModelFolder, Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.grants import EVERYTHING, Grant
 from oarlock.serving.metrics import Metrics
-from oarlock.serving.registry.entry import Entry, Opener, Remembered
-from oarlock.serving.registry.lineup import Lineup
+from oarlock.serving.registry.entry import Entry, Opener
+from oarlock.serving.registry.lineup import ModelVersions
 from oarlock.serving.registry.needs import Need, Needs
 from oarlock.serving.registry.policy import plan
 from oarlock.serving.registry.retries import Retries
 from oarlock.serving.registry.routing import NO_ROUTING, Routing
+from oarlock.workers.messages import CheckResults
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Registry:
 
     def _forget_everything(self) -> None:
         self._has_scanned = False
-        self._lineups: dict[str, Lineup] = {}
+        self._lineups: dict[str, ModelVersions] = {}
         self._needs = Needs()
         self._retries = Retries(self._load_again)
         self._scanning = asyncio.Lock()
@@ -46,11 +47,11 @@ class Registry:
         for name in sorted(filter(grant.shows, self._lineups)):
             yield from sorted(self._lineups[name].entries, key=lambda entry: entry.number)
 
-    def lineups(self) -> list[Lineup]:
+    def lineups(self) -> list[ModelVersions]:
         return list(self._lineups.values())
 
-    def lineup(self, name: str | None, grant: Grant = EVERYTHING) -> Lineup:
-        """To a key that is not granted it, a model does not exist."""
+    def lineup(self, name: str | None, grant: Grant = EVERYTHING) -> ModelVersions:
+        """A model that the key is not granted is reported as not found."""
         if not self._has_scanned:
             raise Unavailable(_NOT_STARTED)
         if name is None and len(shown := list(islice(filter(grant.shows, self._lineups), 2))) == 1:
@@ -74,7 +75,11 @@ class Registry:
         return self._lineups[name].routing if name in self._lineups else NO_ROUTING
 
     def only_model_for(self, task: str, grant: Grant) -> str | None:
-        """For a request that names none. None leaves it to a server of one model to say why it cannot."""
+        """The one model with this task, for a request that names none.
+
+        Where the server has one model, which lacks the task, the result is None, so that the error can say
+        what it lacks.
+        """
         names = list(dict.fromkeys(entry.name for entry in self.entries(grant) if entry.route == task))
         if len(names) == 1 or self.scanner.names_one_model or not self._has_scanned:
             return next(iter(names), None)
@@ -126,9 +131,10 @@ class Registry:
             raise Unavailable(_NOT_STARTED)
         if name not in found and not (name in self._lineups and self._lineups[name].is_offered):
             raise NotFound(f"There is no model {quote(name)}; {suggest(name, found)}")
-        lineup = self._lineups.setdefault(name, Lineup(name))
+        lineup = self._lineups.setdefault(name, ModelVersions(name))
         if name in found:
-            lineup.absorb(found[name], is_trusted=True)  # The caller vouches for this model's files.
+            # An explicit load skips the wait for files to settle.
+            lineup.absorb(found[name], is_trusted=True)
         if lineup.disk.settings_error:
             self._reconcile(lineup)
             raise LoadError(f"Model {name!r} is not loaded again. {lineup.disk.settings_error}")
@@ -143,7 +149,7 @@ class Registry:
             raise LoadError(f"Model {name!r} version {failed[0].version} failed to load. {failed[0].error}")
 
     async def unload(self, name: str) -> None:
-        """It stays unloaded until the next load or start."""
+        """The model stays unloaded until the next load or restart."""
         lineup = self.lineup(name)
         lineup.is_unloaded = True
         lives = [entry.life for entry in lineup.entries if entry.life]
@@ -151,9 +157,9 @@ class Registry:
         if lives:
             await asyncio.wait(lives)
 
-    def offer(self, name: str, found: Found | None) -> None:
+    def offer(self, name: str, found: ModelFolder | None) -> None:
         """Serve a model that lies in no folder, unless one has its name. None withdraws it."""
-        lineup = self._lineups.get(name) or Lineup(name)
+        lineup = self._lineups.get(name) or ModelVersions(name)
         if not self._has_scanned or lineup.found == found or (lineup.found and not lineup.is_offered):
             return
         self._lineups[name] = lineup
@@ -171,10 +177,11 @@ class Registry:
             entry.load(self._opener, self._changed)
             self._tell_watchers()
 
-    def evict(self, entry: Entry, remembered: Remembered | None) -> None:
-        """An idle entry takes its place."""
+    def evict(self, entry: Entry, checks: CheckResults | None, memory_bytes: int) -> None:
+        """Unload a version, and list an idle entry in its place."""
         successor = Entry(entry.source, self._metrics)
-        successor.fingerprint, successor.remembered = entry.fingerprint, remembered
+        successor.fingerprint = entry.fingerprint
+        successor.last_checks, successor.last_memory_bytes = checks, memory_bytes
         successor.agreement, successor.is_on_demand = entry.agreement, True
         entry.retire()
         self._lineups[entry.name].entries.append(successor)
@@ -207,7 +214,7 @@ class Registry:
         await asyncio.gather(*(entry.life for entry in entries if entry.life), return_exceptions=True)
         self._forget_everything()
 
-    async def _scan(self, fresh: bool = False) -> dict[str, Found]:
+    async def _scan(self, fresh: bool = False) -> dict[str, ModelFolder]:
         try:
             found = await asyncio.to_thread(self.scanner.scan, fresh)
             complaint = None if found else "The folder holds no models."
@@ -219,9 +226,9 @@ class Registry:
         self._complaint = complaint
         return found
 
-    def _absorb(self, found: dict[str, Found]) -> None:
+    def _absorb(self, found: dict[str, ModelFolder]) -> None:
         for name in sorted(found.keys() | self._lineups.keys()):
-            lineup = self._lineups.get(name) or self._lineups.setdefault(name, Lineup(name))
+            lineup = self._lineups.get(name) or self._lineups.setdefault(name, ModelVersions(name))
             if name not in found and lineup.is_offered:
                 continue
             if name not in found:
@@ -233,7 +240,7 @@ class Registry:
                 lineup.absorb(found[name], is_trusted=not self._has_scanned)
             self._reconcile(lineup)
 
-    def _reconcile(self, lineup: Lineup) -> None:
+    def _reconcile(self, lineup: ModelVersions) -> None:
         name, found = lineup.name, lineup.found
         current = [entry for entry in lineup.entries if entry.phase in _CURRENT]
         load: list[int] = []
@@ -260,14 +267,15 @@ class Registry:
             ):
                 entry.load(self._opener, self._changed)
         if any(entry.phase == "idle" for entry in made):
-            self._reconcile(lineup)  # It can answer already, so what it replaces may go.
+            # An idle entry counts as able to answer, so the entry that it replaces may go.
+            self._reconcile(lineup)
             return
         self._tidy(lineup)
         for entry in self.needed_entries():
             self.wake(entry)
         self._tell_watchers()
 
-    def _tidy(self, lineup: Lineup) -> None:
+    def _tidy(self, lineup: ModelVersions) -> None:
         name, listed = lineup.name, [entry.source for entry in lineup.entries if entry.phase != "stopped"]
         self._metrics.keep_only(name, [entry.version for entry in lineup.entries])
         freed = self._needs.release(name, listed)
@@ -293,5 +301,6 @@ class Registry:
         self._reconcile(lineup)
 
     def _load_again(self, entry: Entry) -> None:
-        entry.fingerprint = object()  # The policy then takes it for a version whose files have changed.
+        # Without a fingerprint, the policy treats the entry as changed and loads it again.
+        entry.fingerprint = object()
         self._reconcile(self._lineups[entry.name])

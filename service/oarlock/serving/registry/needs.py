@@ -6,7 +6,7 @@ from contextlib import suppress
 from oarlock.errors import NotFound
 from oarlock.repository.source import Source
 from oarlock.serving.registry.entry import Entry
-from oarlock.serving.registry.lineup import Lineup
+from oarlock.serving.registry.lineup import ModelVersions
 
 Need = tuple[str, str | None]
 """A model that a pipeline runs, and the version if it names one."""
@@ -15,7 +15,8 @@ _Key = tuple[str, int, Hashable]
 
 class Needs:
     def __init__(self) -> None:
-        # By files and not by version: a broken edit must not take away what the running pipeline needs.
+        # Keyed by files, not by version, so that a broken edit does not unload what the running pipeline
+        # needs.
         self._by_pipeline: dict[_Key, Sequence[Need]] = {}
 
     def declare(self, pipeline: Source, needs: Sequence[Need]) -> None:
@@ -31,8 +32,8 @@ class Needs:
             each for needs in self._by_pipeline.values() for name, each in needs if name == model and each
         ]
 
-    def entries(self, lineups: Mapping[str, Lineup]) -> Iterator[Entry]:
-        """Those that a pipeline runs which is itself loaded, or loading."""
+    def entries(self, lineups: Mapping[str, ModelVersions]) -> Iterator[Entry]:
+        """The entries that a loaded or loading pipeline runs."""
         for key, needs in self._by_pipeline.items():
             if any(
                 _key(e.source) == key and e.phase in ("loading", "ready") for e in lineups[key[0]].entries

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable
 from math import inf
 from time import monotonic
 
-from oarlock.repository.scan import Found
+from oarlock.repository.scan import ModelFolder
 from oarlock.repository.source import Source
 from oarlock.serving.registry.routing import Routing
 
@@ -14,7 +14,7 @@ _EMPTY_FILE_SECONDS = 10
 
 class OnDisk:
     def __init__(self) -> None:
-        self.found: Found | None = None
+        self.found: ModelFolder | None = None
         """The latest scan whose settings were accepted."""
         self.settings_error: str | None = None
         """Why those of later scans are not."""
@@ -23,15 +23,15 @@ class OnDisk:
         self.changed_at: dict[int, float] = {}
         """When each version's files last changed, unless they are known to be whole."""
         self.has_lost_a_version = False
-        self._last_scan: Found | None = None
+        self._last_scan: ModelFolder | None = None
         self._is_settled = False
         self._settings_changed_at = -inf
 
-    def has_settled_on(self, found: Found) -> bool:
-        """Two scans agree on it, so a third can be skipped."""
+    def has_settled_on(self, found: ModelFolder) -> bool:
+        """Whether two scans have agreed on `found`, so that a third need not be compared."""
         return self._is_settled and self._last_scan is found
 
-    def absorb(self, found: Found, is_trusted: bool, is_running: bool) -> None:
+    def absorb(self, found: ModelFolder, is_trusted: bool, is_running: bool) -> None:
         """A change counts once two scans agree on it, unless it `is_trusted`, as at start."""
         running = self.found if is_running and self.found and not self.found.error else None
         routing = Routing.of(found.manifest)
@@ -63,8 +63,8 @@ class OnDisk:
         self._last_scan, self._is_settled = found, is_confirmed and before == now
         self.has_lost_a_version = bool(before.keys() - now.keys())
 
-    def forget_lost_versions(self, found: Found) -> None:
-        """Those that the last scan missed, and this one too."""
+    def forget_lost_versions(self, found: ModelFolder) -> None:
+        """Forget the versions that both this scan and the last one missed."""
         self._keep_only({*found.sources, *(self._last_scan.sources if self._last_scan else ())})
         self.has_lost_a_version = False
 
@@ -84,11 +84,14 @@ class OnDisk:
         return now is not None and now.members == source.members
 
     def has_the_settings_of(self, source: Source) -> bool:
-        """A version whose own files are broken has no newer ones."""
+        """Whether a version's settings are current.
+
+        If its files on disk are broken, its old ones count as current.
+        """
         now = self.found.sources.get(source.version) if self.found else None
         return now is None or now.error is not None or now.settings == source.settings
 
-    def _note_changes(self, found: Found, is_trusted: bool) -> None:
+    def _note_changes(self, found: ModelFolder, is_trusted: bool) -> None:
         earlier = self._last_scan.sources if self._last_scan else {}
         for number, source in () if found.error else found.sources.items():
             old = earlier.get(number)
@@ -104,11 +107,11 @@ class OnDisk:
         self.fingerprints = {n: each for n, each in self.fingerprints.items() if n in numbers}
 
 
-def _has_lost_its_routing(new: Found, running: Found) -> bool:
+def _has_lost_its_routing(new: ModelFolder, running: ModelFolder) -> bool:
     return not new.manifest.model_fields_set and bool(Routing.of(running.manifest).versions)
 
 
-def _objection(new: Found, running: Found) -> str | None:
+def _objection(new: ModelFolder, running: ModelFolder) -> str | None:
     """Why the new settings must not replace those that are running."""
     if new.error or new.manifest == running.manifest:
         return new.error

@@ -64,7 +64,7 @@ def _plan_version(
     if fingerprint is None:
         keep += [entry for entry in same if not serves(entry)] + serving
     elif current is None or not serves(current):
-        # The files that it replaces serve on until it is ready.
+        # The old entry serves on until the new one is ready.
         keep += [entry for entry in same if entry is current] + serving
         load += [number] if current is None else []
     else:

@@ -6,7 +6,10 @@ from oarlock.serving.registry.manager import Registry
 
 
 class Readiness:
-    """Strict at start, so that a bad rollout never replaces good replicas. Then any model will do."""
+    """At start every model must be ready, so that a bad rollout never replaces good replicas.
+
+    Afterwards one ready model is enough.
+    """
 
     def __init__(self, registry: Registry, mode: str) -> None:
         self.stopping = False
@@ -30,7 +33,7 @@ class Readiness:
         return None if any(self._answering()) else "No model can answer."
 
     def _answering(self) -> Iterator[str]:
-        """A model whose only ready version is its shadow is not among them."""
+        """The models that answer. One whose only ready version is its shadow does not."""
         for lineup in self._registry.lineups():
             if (entry := lineup.default_entry()) and entry.can_answer:
                 yield lineup.name
@@ -43,7 +46,7 @@ class Readiness:
     def _awaited(self) -> str | None:
         entries = list(self._registry.entries())
         ready = set(self._answering())
-        # The first version to load must not get the others' shares.
+        # Wait for all versions, or the first to load would get the others' traffic.
         ready -= {
             e.name for e in entries if e.phase == "loading" and self._registry.routing_of(e.name).versions
         }

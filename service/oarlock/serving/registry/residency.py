@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from oarlock.errors import LoadError
 from oarlock.serving.model_opener import may_share, model_bytes
 from oarlock.serving.model_servable import ModelServable
-from oarlock.serving.registry.entry import Entry, Remembered
+from oarlock.serving.registry.entry import Entry
 from oarlock.serving.registry.manager import Registry
 from oarlock.serving.servable import Servable
 from oarlock.spec.limits import MIB, in_mib
@@ -36,7 +36,7 @@ class Residency:
     @asynccontextmanager
     async def room_for(self, entry: Entry) -> AsyncIterator[None]:
         try:
-            size = entry.remembered.memory_bytes if entry.remembered else _guess(entry)
+            size = entry.last_memory_bytes or _guess(entry)
             if size:
                 async with self._turn:
                     await self._make_room(entry, size)
@@ -58,7 +58,7 @@ class Residency:
             self._evict_one(list(self._sizes))
 
     async def settle(self, entry: Entry, servable: Servable) -> None:
-        """With its real size known. Raises `LoadError` where that can never fit."""
+        """Replace the guess by the loaded version's size. Raises `LoadError` where that can never fit."""
         # The allocator may have had the memory at hand, so a small model can seem to take none.
         self._sizes[entry] = size = max(servable.memory_bytes(), model_bytes(entry.source))
         await self._make_room(entry, size, may_wait=False)
@@ -81,7 +81,7 @@ class Residency:
             if staying + size > self._limit and self._evict_one(list(others)):
                 continue
             if not may_wait and staying + size > self._limit:
-                return  # The next load takes the excess back.
+                return  # The next load evicts the excess.
             await asyncio.sleep(_LOOK_SECONDS)
 
     def _evict_one(self, entries: list[Entry]) -> bool:
@@ -93,10 +93,8 @@ class Residency:
             return False
         entry = min(unused, key=lambda entry: entry.last_used)
         log.info("%s version %s goes back to idle, to make room.", entry.name, entry.version)
-        servable, remembered = entry.servable, None
-        if isinstance(servable, ModelServable):
-            remembered = Remembered(servable.checked(), self._sizes[entry] - self._later.get(entry, 0))
-        self._registry.evict(entry, remembered)
+        checks = entry.servable.checked() if isinstance(entry.servable, ModelServable) else None
+        self._registry.evict(entry, checks, self._sizes[entry] - self._later.get(entry, 0))
         return True
 
 

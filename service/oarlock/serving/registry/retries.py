@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_SECONDS = 60
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EAGAIN, errno.EFBIG)
-# By their words, since they come from several runtimes and processes.
+# Errors that a retry may mend, known by their wording, since they come from several runtimes and processes.
 _PASSING_CAUSE = re.compile(
     "|".join(
         [*map(os.strerror, _SHORTAGES), "MemoryError|bad_alloc|failed to allocate|(out|lack) of memory"]

@@ -19,7 +19,7 @@ class Routing:
         return cls(manifest.aliases, dict(sorted(manifest.traffic.items())), manifest.shadow)
 
     def named(self) -> Iterator[tuple[str, int]]:
-        """Each version that it names, after the key that does."""
+        """Each version that the routing names, with the key that names it."""
         yield from ((f"aliases.{alias}", number) for alias, number in self.aliases.items())
         yield from (("traffic", number) for number in self.traffic)
         if self.shadow is not None:

@@ -19,11 +19,11 @@ from oarlock.spec.limits import MIB
 from oarlock.spec.merging import merge_key
 from oarlock.spec.tensors import total_bytes
 from oarlock.workers.frames import Frame
-from oarlock.workers.messages import Loaded, Order, without_paths
+from oarlock.workers.messages import LoadReply, LoadRequest, without_paths
 from oarlock.workers.process import Child, ChildDied
 from oarlock.workers.values import as_tensors, from_child
 
-_COPIES = 3  # A runtime, the own one behind it, and room to run.
+_COPIES = 3  # The memory for a runtime, for the native one that backs it up, and for a run.
 _LONG_RUN_SECONDS = 0.12  # A larger batch would save no overhead that counts, and keep its requests waiting.
 _HOPELESS = 3  # A runtime that is this many times slower is timed no further.
 
@@ -63,7 +63,8 @@ async def _contestant(label: str, threads: int, seconds: float) -> AsyncIterator
     finally:
         if not running.end.done():
             with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)  # The converter too, which it may have started.
+                # Kill its whole session, which may include the converter.
+                os.killpg(child.pid, signal.SIGKILL)
         child.kill()
         await asyncio.shield(running.end)
 
@@ -71,9 +72,9 @@ async def _contestant(label: str, threads: int, seconds: float) -> AsyncIterator
 @dataclass
 class Contest:
     label: str
-    order: Order
+    order: LoadRequest
     """The model as it loads without a contest."""
-    loaded: Loaded
+    loaded: LoadReply
     seconds: float
     """The most that one step may take."""
 
@@ -121,7 +122,8 @@ class Contest:
         for instances, threads in narrower:
             has_room = in_one_worker or instances * candidate.memory_bytes < available_bytes() / 2
             if has_room and candidate.timings[0].rate() * _HOPELESS > to_beat:
-                with suppress(LoadError):  # Then it only stays as it is laid out.
+                # Without a timing, the model keeps its default instances and threads.
+                with suppress(LoadError):
                     candidate.timings.append(await self._time_layout(child, instances, threads, reference))
                     candidate.timings[-1].in_one_worker = in_one_worker
 

@@ -5,9 +5,9 @@ from oarlock.host.cpus import usable_cpus
 from oarlock.repository.source import Source
 from oarlock.serving.plans import plain_threads
 from oarlock.spec.manifest import Manifest
-from oarlock.workers.messages import Loaded
+from oarlock.workers.messages import LoadReply
 
-# A model below both spends its time in the front, whatever runs it.
+# A model below both bounds spends its time in the front, so no runtime would speed it up.
 _SMALL_BYTES, _QUICK_CPU_SECONDS = 400 << 10, 0.02
 _FEW_THREADS, _MOST_INSTANCES = 4, 64
 
@@ -28,7 +28,7 @@ def ruled_out_by(manifest: Manifest) -> str | None:
     return key and f"model.yaml sets `{key}`, which is particular to one runtime"
 
 
-def why_no_contest(source: Source, loaded: Loaded) -> str | None:
+def why_no_contest(source: Source, loaded: LoadReply) -> str | None:
     description = loaded.checked.report.description
     if reason := ruled_out_by(source.manifest):
         return reason

@@ -15,7 +15,7 @@ class Dictionary:
 
     @property
     def holds_characters(self) -> bool:
-        """As against the names of classes."""
+        """Whether its entries are characters, rather than the names of classes."""
         return sum(len(entry) == 1 for entry in self.entries) > len(self.entries) / 2
 
 

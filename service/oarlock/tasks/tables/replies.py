@@ -17,7 +17,7 @@ from oarlock.tasks.tables.running import run_rows
 from oarlock.tasks.tables.sheet import Rankings, RowResults, Sheet
 from oarlock.tasks.tables.task import mark_rows_with_nan
 
-_MOST_COLUMNS = 16_384  # Excel's.
+_MOST_COLUMNS = 16_384  # The most columns that Excel opens.
 
 
 class RowOutputs(NamedTuple):

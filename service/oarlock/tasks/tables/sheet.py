@@ -37,7 +37,7 @@ class Sheet:
         return np.delete(np.arange(len(self.numbers)), list(self.errors))
 
     def mark(self, errors: Mapping[int, Result]) -> None:
-        """By their places among those `answered` so far."""
+        """Mark rows as failed, given by their places among those `answered` so far."""
         rows = self.answered()
         for at, error in errors.items():
             self.errors[int(rows[at])] = error
