@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 # How many bytes each kind of work gets through in about a millisecond, which is what a thread is worth.
-COPYING = 4 << 20
+COPYING = 8 << 20
 COMPUTING = 512 << 10
 """Sorting, comparing, or decoding base64."""
 PARSING = 32 << 10

@@ -9,6 +9,7 @@ from oarlock.spec.manifest import Manifest
 
 MARGIN = 1.1
 """How much faster another runtime must be."""
+_MARGIN_OVER_PADDLE = 0.95  # A worker without Paddle starts seconds sooner, in 130 MiB less.
 _NOISE = 1.02
 _HANDING_OVER_SECONDS = 0.0003  # The front's cost for each run, which a larger batch also saves.
 _MOST_SLOWING_OF_A_LONE_REQUEST = 2.5
@@ -101,11 +102,11 @@ class ContestResults(BaseModel):
                     best = timing
             return best
 
-        to_beat = best_layout(first)
+        to_beat, margin = best_layout(first), _MARGIN_OVER_PADDLE if first.runtime == "paddle" else MARGIN
         winners = [
             (candidate, timing)
             for candidate in others
-            if not candidate.loss and (timing := best_layout(candidate)).rate() >= to_beat.rate() * MARGIN
+            if not candidate.loss and (timing := best_layout(candidate)).rate() >= to_beat.rate() * margin
             if timing.keeps_up_singly(to_beat)
         ]
         candidate, timing = max(winners, key=lambda pair: pair[1].rate(), default=(first, to_beat))

@@ -25,6 +25,7 @@ Reply = tuple[Header, Tensors]
 
 # Activations of many sizes leave holes in the heap. Giving those back costs the next run some page faults.
 _WORTH_A_TRIM_SECONDS, _SECONDS_BETWEEN_TRIMS = 0.02, 0.5
+_WORTH_A_TRIM_BYTES = 64 << 20
 
 
 class InstanceRunner:
@@ -41,7 +42,7 @@ class InstanceRunner:
         gc.collect()
         give_back_freed_memory()
         grown, description = max(own_bytes() - before, 0), self._model.describe()
-        self._trimmed_at, self._last_size = 0.0, 0
+        self._trimmed_at, self._last_size, self._bytes_when_trimmed = 0.0, 0, own_bytes()
         has_imported_more = is_new and self._model.stands_in and checked.known is not None
         size = order.spec.files.graph.stat().st_size
         self.loaded = LoadReply(
@@ -76,7 +77,9 @@ class InstanceRunner:
         """
         if size != self._last_size and now > self._trimmed_at + _SECONDS_BETWEEN_TRIMS:
             self._trimmed_at = now
-            give_back_freed_memory()
+            if own_bytes() > self._bytes_when_trimmed + _WORTH_A_TRIM_BYTES:
+                give_back_freed_memory()
+                self._bytes_when_trimmed = own_bytes()
         self._last_size = size
 
     def _exit_if_broken(self, beside: bool) -> None:

@@ -27,7 +27,7 @@ class Shapes:
         if self._is_static:
             return True
         exact = tuple(shapes)
-        if len({shape[:1] for _, shape in exact}) == 1 and exact[0][1]:
+        if len({shape[:1] for _, shape in exact}) == 1 and exact[0][1][:1] > (1,):
             if self._takes_any_rows is None and self._takes(exact):
                 tried = (_with_rows(exact, rows) for rows in (_FEW_ROWS, _MANY_ROWS))
                 self._takes_any_rows = all(map(self._takes, tried))
