@@ -30,9 +30,9 @@ COPY service service
 RUN pip install --no-deps --prefix /package .
 
 FROM ${BASE_IMAGE} AS runtime
-# Paddle links against the system's OpenMP library.
+# Paddle links against the system's OpenMP library. The fonts draw PDFs that only name theirs, CJK included.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgomp1 \
+    && apt-get install --yes --no-install-recommends libgomp1 fonts-dejavu-core fonts-wqy-zenhei \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 oarlock \
     && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/cache/oarlock oarlock \

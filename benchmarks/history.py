@@ -9,6 +9,8 @@ from benchmarks.servers import oarlock
 
 ROOT = Path(__file__).resolve().parents[1]
 BASELINE = "48927c9"
+BEFORE_DOCUMENTS = "18b55a3"
+"""The last that read every page in one pass of the detector."""
 
 
 def unpack(commit, scratch):
@@ -29,6 +31,11 @@ def baseline(repository):
         if not (manifest := model / "model.yaml").exists() or "runtime:" not in manifest.read_text():
             with manifest.open("a") as file:
                 file.write("\nruntime: native\n")
-    if not unpack(BASELINE, repository.parent):
-        raise BenchmarkError(f"this needs commit {BASELINE}; run it in a clone with its history")
-    return oarlock(copy, variables={"PYTHONPATH": str(repository.parent / "service")})
+    return earlier(BASELINE, copy)
+
+
+def earlier(commit, repository):
+    (scratch := repository.parent / commit).mkdir(exist_ok=True)
+    if not unpack(commit, scratch):
+        raise BenchmarkError(f"this needs commit {commit}; run it in a clone with its history")
+    return oarlock(repository, variables={"PYTHONPATH": str(scratch / "service")})

@@ -22,6 +22,7 @@ class Part:
 PARTS = {
     "real": Part("benchmarks.real", 1500, ("triton",)),
     "ocr": Part("benchmarks.ocr", 900, ("paddlex",)),
+    "documents": Part("benchmarks.ocr.documents", 900, ("rapidocr",)),
     "memory": Part("benchmarks.memory", 1500),
     "text": Part("benchmarks.text", 300, ("sentence-transformers", "infinity")),
     "toy": Part("benchmarks.toy", 600, ("triton", "mosec")),

@@ -21,6 +21,7 @@ PACKAGES = {
         "infinity-emb[server,optimum,torch]==0.0.77",
         *("torch==2.13.0", "optimum<2", "transformers<4.49", "click<8.2", "pyarrow<21", _ONNX_RUNTIME),
     ),
+    "rapidocr": ("rapidocr==3.10.0", _ONNX_RUNTIME),
     "paddlex": ("paddlex[ocr-core,serving]==3.7.2", "paddlepaddle==3.2.2", "setuptools"),  # Fails on 3.3.1.
 }
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

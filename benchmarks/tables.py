@@ -15,6 +15,8 @@ _OCR_SETUPS = {
 
 
 def number(value):
+    if isinstance(value, int):
+        return f"{value:,}"
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
@@ -90,6 +92,14 @@ def _ocr(results):
     return _table(header, rows) if rows else MISSING
 
 
+def _documents(results):
+    right = results.get("documents", {}).get("figures", {}).get("right", {})
+    rows = [
+        [kind.capitalize(), *(f"{share:.1%}" for share in shares.values())] for kind, shares in right.items()
+    ]
+    return _table(["Page", "As a PDF", "As a scan", "rapidocr, on the scan"], rows) if rows else MISSING
+
+
 def _toy(results):
     rows = []
     for name, race in workloads(results, "toy").items():
@@ -134,6 +144,7 @@ def tables(results):
         "machine": _machines(results),
         "real": _real(results),
         "ocr": _ocr(results),
+        "documents": _documents(results),
         "toy": _toy(results),
         "others": _table(
             ["Measure", "Result"], [_target_row(each, results)[:2] for each in TARGETS if each.is_for_users]

@@ -70,6 +70,22 @@ def _restarts(figures):
     return [seconds[name] / seconds["tiny"] for name in ("onnx", "onnx, tuned", "paddle, tuned")]
 
 
+def _least_right(figures):
+    return 100 * min(kind[form] for kind in figures["right"].values() for form in ("pdf", "scan"))
+
+
+def _least_lead(figures):
+    return 100 * min(kind["scan"] - kind["rapidocr"] for kind in figures["right"].values())
+
+
+def _text_over_picture(figures):
+    return figures["as_pictures"]["seconds_a_page"] / figures["short"]["seconds_a_page"]
+
+
+def _of_pdfs(key, scale):
+    return lambda figures: [scale * figures[length][key] for length in ("short", "long")]
+
+
 _internal = partial(Target, is_for_users=False)
 
 TARGETS = (
@@ -95,6 +111,11 @@ TARGETS = (
     ),
     _internal("memory", "From Paddle files", _late_memory("paddle"), " MiB", most=1500),
     _internal("memory", "Restart over a tiny model's: ONNX, tuned, Paddle tuned", _restarts, most=1.5),
+    _internal(
+        "documents", "A scanned page's time, against 18b55a3", _over("scans", "before", "now"), most=1.15
+    ),
+    _internal("documents", "Least share of characters right", _least_right, "%", least=98),
+    _internal("documents", "Least lead over rapidocr", _least_lead, " points", least=-0.5),
     _internal("toy", "Tiny MLP against Triton: JSON, binary", _over_triton("tiny", "tiny-binary"), least=0.5),
     Target(
         "real",
@@ -109,6 +130,10 @@ TARGETS = (
         " ms",
         most=50,
     ),
+    Target("documents", "Tables whose cells are exact, and of how many", _at("exact_tables"), ""),
+    Target("documents", "A PDF's page from its text, against its picture", _text_over_picture, least=10),
+    Target("documents", "A page of a PDF of 15 and of 150", _of_pdfs("seconds_a_page", 1000), " ms"),
+    Target("documents", "Memory (PSS) while those are read", _of_pdfs("mib", 1), " MiB"),
     Target(
         "text",
         "`/embed`, against FastAPI with sentence-transformers",

@@ -44,16 +44,16 @@ def measure():
                 f"{kind}, baseline": baseline(folder),
             }
             servers |= {name: reader_of(stack.enter_context(launch)) for name, launch in launches.items()}
-        pages = [_page(number) for number in range(CLIENTS + PAGES)]
+        pages = [drawn_page(number) for number in range(CLIENTS + PAGES)]
         likeness = _compare_answers(servers, [body for _, body in pages[PAGES:]])
-        crowded = race({name: partial(_round, servers, name, pages, count(), CLIENTS) for name in servers})
+        crowded = race({name: partial(read_for, servers, name, pages, count(), CLIENTS) for name in servers})
         untuned = (name for name in servers if name.startswith(tuple(folders)) and "tuned" not in name)
-        alone = race({name: partial(_round, servers, name, pages, count(), 1) for name in untuned})
+        alone = race({name: partial(read_for, servers, name, pages, count(), 1) for name in untuned})
         beside_photos = _beside_photos(servers["onnx"], small)
     return {"likeness_to_paddlex": likeness, "pages": crowded, "alone": alone, "beside_photos": beside_photos}
 
 
-def _page(number):
+def drawn_page(number):
     lines = ocr_pages.random_lines(number)
     return lines, ocr_body(ocr_pages.saved(ocr_pages.a4(lines)))
 
@@ -83,7 +83,7 @@ def _compare_answers(servers, bodies):
     return likeness
 
 
-def _round(servers, name, pages, round_numbers, clients, seconds):
+def read_for(servers, name, pages, round_numbers, clients, seconds):
     """A round begins with the same pages for every server. Each client reads at least two."""
     # After 15 s with no work, Oarlock may replace a large worker, which would take CPU from this round.
     for each in servers.values():

@@ -44,7 +44,7 @@ class Settings(BaseSettings):
     )
     max_body_mb: float = Field(64, gt=0, description="The largest request body, also after decompression.")
     max_tensor_mb: float = Field(256, gt=0, description="One request's tensors, at their expanded size.")
-    max_pages: int = Field(100, ge=1, description="The most pages in one request for OCR.")
+    max_pages: int = Field(1000, ge=1, description="The most pages in one request for OCR.")
     max_item_seconds: float = Field(120, gt=0, description="A task worker's time for one item or page.")
     max_item_mb: float = Field(1024, gt=0, description="A task worker's memory for one item or page.")
     max_pending_mb: float = Field(1024, gt=0, description="All admitted requests and unsent replies.")

@@ -4,6 +4,7 @@ import io
 import struct
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from oarlock.spec.image_plan import check_image_settings
 from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import ImageOptions
 from oarlock.spec.signature import Signature
+from oarlock.tasks.ocr.pages import view_of_picture
 from oarlock.tasks.pictures.preparation import from_settings, read_pictures
 
 LIMIT = Limit.of_mib(16, "--max-tensor-mb")
@@ -242,8 +244,8 @@ def test_a_tiffs_pages_leave_out_its_thumbnails():
     thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
     data = saved(PICTURE, "TIFF", save_all=True, append_images=[thumbnail, turned], compression="tiff_lzw")
     assert (count_frames(data), count_frames(saved(PICTURE))) == (2, 1)
-    np.testing.assert_array_equal(read_rgb(data, LIMIT, 0), PIXELS)
-    np.testing.assert_array_equal(read_rgb(data, LIMIT, 1), np.rot90(PIXELS))
+    np.testing.assert_array_equal(view_of_picture(data, 0, LIMIT).pixels, PIXELS)
+    np.testing.assert_array_equal(view_of_picture(data, 1, LIMIT).pixels, np.rot90(PIXELS))
     one_page = saved(PICTURE, "TIFF", save_all=True, append_images=[thumbnail])
     np.testing.assert_array_equal(decode(one_page)[0], PIXELS)
     with pytest.raises(InvalidInput, match="cut short"):
@@ -264,7 +266,7 @@ def test_lists():
 
 @pytest.mark.parametrize("kind", ["PDF", "PPM", "ICO", "EPS"])
 def test_no_other_decoder_is_reached(kind):
-    with pytest.raises(InvalidInput, match="expected a JPEG, PNG, WebP, TIFF, BMP or GIF"):
+    with pytest.raises(InvalidInput, match="expected a JPEG, PNG, WebP"):
         decode(saved(PICTURE.resize((16, 16)), kind))
 
 
@@ -413,3 +415,18 @@ def test_a_batch_of_pictures_is_held_once(shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.4 * tensor.nbytes
+
+
+@pytest.mark.parametrize("kind", ["AVIF", "HEIC"])
+def test_a_phones_picture_is_read_upright_and_a_cut_one_is_refused(kind):
+    """Red on the left and blue on the right, stored with the mark to turn it clockwise."""
+    picture, exif, file = Image.new("RGB", (96, 64), "blue"), Image.Exif(), io.BytesIO()
+    picture.paste("red", (0, 0, 48, 64))
+    exif[0x112] = 6
+    picture.save(file, "AVIF", exif=exif.tobytes())
+    data = file.getvalue() if kind == "AVIF" else Path(__file__).with_name("turned.heic").read_bytes()
+    pixels = read_rgb(data, LIMIT)
+    assert pixels.shape == (96, 64, 3)
+    np.testing.assert_allclose(pixels[[10, 85], 30], [[255, 0, 0], [0, 0, 255]], atol=12)
+    with pytest.raises(InvalidInput, match=f"{kind} file that is damaged or cut short"):
+        read_rgb(data[:-30], LIMIT)

@@ -86,3 +86,12 @@ def lay_out(repository, backend="onnx", kinds=("det", "rec")):
     for kind in kinds:
         write_settings(copy_weights(repository / kind, kind, backend), SETTINGS[kind]())
     return repository
+
+
+def lay_out_v6(repository, kinds=("det", "rec")):
+    """Bare files, each in a folder of its own name. `kinds` may also have "turn", "layout" and "table"."""
+    for kind in kinds:
+        wheel, name = downloads.DOCUMENT_MODELS[kind]
+        (folder := repository / name.removesuffix(".onnx")).mkdir(parents=True)
+        shutil.copy(next(downloads.wheel(wheel).rglob(name)), folder / "inference.onnx")
+    return repository

@@ -15,7 +15,7 @@ from oarlock.spec.signature import Signature
 from oarlock.tasks import pictures
 from oarlock.tasks.base import Export
 from oarlock.tasks.items import Options, Picture
-from support import onnx_models
+from support import loaded_tasks, onnx_models
 from support.picture_exports import BOXES, QUERY_BOXES, QUERY_LOGITS, WEIGHTS
 
 LIMIT = Limit.of_mib(64, "--max-tensor-mb")
@@ -82,11 +82,11 @@ def write_export(folder, network, files):
     return path
 
 
-class Loaded:
+class Loaded(loaded_tasks.Loaded):
     def __init__(self, folder, network, files=None, **manifest):
         graph, manifest = write_export(folder, network, files or {}), Manifest.model_validate(manifest)
-        self._backend = load(LoadSpec(ModelFiles("onnx", graph), manifest, folder))
-        description = apply_overrides(self._backend.describe(), manifest)
+        self.model = load(LoadSpec(ModelFiles("onnx", graph), manifest, folder))
+        description = apply_overrides(self.model.describe(), manifest)
         self._signature = Signature(description.inputs, description.outputs)
         self.task = pictures.find(Export(folder, graph, manifest, description))
 
@@ -94,9 +94,5 @@ class Loaded:
         return self._signature.bind(self.task.prepare(Picture(data), Options(limit=LIMIT))[0], LIMIT)
 
     def answer(self, data, **options):
-        options = Options(limit=LIMIT, **options)
-        tensors, context = self.task.prepare(Picture(data), options)
-        (result,) = self.task.finish(
-            self._backend.run(self._signature.bind(tensors, LIMIT)), context, options
-        )
+        (result,) = self.results(Picture(data), limit=LIMIT, **options)
         return result

@@ -8,6 +8,7 @@ from zlib import error as ZlibError  # noqa: N812
 
 import numpy as np
 
+from oarlock.codecs.file_types import IMAGE_SUFFIXES
 from oarlock.codecs.raw import array_from_bytes, read_shape
 from oarlock.errors import InvalidInput, LoadError, quote, suggest
 from oarlock.spec.description import InputSpec, Shape
@@ -16,20 +17,7 @@ from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Array, Coo, Ragged, Tensor, Tensors, dense_bytes
 
 TENSOR_SUFFIXES = (".npz", ".bin", ".out")
-ITEM_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".gif",
-    ".pdf",
-    ".txt",
-    ".csv",
-    ".dat",
-)
+ITEM_SUFFIXES = (*IMAGE_SUFFIXES, ".pdf", ".txt", ".csv", ".dat")
 SUFFIXES = (*TENSOR_SUFFIXES, ".json", *ITEM_SUFFIXES, *map(str.upper, ITEM_SUFFIXES))
 _COO_PARTS = ("indices", "values", "shape")
 _MOST_DENSE_BYTES = 1 << 30

@@ -2,19 +2,34 @@
 
 import re
 
-IMAGE_TYPES = ("JPEG", "PNG", "WebP", "TIFF", "BMP", "GIF")
-IMAGE_WORDS = "JPEG, PNG, WebP, TIFF, BMP or GIF"
+IMAGE_TYPES = ("JPEG", "PNG", "WebP", "TIFF", "BMP", "GIF", "AVIF", "HEIC")
+IMAGE_WORDS = "JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC"
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".avif",
+    ".heic",
+    ".heif",
+)
 _KNOWN = re.compile(
     rb"(?P<npy>\x93NUMPY)|(?P<npz>PK\x03\x04|PK\x05\x06)"
     rb"|(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WebP>RIFF.{4}WEBP)"
     rb"|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
-    rb"|(?P<GIF>GIF8[79]a)|(?P<PDF>%PDF-)",
+    rb"|(?P<GIF>GIF8[79]a)|(?P<PDF>%PDF-)"
+    # After the brand come a version and further brands, of which one may name the codec.
+    rb"|(?P<AVIF>\0\0..ftyp(?:.{4}){0,8}?avi[fs])|(?P<HEIC>\0\0..ftyp(?:.{4}){0,8}?he[iv][cx])",
     re.DOTALL,
 )
 _OTHERS = {
     rb"\Z": "is empty",
     rb"\x89PNG": "is a PNG file whose line ends were changed (with curl, use --data-binary, not -d)",
-    rb".{4}ftyp": "is a HEIF, AVIF or MP4 file",
+    rb".{4}ftyp": "is a video, or a HEIF file of an unknown kind",
     rb"%PDF": "is a PDF file",
     rb"\x1f\x8b": "is a gzip file (unpack it, or send it with `Content-Encoding: gzip`)",
     rb"\x80[\x02-\x05]": "is a pickle, which is never read",

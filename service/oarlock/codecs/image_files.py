@@ -1,10 +1,11 @@
 """Open a picture file with Pillow: its pages, which way is up, and what is wrong with it."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from itertools import count, islice
+from typing import cast
 from zlib import crc32
 
 import numpy as np
@@ -19,6 +20,19 @@ from PIL.WebPImagePlugin import WebPImageFile
 from oarlock.codecs.file_types import IMAGE_WORDS, file_type, why_unknown
 from oarlock.errors import InvalidInput, OarlockError, TooLarge
 
+
+def _avif(file: BytesIO) -> Image.Image:
+    from PIL.AvifImagePlugin import AvifImageFile
+
+    return AvifImageFile(file)
+
+
+def _heic(file: BytesIO) -> Image.Image:
+    from pi_heif import HeifImageFile  # It only decodes, and so holds none of pillow-heif's GPL code.
+
+    return cast(Image.Image, HeifImageFile(file))
+
+
 # Called directly, because `Image.open` would look among all of Pillow's decoders.
 _DECODERS: dict[str | None, Callable[[BytesIO], Image.Image]] = {
     "JPEG": JpegImageFile,
@@ -27,6 +41,8 @@ _DECODERS: dict[str | None, Callable[[BytesIO], Image.Image]] = {
     "TIFF": TiffImageFile,
     "BMP": BmpImageFile,
     "GIF": GifImageFile,
+    "AVIF": _avif,
+    "HEIC": _heic,
 }
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -64,6 +80,16 @@ def count_frames(data: bytes, which: str = "the image") -> int:
     """Only a TIFF has more than one."""
     with _decoder(data, which) as image:
         return len(list(_page_frames(image, which))) or 1 if isinstance(image, TiffImageFile) else 1
+
+
+def frames_of(data: bytes, which: str, pages: Collection[int]) -> Iterator[tuple[int, Image.Image]]:
+    """These pages, undecoded, in one walk through the file. Each holds only until the next."""
+    with _decoder(data, which) as image:
+        frames = list(_page_frames(image, which)) if isinstance(image, TiffImageFile) else []
+        for page in pages:
+            if frames:
+                image.seek(frames[page])
+            yield page, image
 
 
 def upright_size(image: Image.Image, data: bytes) -> tuple[int, int]:

@@ -11,12 +11,9 @@ _BYTES_PER_PIXEL = 4
 _LEAST_SIDE = 8  # Each row and column has a cost of its own, which a sliver's area would hide.
 
 
-def read_rgb(data: bytes, limit: Limit, page: int | None = None) -> Array:
-    """An upright picture as read-only `[height, width, 3]` bytes, with what is transparent laid on white.
-
-    `page` counts from 0. Without it, a file of several pages is refused.
-    """
-    with opened(data, f"page {page + 1}" if page else "the image", page) as image:
+def read_rgb(data: bytes, limit: Limit) -> Array:
+    """An upright picture as read-only `[height, width, 3]` bytes, with what is transparent laid on white."""
+    with opened(data, "the image") as image:
         width, height = upright_size(image, data)
         limit.check(decoded_bytes(image, width, height), f"an image of {width} x {height} pixels")
         return pixels_of(image, data)
@@ -32,13 +29,15 @@ def pixels_of(
     channels: int = 3,
     keeps_depth: bool = False,
     resize: tuple[tuple[int, int], str] | None = None,
+    ground: int = 255,
 ) -> Array:
     """Upright grey, RGB or RGBA, as `[height, width, channels]`. 16 bits become 8, unless it `keeps_depth`.
 
     `resize` is a size and one of Pillow's filters. Done here, it saves two copies of a large photo.
+    What is transparent is laid on the grey level `ground`.
     """
     turn, layers = turn_upright(image, data), []
-    for layer in _layers(as_shown(image, data), channels):
+    for layer in _layers(as_shown(image, data), channels, ground):
         if layer.mode == "I;16" and not keeps_depth:
             layer = Image.fromarray(np.rint(np.asarray(layer) / np.float32(257)).astype(np.uint8))
         if turn is not None:
@@ -54,7 +53,7 @@ def pixels_of(
     return np.dstack([colours, alpha[0] * np.uint16(257) if colours.itemsize == 2 else alpha[0]])
 
 
-def _layers(image: Image.Image, channels: int) -> list[Image.Image]:
+def _layers(image: Image.Image, channels: int, ground: int) -> list[Image.Image]:
     """The colours, and for four channels the alpha apart, since Pillow would weight the colours by it."""
     if image.mode == "I;16":  # Pillow's conversions clip this mode, and do not scale it.
         grey = np.asarray(image)
@@ -67,7 +66,7 @@ def _layers(image: Image.Image, channels: int) -> list[Image.Image]:
         return [image.convert("RGB"), image.getchannel("A")]
     if image.has_transparency_data:
         shown = _in_mode(image, "RGBA")
-        image = Image.new("RGB", image.size, "white")
+        image = Image.new("RGB", image.size, (ground,) * 3)
         image.paste(shown, mask=shown)
     return [_in_mode(image, "L" if channels == 1 or image.mode in ("1", "L") else "RGB")]
 

@@ -3,9 +3,10 @@
 import logging
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oarlock.backends.base import ModelFiles
 from oarlock.backends.files import (
@@ -23,7 +24,7 @@ from oarlock.errors import LoadError
 from oarlock.repository import companions, layout
 from oarlock.repository.source import Member, ModelFolder, Source, Stamp, stamp_of
 from oarlock.spec.manifest import ROUTING_KEYS, Manifest
-from oarlock.spec.yaml_files import read_yaml
+from oarlock.spec.yaml_files import Section, read_yaml
 
 if TYPE_CHECKING:
     from oarlock.repository.triton import TritonConfig
@@ -32,6 +33,13 @@ log = logging.getLogger(__name__)
 
 _SEARCHED_BYTES = 2 << 20
 _TRITON_CONFIG = "config.pbtxt"
+_DOCUMENT_TIMEOUT_MS = 300_000.0
+
+
+class _PipelineKind(Section):
+    ocr: Any = None
+    steps: Any = None
+    outputs: Any = None
 
 
 class ModelReader:
@@ -138,6 +146,8 @@ class ModelReader:
                     f"The folder holds both {pipeline.name} and a model file; give each its own folder."
                 )
             beside = [path for path in visible(folder) if path.is_file()]  # Such as a file of labels.
+            if _is_for_ocr(pipeline):
+                source = replace(source, manifest=with_time_for_documents(manifest))
             return replace(source, pipeline=pipeline.name, members=cases + _members(folder, beside))
         files = choose_model(folder, manifest.file)
         named = companions.named_files(manifest, folders)
@@ -169,6 +179,18 @@ class ModelReader:
             self._external_data[graph] = (stamp, set() if names_none else external_data_names(graph))
         external = [graph.parent / name for name in sorted(self._external_data[graph][1])]
         return [graph, *(path for path in external if os.path.isfile(path))]  # noqa: PTH113 (never raises)
+
+
+def _is_for_ocr(pipeline: Path) -> bool:
+    with suppress(LoadError):  # The pipeline's load reports it.
+        return read_yaml(pipeline, _PipelineKind, pipeline.name).ocr is not None
+    return False
+
+
+def with_time_for_documents(manifest: Manifest) -> Manifest:
+    """An OCR pipeline's default deadline is longer than a model's."""
+    is_set = "timeout_ms" in manifest.model_fields_set
+    return manifest if is_set else manifest.model_copy(update={"timeout_ms": _DOCUMENT_TIMEOUT_MS})
 
 
 def _was_renamed(folder: Path, source: Source) -> bool:

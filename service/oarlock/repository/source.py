@@ -53,8 +53,10 @@ class Source:
     """Why it cannot be loaded, where the scan already shows that."""
     notes: tuple[str, ...] = ()
     """What its files ask for that is not honoured."""
-    ocr_models: dict[str, str | None] | None = None
+    ocr_models: dict[str, str] | None = None
     """Of the automatic OCR pipeline, which has no files: what pipeline.yaml would say under `ocr`."""
+    is_guessed: bool = False
+    """Whether that pipeline knows its detector by name alone. It then gives way to one that is written."""
 
     @property
     def backend(self) -> str | None:

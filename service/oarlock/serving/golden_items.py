@@ -26,6 +26,7 @@ OPTION_KEYS = (
     "prompt",
     "truncate",
     "max_pair_tokens",
+    "pages",
     "on_error",
     "keep",
     "match",
@@ -80,10 +81,19 @@ def _read_case(path: Path, case: dict[str, Result], kind: Kind) -> ItemCase:
     return ItemCase(path.stem, items, options, list(case["results"]))
 
 
-def leaves_out_empty_rows(case: ItemCase, pieces: Sequence[bytes]) -> bool:
-    """Format 2 stored no result for an empty row of a CSV file, and no `row` in the others."""
-    is_unnumbered = not any(isinstance(result, dict) and "row" in result for result in case.expected)
-    return case.items[0].kind == "rows" and is_unnumbered and len(results_in(pieces)) > len(case.expected)
+def options_of_format_2(case: ItemCase) -> Options | None:
+    """For a case that may be of that format, the options that give its results.
+
+    It stored no result for an empty row of a CSV file, and no `row` in the others. It read every page from
+    its picture, in one pass and row by row, and stored no `page`.
+    """
+    keys = {key for result in case.expected if isinstance(result, dict) for key in result}
+    if case.items[0].kind == "rows":
+        return None if "row" in keys else replace(case.options, skip_empty_rows=True)
+    if case.items[0].kind != "pictures" or "page" in keys or not keys & {"text", "lines"}:
+        return None
+    overrides = {**case.options.own.get("overrides", {}), "is_plain": True}
+    return replace(case.options, own={"overrides": overrides, "text_layer": "false"})
 
 
 def results_in(pieces: Sequence[bytes]) -> list[Result]:

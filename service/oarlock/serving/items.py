@@ -1,14 +1,17 @@
 """A request's items through a task, a few parts at a time. A part is an item, a page or several texts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oarlock.errors import InvalidInput, TooLarge
+from oarlock.errors import InvalidInput, Timeout, TooLarge
 from oarlock.serving.backlog import Backlog
+from oarlock.serving.forecast import Forecast
 from oarlock.serving.offload import Infer, Offload, in_lanes
 from oarlock.serving.terms import Terms
+from oarlock.spec.runs import KeptFile
 from oarlock.tasks import stages
 from oarlock.tasks.items import ITS_OWN_FAULTS, DocumentPage, Item, Marked, Options, Table, Text, marked
 from oarlock.tasks.packed import PackedTask
@@ -53,12 +56,13 @@ class ItemRunner:
             return await self.offload.run_task(
                 self.call, self.infer, stages.draw, self.task, item, self.options
             )
-        pages, wanted = await self._pages_of([item], may_mark=False), self.options.page
-        if (wanted or 1) > len(pages) or (len(pages) > 1 and wanted is None):
+        chosen = self.options.pages if self.options.page is None else str(self.options.page)
+        page, *others = await self._pages_of([item], replace(self.options, pages=chosen, on_error="fail"))
+        if others:
             raise InvalidInput(
-                f"A reply in image/png shows one page, and the file has {len(pages)}; choose one with `page`."
+                f"A reply in image/png shows one page, and the file has {len(others) + 1}; "
+                "choose one with `page`."
             )
-        page = pages[(wanted or 1) - 1]
         with self.backlog.ticket(1, self.call.deadline) as ticket:
             async with self.call.until_deadline(), self.backlog.turn(ticket, 1):
                 return await self.offload.run_task(
@@ -67,13 +71,19 @@ class ItemRunner:
 
     async def _answer_pages(self, files: Sequence[Item], render: Render[Rendered]) -> list[Rendered]:
         if self.options.page is not None:
-            raise InvalidInput("`page` is for a reply in image/png; JSON has every page.")
-        pages = await self._pages_of(files, self.options.on_error == "mark")
-        parts: list[Numbered] = [[(None, page)] for page in pages if isinstance(page, DocumentPage)]
-        answered = iter(await self._answer_in_turn(parts, render))
-        return [next(answered)[0] if isinstance(page, DocumentPage) else render([page]) for page in pages]
+            raise InvalidInput("`page` is for a reply in image/png; choose pages to read with `pages`.")
+        pages = await self._pages_of(files, self.options)
+        readable = {at: page for at, page in enumerate(pages) if isinstance(page, DocumentPage)}
+        forecast = Forecast(len(readable), self.backlog.slots, self.call)
+        order = forecast.sample_first(list(readable))
+        try:
+            answers = await self._answer_in_turn([[(None, readable[at])] for at in order], render, forecast)
+        except Timeout as late:
+            raise Timeout(f"{late} Ask for fewer with `pages`.") if len(order) > 1 else late from None
+        answered = dict(zip(order, answers, strict=True))
+        return [answered[at][0] if at in answered else render([page]) for at, page in enumerate(pages)]
 
-    async def _pages_of(self, files: Sequence[Item], may_mark: bool) -> list[DocumentPage | Marked]:
+    async def _pages_of(self, files: Sequence[Item], options: Options) -> list[DocumentPage | Marked]:
         """Every file is checked before any page is read."""
         most, pages = self.offload.max_pages, list[DocumentPage | Marked]()
         if len(files) > most:
@@ -82,24 +92,27 @@ class ItemRunner:
             )
         for at, item in enumerate(files):
             assert not isinstance(item, Text)
-            file, which = np.frombuffer(item.data, np.uint8), f"Item {at + 1}" if files[1:] else "The file"
+            file, which = KeptFile(item.data), f"Item {at + 1}" if files[1:] else "The file"
             try:
-                count = await self.offload.run(
-                    self.call, stages.count_pages, self.task, file, which, most, self.options, stage="prepare"
+                numbers, count = await self.offload.run(
+                    self.call, stages.list_pages, self.task, file, which, most, options, stage="prepare"
                 )
-                pages += [DocumentPage(file, number, which) for number in range(count)]
+                pages += [DocumentPage(file, number, count, which) for number in numbers]
             except ITS_OWN_FAULTS as error:
-                if not may_mark:
+                if options.on_error != "mark":
                     raise
                 pages.append(marked(error))
         if (count := sum(isinstance(page, DocumentPage) for page in pages)) > most:
             raise TooLarge(f"The request has {count} pages, past the limit of {most} (--max-pages).")
         return pages
 
-    async def _answer_in_turn(self, parts: list[Numbered], render: Render[Rendered]) -> list[list[Rendered]]:
+    async def _answer_in_turn(
+        self, parts: list[Numbered], render: Render[Rendered], forecast: Forecast | None = None
+    ) -> list[list[Rendered]]:
         async def answer_part(part: Numbered) -> list[Rendered]:
             async with self.backlog.turn(ticket, _work_of(part)):
-                return await self._answer_part(part, render)
+                with forecast.page() if forecast else nullcontext():
+                    return await self._answer_part(part, render)
 
         # The server's own checks are never refused for lack of time.
         deadline = np.inf if self.call.is_probe else self.call.deadline

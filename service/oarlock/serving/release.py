@@ -36,16 +36,15 @@ async def check_golden_items(source: Source, copy: Path, servable: Servable, off
         return
     matches = list(servable.report.golden)
     for case in await asyncio.to_thread(golden_items.read_cases, copy / "golden", task.takes):
-        call = Terms()
-        call.allow(source.manifest.max_run_ms * 10)
-        with golden.running(case.name):
-            options = replace(case.options, limit=offload.tensor_limit)
-            pieces = await servable.answer(case.items, options, as_json, call)
-            if golden_items.leaves_out_empty_rows(case, pieces):
-                pieces = await servable.answer(
-                    case.items, replace(options, skip_empty_rows=True), as_json, call
-                )
-        match = await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden)
+        for options in filter(None, (case.options, golden_items.options_of_format_2(case))):
+            call = Terms()
+            call.allow(source.manifest.max_run_ms * 10)
+            with golden.running(case.name):
+                options = replace(options, limit=offload.tensor_limit)
+                pieces = await servable.answer(case.items, options, as_json, call)
+            match = await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden)
+            if match.problem is None:
+                break
         matches += golden.passed([match])
     servable.report = replace(servable.report, golden=tuple(matches))
 

@@ -1,13 +1,15 @@
 """What a task asks of a model: a run, whose outputs the model's worker may first reduce."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar
 
 from oarlock.spec.tensors import Outputs, Tensors
 
 Returned = TypeVar("Returned")
+_numbers = count()
 
 
 class Reduce(NamedTuple):
@@ -35,6 +37,14 @@ class Run:
     reduce: Reduce | None = None
     role: str | None = None
     """Which model it is for, in a task of several."""
+
+
+@dataclass(frozen=True, eq=False)
+class KeptFile:
+    """A file that many calls read. A task worker is sent it once, and keeps it while the front does."""
+
+    data: bytes
+    name: str = field(default_factory=lambda: f"file {next(_numbers)}")
 
 
 Runs = Generator[list[Run], list[Outputs], Returned]

@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import Description, InputSpec, OutputSpec
-from oarlock.spec.limits import Limit
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.merging import merge, merge_key
 from oarlock.spec.overrides import public_name
@@ -85,8 +84,11 @@ class Task(ABC, Generic[OwnItem]):
         """One result, or one for each row of a table. `outputs` are this item's own."""
         raise NotImplementedError
 
-    def count_pages(self, data: bytes, which: str, max_pages: int, limit: Limit) -> int:
-        """Check a document against the limits, without reading a page. `which` names it in errors."""
+    def list_pages(self, data: bytes, which: str, max_pages: int, options: Options) -> tuple[list[int], int]:
+        """The pages to read, from 0, and how many the document has. `which` names it in errors.
+
+        It checks them against the limits, without reading one.
+        """
         raise NotImplementedError
 
     def join(self, prepared: Sequence[Tensors]) -> Tensors:

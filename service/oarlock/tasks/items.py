@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from oarlock.errors import InvalidInput, ModelError, OarlockError, TooLarge, WorkerCrashed
 from oarlock.spec.limits import NO_LIMIT, Limit
-from oarlock.spec.tensors import Array
+from oarlock.spec.runs import KeptFile
 
 Kind = Literal["pictures", "text", "rows", "scans", "anything"]
 
@@ -51,10 +51,11 @@ class Anything:
 
 @dataclass(frozen=True, slots=True)
 class DocumentPage:
-    file: Array
-    """The document's bytes, which the front sends as an array without copying them."""
+    file: KeptFile
     number: int
     """From 0."""
+    count: int
+    """Of the pages in the file."""
     which: str
     """The file's name in errors."""
 
@@ -78,6 +79,8 @@ class Options:
     """On the memory of one item, decoded or as tensors."""
     page: int | None = None
     """The one to draw of a document, from 1."""
+    pages: str | None = None
+    """Those to read of each document, such as "1-20,31"."""
     on_error: Literal["fail", "mark"] = "fail"
     keep: Sequence[str] = ()
     """The columns whose cells are copied into each row's result."""

@@ -1,9 +1,23 @@
 """The names of a model's classes, from model.yaml or a file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from oarlock.errors import LoadError, quote
 from oarlock.tasks.base import Export, Unhonoured
+
+PAGE_TURNS = ["0", "90", "180", "270"]
+"""The labels of a page-orientation model: how far the page is turned clockwise."""
+
+
+def is_of_layout(labels: Iterable[str]) -> bool:
+    return {"text", "table"} <= {label.lower() for label in labels}
+
+
+def labels_in_metadata(export: Export) -> list[str] | None:
+    """Where PaddlePaddle's document models keep their labels or characters, once they are ONNX files."""
+    text = export.description.details.get("metadata", {}).get("character")
+    return lines_of(text) if text else None
 
 
 def given_labels(export: Export) -> list[str] | None:

@@ -3,7 +3,7 @@
 The handler, the checks of a request and OpenAPI all follow from a `Route`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -13,7 +13,7 @@ from oarlock.codecs.raw import whole_as_int
 
 Whole = Annotated[int, BeforeValidator(whole_as_int)]
 
-PICTURE_FILES = dict.fromkeys(("image/png", "image/jpeg", "image/webp", "image/tiff"), "One picture.")
+PICTURE_FILES = {f"image/{kind}": "One picture." for kind in ("png", "jpeg", "webp", "tiff", "avif", "heic")}
 TEXT_FILES = {"text/plain": "One text."}
 DRAWN = {"image/png": "The picture with the result drawn on it."}
 
@@ -55,6 +55,9 @@ class Route:
     options: type[BaseModel] = MayMark
     """Those that `Options` has no field for reach the task in `Options.own`."""
     file_replies: Mapping[str, str] = field(default_factory=dict)
+    """The media types that it answers in besides JSON, each with what it holds."""
+    text_writers: Mapping[str, Callable[[Sequence[Any]], bytes]] = field(default_factory=dict)
+    """For those that are text: what writes one item's results. A file's pages are joined by a blank line."""
 
 
 class TakesThreshold(MayMark):

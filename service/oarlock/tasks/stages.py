@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, TooLarge
-from oarlock.spec.runs import Run, Runs
+from oarlock.spec.runs import KeptFile, Run, Runs
 from oarlock.spec.signature import Signature
-from oarlock.spec.tensors import Array, Outputs, Tensors, total_bytes
+from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.tasks.items import DocumentPage, Item, Options, Result
 from oarlock.tasks.packed import PackedTask, opened
 
@@ -69,8 +69,10 @@ def draw(packed: PackedTask, item: Item | DocumentPage, options: Options) -> Run
     return task.draw(item, result, options)
 
 
-def count_pages(packed: PackedTask, file: Array, which: str, max_pages: int, options: Options) -> int:
-    return opened(packed).count_pages(file.tobytes(), which, max_pages, options.limit)
+def list_pages(
+    packed: PackedTask, file: KeptFile, which: str, max_pages: int, options: Options
+) -> tuple[list[int], int]:
+    return opened(packed).list_pages(file.data, which, max_pages, options)
 
 
 def join(packed: PackedTask, items: Numbered, options: Options) -> tuple[Tensors, dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.errors import OarlockError, TooLarge, error_for
 from oarlock.host.logs import without_message
-from oarlock.spec.runs import Runs
+from oarlock.spec.runs import KeptFile, Runs
 from oarlock.spec.tensors import Tensors
 from oarlock.workers.child_side import connect
 from oarlock.workers.frames import Header
@@ -18,13 +18,17 @@ _NICENESS = 2  # The front and the models come first, so that a flood of photos 
 
 _paused: dict[int, Runs[Any]] = {}
 """The generators that wait for their runs, by the number of their work."""
+_files: dict[str, KeptFile] = {}
 
 
-def _step(header: Header, tensors: Tensors) -> tuple[bool, Any]:
+def _step(header: Header, tensors: dict[str, Any]) -> tuple[bool, Any]:
     """Whether the work is done, and its result or else the runs that it waits for."""
+    kept = {name: _files.get(name) or KeptFile(tensors.pop(name).tobytes(), name) for name in header["files"]}
+    _files.clear()
+    _files.update(kept)
     if "shared" in header and header["pauses"]:  # The front writes over that memory with the next step.
-        tensors = {name: array.copy() for name, array in tensors.items()}  # type: ignore[union-attr]
-    number, given = header["work"], from_front(tensors)
+        tensors = {name: array.copy() for name, array in tensors.items()}
+    number, given = header["work"], from_front(tensors | _files)
     if header["resumes"]:
         generator = _paused.pop(number)
     else:
@@ -40,7 +44,7 @@ def _step(header: Header, tensors: Tensors) -> tuple[bool, Any]:
     return False, runs
 
 
-def _answer(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
+def _answer(header: Header, tensors: dict[str, Any]) -> tuple[Header, Tensors]:
     for number in header["dropped"]:
         _paused.pop(number, None)
     try:

@@ -13,11 +13,14 @@ from itertools import count
 from math import inf
 from time import monotonic
 from typing import Any
+from weakref import WeakSet
+
+import numpy as np
 
 from oarlock.errors import InvalidInput, ModelError, TooLarge, WorkerCrashed, error_for
 from oarlock.host.memory import own_bytes
 from oarlock.spec.limits import NO_LIMIT, Limit, in_mib
-from oarlock.spec.runs import Run
+from oarlock.spec.runs import KeptFile, Run
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.workers.frames import Frame
 from oarlock.workers.process import Child, ChildDied
@@ -71,6 +74,7 @@ class _Work:
 class _Step:
     work: _Work
     payload: Tensors
+    files: list[KeptFile]
     reply: asyncio.Future[Frame]
     allowance: Allowance = _NEVER
     queued_at: float = field(default_factory=monotonic)
@@ -128,7 +132,8 @@ class TaskPool:
     async def _step(self, work: _Work, given: object) -> tuple[bool, Any]:
         if work.worker is not None and not work.worker.child.connected:
             raise _StartAgain
-        step = _Step(work, as_tensors(given), asyncio.get_running_loop().create_future())
+        files: list[KeptFile] = []
+        step = _Step(work, as_tensors(given, files), files, asyncio.get_running_loop().create_future())
         if work.worker is not None:
             work.worker.waiting.add(step)
         else:
@@ -137,7 +142,7 @@ class TaskPool:
         try:
             header, tensors = await step.reply
         finally:
-            step.payload = {}  # An abandoned step stays in its line, but frees its arguments.
+            step.payload, step.files = {}, []  # An abandoned step stays in its line, without its arguments.
             del step  # An error's traceback holds this frame, and the step holds the error.
         if "error" in header:
             raise error_for(header["code"], header["error"])
@@ -244,13 +249,20 @@ class _Worker(Supervised[_Step]):
         self.waiting = _Lines()
         """Their next steps."""
         self._dropped: list[int] = []
+        self._files: WeakSet[KeptFile] = WeakSet()
         self._pool = pool
         self._is_dismissed = False
 
     def begin(self, step: _Step) -> None:
         work = step.work
         header = {"work": work.number, "pauses": work.pauses, "resumes": work.worker is self}
-        self.send(step, header | {"dropped": self._dropped}, [step.payload])
+        new = {
+            file.name: np.frombuffer(file.data, np.uint8) for file in step.files if file not in self._files
+        }
+        self._files.update(step.files)
+        step.payload = {**step.payload, **new}
+        lists = {"dropped": self._dropped, "files": [file.name for file in self._files]}
+        self.send(step, header | lists, [step.payload])
         self._dropped = []
         if work.pauses:
             work.worker = self

@@ -3,11 +3,13 @@
 import copyreg
 import pickle
 import sys
+from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 
 import numpy as np
 
+from oarlock.spec.runs import KeptFile
 from oarlock.spec.tensors import DTYPE_NAMES, Array, Tensors
 
 _PICKLE = "pickle"
@@ -19,8 +21,14 @@ _PLAIN_VALUES = {
 }
 
 
-def as_tensors(value: object) -> dict[str, Array]:
+def as_tensors(value: object, files: list[KeptFile] | None = None) -> dict[str, Array]:
+    """Kept files are left out, and added to `files`."""
     arrays: dict[str, Array] = {}
+
+    def name_file(file: KeptFile) -> tuple[Any, ...]:
+        assert files is not None
+        files.append(file)
+        return _array_named, (file.name,)
 
     def set_aside(array: Array) -> tuple[Any, ...]:
         if array.dtype not in DTYPE_NAMES:
@@ -30,12 +38,13 @@ def as_tensors(value: object) -> dict[str, Array]:
 
     file = BytesIO()
     pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: set_aside}
+    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: set_aside, KeptFile: name_file}
     pickler.dump(value)
     return {**arrays, _PICKLE: np.frombuffer(file.getbuffer(), np.uint8)}
 
 
-def from_front(tensors: Tensors) -> Any:
+def from_front(tensors: Mapping[str, Any]) -> Any:
+    """`tensors` also holds the kept files, by name."""
     return _Unpickler(tensors).load()
 
 

@@ -13,6 +13,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from oarlock.repository.scan import Scanner
 from support.ocr_fakes import bars, detector, recogniser
 from support.ocr_models import write_settings
 from support.ocr_pages import document, empty_pdf, encrypted_pdf, saved
@@ -123,10 +124,40 @@ def test_only_one_page_is_drawn_and_no_tensors_are_given(server):
     assert (predicted.status_code, "send the file to /ocr" in predicted.text) == (400, True), predicted.text
 
 
-def test_a_deadline_ends_a_long_document_and_frees_its_pages(server):
-    assert texts(server, model="ocr") == ["b"]  # A task worker is then at hand, and the pages get under way.
-    assert texts(server, empty_pdf([(595, 842)] * 50), model="ocr", timeout_ms=200)["code"] == "timeout"
-    assert texts(server, model="ocr") == ["b"]
+def test_a_document_that_cannot_end_in_time_is_refused_at_its_start(tmp_path):
+    detector(tmp_path / "det")
+    recogniser(tmp_path / "rec", "a")
+    (tmp_path / "det/model.yaml").write_text("batching: {max_wait_ms: 300}")  # So 1,000 pages take minutes.
+    long = empty_pdf([(400, 99)] * 1000)
+    with Server(tmp_path) as server:
+        refusal = texts(server, long, timeout_ms=30_000)
+        assert refusal["code"] == "too_large" and "with `pages`, or raise `timeout_ms`" in refusal["error"]
+        assert server.metric("oarlock_batch_size_sum", model="det") < 40
+        results = server.http.post("/ocr?pages=999-,7", content=long).json()["results"]
+    assert [(page["page"], page["page_count"]) for page in results] == [(7, 1000), (999, 1000), (1000, 1000)]
+
+
+@pytest.mark.parametrize("pages", ["0", "3-2", "1,,2", "one", "1 2", "2"])
+def test_pages_that_are_no_range_of_the_file_are_refused(server, pages):
+    assert texts(server, model="ocr", pages=pages)["code"] == "invalid_input"
+
+
+def test_a_file_goes_to_each_task_worker_once(server):
+    def written():
+        return psutil.Process(server.process.pid).io_counters().write_chars
+
+    padded = empty_pdf([(400, 9)] * 40).replace(b"\n", b"\n%" + bytes(20 << 20) + b"\n", 1)
+    before = written()
+    assert len(texts(server, padded, model="ocr")) == 40
+    assert len(padded) < written() - before < 8 * len(padded)
+
+
+def test_a_pipeline_of_ocr_has_the_deadline_of_the_automatic_one(tmp_path):
+    pipeline(tmp_path / "named", "ocr: {detect: det, recognize: rec}")
+    pipeline(tmp_path / "hurried", "ocr: {detect: det, recognize: rec}")
+    (tmp_path / "hurried/model.yaml").write_text("timeout_ms: 60000")
+    found = Scanner(tmp_path).scan()
+    assert [found[name].sources[1].manifest.timeout_ms for name in ("named", "hurried")] == [300_000, 60_000]
 
 
 def test_fifty_pages_need_the_memory_of_a_few(server):

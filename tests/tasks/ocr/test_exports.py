@@ -143,3 +143,9 @@ def test_a_classifier_of_line_orientation_also_classifies(task_of, tmp_path):
     assert tensors["x"].shape == (1, 3, 48, 192)
     assert task.finish(outputs, context, Options())[0]["labels"][0]["label"] == "180_degree"
     assert task.is_upside_down(outputs)
+
+
+def test_a_dictionary_of_arabic_letters_gives_written_order_whatever_the_model_is_called(task_of):
+    letters = ["\N{ARABIC LETTER SEEN}", "\N{ARABIC LETTER AIN}", "\N{ARABIC LETTER REH}"]
+    task = task_of({"PostProcess": {**CTC["PostProcess"], "character_dict": letters}}, LETTERS)
+    assert task.texts([Reading((3, 2, 1), 1, 5)]) == ["".join(letters)]

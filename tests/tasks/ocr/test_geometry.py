@@ -7,10 +7,10 @@ import pytest
 from oarlock.errors import TooLarge
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.limits import NO_LIMIT
-from oarlock.tasks.ocr import ctc, turning
-from oarlock.tasks.ocr.order import reading_order
+from oarlock.tasks.ocr import ctc
+from oarlock.tasks.ocr.order import paragraphs
 from oarlock.tasks.ocr.paddle_ocr import _line_preparation
-from oarlock.tasks.ocr.regions import cut_out, find_regions
+from oarlock.tasks.ocr.regions import cut_out, direction_of, find_regions
 from oarlock.tasks.ocr.settings import RECOGNIZE, RegionRules
 from oarlock.tasks.ocr.sizing import LINEAR, PadToBucket, SideLimit
 
@@ -49,33 +49,58 @@ def test_regions_past_the_limit_are_refused_and_specks_do_not_count():
         find_regions(scores, 200, 100, RegionRules(max_regions=1))
 
 
-@pytest.mark.parametrize("degrees", [0, 10, -20, 90])
+@pytest.mark.parametrize("degrees", [0, 10, -20])
 def test_a_crop_is_level_and_holds_nothing_but_its_region(degrees):
     pixels = np.zeros((300, 300, 3), np.uint8)
     region = np.rint(cv2.boxPoints(((150, 150), (200, 40), degrees))).astype(np.int32)
     cv2.fillPoly(pixels, [region], (255, 255, 255))
-    crop, angle = cut_out(pixels, region)
+    crop, angle = cut_out(pixels, region), direction_of([region])
     assert crop.shape[:2] == pytest.approx((40, 200), abs=1)
     assert crop[2:-2, 2:-2].min() > 200
     assert np.degrees(angle) == pytest.approx(degrees, abs=0.5)
 
 
 def test_a_line_is_cut_from_a_page_of_any_length():
-    assert cut_out(np.ones((40_000, 60, 3), np.uint8), box(0, 39_980, 60, 40_000))[0].shape == (20, 60, 3)
+    assert cut_out(np.ones((40_000, 60, 3), np.uint8), box(0, 39_980, 60, 40_000)).shape == (20, 60, 3)
 
 
-@pytest.mark.parametrize("degrees", [0, 3, -8, 30, 90, 180, -177, 270])
-def test_reading_order_follows_the_page_however_it_lies(degrees):
-    rows = [(top, top + 30) for top in range(0, 200, 40)]
-    level = [
-        box(left, top + left // 200, left + 250, bottom) for top, bottom in rows for left in (0, 400, 900)
-    ]
-    angle = np.radians(degrees)
-    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    shuffled = np.random.default_rng(0).permutation(len(level))
-    angles = [angle + np.pi, *[angle] * (len(level) - 1)]  # One line was turned by mistake.
-    order = reading_order([level[at] @ turn for at in shuffled], angles)
-    assert shuffled[order].tolist() == list(range(len(level)))
+LONG = "a line of ordinary prose"
+
+
+def column(left, top, rows, text=LONG, width=200, pitch=14):
+    return [((left, top + pitch * row, left + width, top + pitch * row + 12), text) for row in range(rows)]
+
+
+def by_rows(*columns):
+    return [line for row in zip(*columns, strict=True) for line in row]
+
+
+PAGES = {
+    "columns": [*column(0, 0, 9), *column(215, 0, 9), *column(430, 0, 2)],
+    "columns out of step": [*column(0, 0, 9), *column(215, 7, 9)],
+    "a figure above the left column": [*column(0, 70, 5), *column(215, 0, 10)],
+    "headings across": [
+        *column(100, 0, 1), *column(0, 20, 4), *column(215, 20, 4),
+        *column(100, 80, 1), *column(0, 100, 4), *column(215, 100, 4),
+    ],
+    "a short title and a page number": [
+        ((250, 0, 380, 20), "Title"), *column(0, 26, 5), *column(215, 26, 5), *column(430, 26, 5),
+        *column(0, 160, 1, "7", 10),
+    ],
+    "a receipt": by_rows(column(0, 0, 6), column(300, 0, 6, "12.50", 40)),
+    "a table with long cells": by_rows(column(0, 0, 6, "17", 20), column(40, 0, 6), column(260, 0, 6)),
+    "a form": by_rows(column(0, 0, 5, "The name of the boat's owner:"), column(215, 0, 5)),
+    "scattered notes": by_rows(column(0, 0, 5, pitch=200), column(500, 0, 5, pitch=200)),
+    "a sidebar": [*column(0, 0, 6, "Pier 7", 50, 18), *column(80, 5, 9)],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_prose_is_read_by_columns_and_cells_by_rows(name):
+    shuffled = np.random.default_rng(0).permutation(len(PAGES[name]))
+    boxes, texts = zip(*(PAGES[name][at] for at in shuffled), strict=True)
+    order = [at for paragraph in paragraphs(np.array(boxes, float), texts) for row in paragraph for at in row]
+    assert shuffled[order].tolist() == list(range(len(boxes)))
 
 
 def test_buckets_are_few_and_waste_little():
@@ -106,16 +131,3 @@ def test_arabic_is_put_in_written_order_and_its_numbers_are_not():
     word = "\N{ARABIC LETTER SEEN}\N{ARABIC LETTER AIN}\N{ARABIC LETTER REH}"
     assert ctc.in_written_order(f"12.50 {word[::-1]}") == f"{word} 12.50"
     assert ctc.in_written_order("Pier 7, left") == "Pier 7, left"
-
-
-def test_a_line_is_turned_back_where_it_reads_better_the_other_way():
-    def read(length, score):
-        return ctc.Reading((1,) * length, score, 9)
-
-    clear, noise, blurred, digit = read(20, 0.99), read(1, 0.93), read(20, 0.7), read(1, 0.99)
-    first = [clear, clear, clear, clear, noise, blurred, digit, clear]
-    turns = [False, False, False, False, True, False, True, True]
-    others = {4: clear, 5: noise, 6: digit, 7: noise}
-    assert turning.doubtful(first, turns) == list(others)
-    readings, turns = turning.settle(first, turns, others)
-    assert (readings[4:], turns[4:]) == ([clear, blurred, digit, clear], [False, False, False, True])

@@ -1,6 +1,7 @@
 """The media types of request and reply bodies."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
 from oarlock.api.http.accept import weights
@@ -24,12 +25,16 @@ def charset_of(content_type: bytes) -> str | None:
     return found[1].decode().lower() if found else None
 
 
-def wanted_file(accept: bytes | None) -> str | None:
-    """The media type of the file that an Accept header prefers, or None for JSON."""
+def wanted_file(accept: bytes | None, texts: Collection[str] = ()) -> str | None:
+    """The media type of the file that an Accept header prefers, or None for JSON.
+
+    `texts` are further types on offer. JSON wins a tie with them, since some clients list text/plain first.
+    """
     if accept is None or accept == b"*/*":
         return None
     asked, offers = weights(accept), _OFFERS | _WILDCARDS
     choices = [(weight, name in _OFFERS, offers[name]) for name, weight in asked.items() if name in offers]
+    choices += [(weight, True, name) for name, weight in asked.items() if name in texts]
     if not choices and all(name.startswith("image/") for name in asked):
         raise InvalidInput(
             f"Accept asks for {quote(next(iter(asked)))}, and images are returned only as {PNG}."
@@ -39,4 +44,4 @@ def wanted_file(accept: bytes | None) -> str | None:
 
 
 def content_type_of(file: str) -> bytes:
-    return f"{file}; charset=utf-8".encode() if file == CSV else file.encode()
+    return f"{file}; charset=utf-8".encode() if file.startswith("text/") else file.encode()

@@ -18,7 +18,7 @@ from oarlock.serving.request import Request
 from oarlock.tasks import catalog
 from oarlock.tasks.items import Options
 from oarlock.tasks.routes import Route
-from oarlock.tasks.stages import as_json
+from oarlock.tasks.stages import Render, as_json
 from oarlock.tasks.tables.replies import labels_as_csv
 
 
@@ -31,7 +31,7 @@ class Tasks(Routes):
 
     async def _answer(self, route: Route, exchange: Exchange) -> None:
         submission = await read_submission(self.core, exchange, REQUESTS[route.name], route.name)
-        file = wanted_file(exchange.headers.get(b"accept"))
+        file = wanted_file(exchange.headers.get(b"accept"), route.text_writers)
         if file and file not in route.file_replies:
             offered = " or ".join(["JSON", *route.file_replies])
             raise InvalidInput(f"/{route.name} answers in {offered}, not in {file}.")
@@ -43,7 +43,11 @@ class Tasks(Routes):
             refuse_what_is_for_rows(options, file)
         if file and len(items) > 1:
             raise InvalidInput(f"A reply in {file} is for one file, and the request has {len(items)}.")
-        render = partial(labels_as_csv, self.engine.item_limit) if file == CSV else as_json
+        if file in route.text_writers and options.on_error == "mark":
+            raise InvalidInput(f"A reply in {file} has no place for an error; ask for JSON with `on_error`.")
+        render: Render[bytes] = route.text_writers.get(file or "", as_json)
+        if file == CSV:
+            render = partial(labels_as_csv, self.engine.item_limit)
         request = Request(
             items=items, options=options, wants="drawing" if file == PNG else "results", render=render
         )
@@ -51,7 +55,7 @@ class Tasks(Routes):
         reply = await self.engine.answer(exchange.call, request)
         if file:
             tell_in_headers(exchange, envelope, reply)
-            return await exchange.reply(reply.rendered[0], content_type_of(file))
+            return await exchange.reply(b"\n".join(reply.rendered), content_type_of(file))
         pieces = [each for piece in filter(None, reply.rendered) for each in (b",", piece)][1:]
         head = orjson.dumps(reply_head(exchange, envelope, reply))[:-1]
         return await exchange.reply_pieces([head, b',"results":[', *pieces, b"]}"])

@@ -24,20 +24,20 @@ def write_page(threshold: float, orients: bool, draws: bool, results: Sequence[P
     if draws:
         written["ocrImage"] = b64encode(page.draw(_kept_lines(page, threshold), ".jpg")).decode()
         written["inputImage"] = b64encode(page.draw([], ".jpg")).decode()
-    return WrittenPage(orjson.dumps(written), page.width, page.height, page.is_of_pdf)
+    return WrittenPage(orjson.dumps(written), *page.size, page.is_of_pdf)
 
 
 def _kept_lines(page: Page, threshold: float) -> list[Line]:
     """Unlike /ocr, PaddleX keeps a line in which nothing was read."""
-    return [line for line in page.lines if line.score >= threshold]
+    return [line for line in (*page.in_order(), *page.dropped) if line.score >= threshold]
 
 
 def _pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any]:
-    kept, rules = _kept_lines(page, threshold), page.rules
-    turns = [-1 if line.was_turned is None else int(line.was_turned) for line in page.lines]
+    kept, found, rules = _kept_lines(page, threshold), _kept_lines(page, 0), page.rules
+    turns = [-1 if line.was_turned is None else int(line.was_turned) for line in found]
     return {
         "model_settings": {"use_doc_preprocessor": False, "use_textline_orientation": orients},
-        "dt_polys": [line.polygon for line in page.lines],
+        "dt_polys": [line.corners for line in found],
         "text_det_params": {
             "limit_side_len": page.side_limit and page.side_limit[0],
             "limit_type": page.side_limit and page.side_limit[1],
@@ -52,7 +52,7 @@ def _pruned_result(page: Page, threshold: float, orients: bool) -> dict[str, Any
         "return_word_box": False,
         "rec_texts": [line.text for line in kept],
         "rec_scores": [line.score for line in kept],
-        "rec_polys": [line.polygon for line in kept],
+        "rec_polys": [line.corners for line in kept],
         "rec_boxes": [_bounds(line) for line in kept],
     }
 
@@ -65,5 +65,5 @@ def data_info(pages: Sequence[WrittenPage]) -> dict[str, Any]:
 
 
 def _bounds(line: Line) -> list[int]:
-    across, down = zip(*line.polygon, strict=True)
+    across, down = zip(*line.corners, strict=True)
     return [min(across), min(down), max(across), max(down)]

@@ -80,7 +80,8 @@ class PaddleX(Routes):
         pipeline = await self.engine.route(call, name, task="ocr")
         assert isinstance(pipeline, OcrPipeline)
         overrides = request.overrides(pipeline.can_orient)
-        options = Options(threshold=request.text_rec_score_thresh, own=overrides.as_options())
+        own = overrides.as_options() | {"text_layer": "false"}  # PaddleX reads every page from its picture.
+        options = Options(threshold=request.text_rec_score_thresh, own=own)
         orients = pipeline.can_orient and overrides.orient is not False
         render = partial(write_page, options.threshold or 0.0, orients, bool(request.visualize))
         items = [Picture(await _file_of(request))]

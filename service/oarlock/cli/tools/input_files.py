@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock.backends.files import visible
 from oarlock.cli.tools.loading import LocalClient
-from oarlock.codecs.file_types import file_type
+from oarlock.codecs.file_types import IMAGE_SUFFIXES, file_type
 from oarlock.codecs.input_files import unpack
 from oarlock.codecs.npz import Archive
 from oarlock.errors import InvalidInput, SetupError
@@ -14,7 +14,7 @@ from oarlock.serving.request import Request
 from oarlock.tasks.forms import item_from_file
 from oarlock.tasks.items import Item, Kind, Text
 
-_SUFFIXES = (".npy", ".npz", ".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif")
+_SUFFIXES = (".npy", ".npz", *IMAGE_SUFFIXES)
 _ITEM_SUFFIXES: dict[Kind | None, tuple[str, ...]] = {
     "text": (".txt", ".tsv"),
     "rows": (".csv",),

@@ -91,7 +91,7 @@ def _steps_of(models: dict[str, ModelFolder], repository: dict[str, ModelFolder]
     named: set[str] = set()
     for source in (source for found in models.values() for source in found.sources.values()):
         if source.ocr_models:
-            named.update(filter(None, source.ocr_models.values()))
+            named.update(source.ocr_models.values())
         elif source.pipeline:
             with suppress(LoadError):  # The error is reported when the pipeline loads.
                 file = read_yaml(source.folder / source.pipeline, PipelineFile, source.pipeline)

@@ -14,6 +14,7 @@ from oarlock.spec.tensors import Array
 from oarlock.tasks.items import Item, Options, Result
 from oarlock.tasks.ocr import ctc
 from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, RegionRules
+from oarlock.tasks.pictures.boxes import ious
 
 _NEAREST = 10
 _SAME_OBJECT = 0.5  # The least overlap of two boxes, over their union.
@@ -105,10 +106,8 @@ def _objects(pairs: Pairs) -> TaskComparison:
 
 
 def _is_same_object(one: Result, other: Result) -> bool:
-    boxes = np.array([one["box"], other["box"]])
-    shared = (boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0)).clip(0).prod()
-    union = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum() - shared
-    return bool(one["index"] == other["index"] and shared >= _SAME_OBJECT * union)
+    overlap = ious(np.array([one["box"]]), np.array([other["box"]])).item()
+    return bool(one["index"] == other["index"] and overlap >= _SAME_OBJECT)
 
 
 def _masks(pairs: Pairs) -> TaskComparison:

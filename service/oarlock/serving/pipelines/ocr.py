@@ -26,11 +26,10 @@ from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.tasks import ocr
 from oarlock.tasks.items import Options
-from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, ROLE_KEYS
 from oarlock.tasks.packed import PackedTask
 
 NO_TENSORS = "An OCR pipeline gives no tensors; send the file to /ocr."
-_PARTS = (("detect", DETECT), ("recognize", RECOGNIZE), ("orient", ORIENT))
 
 
 class OcrPipeline(Follower):
@@ -39,7 +38,8 @@ class OcrPipeline(Follower):
         for key in sorted(source.manifest.model_fields_set & {"inputs", "outputs"}):
             raise LoadError(f"model.yaml: {key} does not apply to OCR; set it for its models.")
         self.signature, self.example = Signature((), ()), {}
-        self.can_orient = bool(file.ocr and file.ocr.orient)
+        self._roles = list(file.ocr.by_role() if file.ocr else ())
+        self.can_orient = ORIENT in self._roles
         self._copy = copy
         self._entries: dict[str, Entry] = {}
         """The versions that answer together, by role."""
@@ -75,11 +75,11 @@ class OcrPipeline(Follower):
             raise type(error)(f"Model {entry.name!r}: {error}") from None
 
     def _refusal(self, at: int, problem: object) -> LoadError:
-        return LoadError(f"{self._source.pipeline}: ocr.{_PARTS[at][0]}: {problem}")
+        return LoadError(f"{self._source.pipeline}: ocr.{ROLE_KEYS[self._roles[at]]}: {problem}")
 
     async def _adopt(self, entries: list[Entry]) -> None:
-        by_role = {role: entry for (_, role), entry in zip(_PARTS, entries, strict=False)}
-        parts = {_PARTS[at][1]: await self._part(at, entry) for at, entry in enumerate(entries)}
+        by_role = dict(zip(self._roles, entries, strict=True))
+        parts = {self._roles[at]: await self._part(at, entry) for at, entry in enumerate(entries)}
         names = {role: entry.name for role, entry in by_role.items()}
         task = ocr.assemble(parts, names)
         notes = [
@@ -106,7 +106,7 @@ class OcrPipeline(Follower):
     async def _part(self, at: int, entry: Entry) -> PackedTask:
         if entry.servable is None:
             raise self._refusal(at, entry.why_unavailable())
-        role, task = _PARTS[at][1], entry.servable.task
+        role, task = self._roles[at], entry.servable.task
         if task is not None and task.role == role:
             return task
         if task is not None and task.refusal:
@@ -117,6 +117,8 @@ class OcrPipeline(Follower):
             raise self._refusal(
                 at, f"model {entry.name!r} needs its inference.yml, or a .txt file with a character a line."
             )
+        if role not in (DETECT, ORIENT):
+            raise self._refusal(at, f"model {entry.name!r} needs its inference.yml to be a {role}.")
         try:
             description = entry.servable.report.description
             return await self._engine.offload.run(Terms(), ocr.assume_part, role, description)

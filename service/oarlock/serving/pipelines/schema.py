@@ -1,11 +1,13 @@
 """`pipeline.yaml`."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from oarlock.spec.manifest import Name
 from oarlock.spec.yaml_files import Section
+from oarlock.tasks.ocr.settings import ROLE_KEYS
 
 OpName = Literal["sigmoid", "softmax", "argmax", "top_k", "l2_normalize", "mean_pool", "transpose"]
 
@@ -71,10 +73,25 @@ class Pinned(Section):
     version: Version | None = None
 
 
+OptionalModel = Annotated[Pinned | None, BeforeValidator(_pinned)]
+
+
 class OcrModels(Section):
     detect: Annotated[Pinned, BeforeValidator(_pinned)]
     recognize: Annotated[Pinned, BeforeValidator(_pinned)]
-    orient: Annotated[Pinned | None, BeforeValidator(_pinned)] = None
+    orient: OptionalModel = None
+    page_orient: OptionalModel = None
+    layout: OptionalModel = None
+    table: OptionalModel = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "OcrModels":
+        if self.table and not self.layout:
+            raise ValueError("`table` needs `layout`, whose model finds the tables")
+        return self
+
+    def by_role(self) -> dict[str, Pinned]:
+        return {role: model for role, key in ROLE_KEYS.items() if (model := getattr(self, key))}
 
 
 class PipelineFile(Section):
@@ -92,5 +109,5 @@ class PipelineFile(Section):
 
     def needs(self) -> list[tuple[str, str | None]]:
         """The models that it runs, in the file's order, each with the version that it names."""
-        parts = (self.ocr.detect, self.ocr.recognize, self.ocr.orient) if self.ocr else self.steps
-        return [(part.model, part.version) for part in parts if part and part.model]
+        parts: Iterable[Pinned | PipelineStep] = self.ocr.by_role().values() if self.ocr else self.steps
+        return [(part.model, part.version) for part in parts if part.model]

@@ -80,7 +80,9 @@ class Registry:
         Where the server has one model, which lacks the task, the result is None, so that the error can say
         what it lacks.
         """
-        names = list(dict.fromkeys(entry.name for entry in self.entries(grant) if entry.route == task))
+        able = [entry for entry in self.entries(grant) if entry.route == task]
+        written = [entry for entry in able if not entry.source.is_guessed]
+        names = list(dict.fromkeys(entry.name for entry in written or able))
         if len(names) == 1 or self.scanner.names_one_model or not self._has_scanned:
             return next(iter(names), None)
         if names:

@@ -1,4 +1,4 @@
-"""Reading text in pictures and documents, with a detector, a recogniser and perhaps a line orienter."""
+"""Reading text in pictures and documents, with a detector, a recogniser and perhaps four more models."""
 
 import pickle
 from dataclasses import dataclass
@@ -6,20 +6,30 @@ from typing import Any
 
 from oarlock.errors import LoadError
 from oarlock.spec.description import Description
+from oarlock.tasks import pictures
 from oarlock.tasks.base import Export, Task, Unhonoured
-from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE
+from oarlock.tasks.ocr.roles import role_by_labels
+from oarlock.tasks.ocr.settings import DETECT, LAYOUT, PAGE_ORIENT
 from oarlock.tasks.packed import PackedTask, opened, pack
+
+_ALSO_PARTS = (("classify", PAGE_ORIENT), ("detect", LAYOUT))
 
 # The front imports this module to name its functions, so each imports OpenCV only when it is called.
 
 
 def find(export: Export) -> Task[Any] | None:
     inputs = export.description.inputs
-    if export.manifest.task != "auto" or len(inputs) != 1 or len(inputs[0].shape or "NCHW") != 4:
-        return None
-    from oarlock.tasks.ocr.paddle_ocr import read_part
+    if export.manifest.task == "auto" and len(inputs) == 1 and len(inputs[0].shape or "NCHW") == 4:
+        from oarlock.tasks.ocr.paddle_ocr import read_part
 
-    return read_part(export)
+        if part := read_part(export):
+            return part
+    # A classifier or a detector keeps its own route, and is known as a part by its labels.
+    task = pictures.find(export)
+    labels = getattr(getattr(task, "head", task), "labels", None) or ()
+    if task is not None and (task.route, role := role_by_labels(labels)) in _ALSO_PARTS:
+        task.role = role
+    return task
 
 
 def assume_part(role: str, description: Description) -> PackedTask:
@@ -34,8 +44,7 @@ def assume_part(role: str, description: Description) -> PackedTask:
 
 def assemble(parts: dict[str, PackedTask], names: dict[str, str]) -> PackedTask:
     """The whole task, from the tasks and the names of its models, by role. It opens none of them."""
-    roles = [role for role in (DETECT, ORIENT, RECOGNIZE) if role in parts]
-    steps = tuple(f"{role} {names[role]}: {step}" for role in roles for step in parts[role].steps)
+    steps = tuple(f"{role} {names[role]}: {step}" for role in parts for step in parts[role].steps)
     data = pickle.dumps(_Unassembled(parts))
     return PackedTask(
         "pictures", "ocr", steps=steps, example=parts[DETECT].example, reads_pages=True, data=data

@@ -51,8 +51,12 @@ def spell(reading: Reading, characters: Sequence[str]) -> str:
     return "".join(characters[index - 1] if index <= len(characters) else " " for index in reading.classes)
 
 
+def has_right_to_left(text: str) -> bool:
+    return any(bidirectional(character) in ("R", "AL") for character in text)
+
+
 def in_written_order(seen: str) -> str:
     """A recogniser goes from left to right, also through Arabic. Latin words and numbers run that way."""
-    if not any(bidirectional(character) in ("R", "AL") for character in seen):
+    if not has_right_to_left(seen):
         return seen
     return "".join(_MIRRORED.get(run, run) for run in reversed(_LEFT_TO_RIGHT_RUN.findall(seen)))

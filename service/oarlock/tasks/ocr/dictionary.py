@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oarlock.tasks.base import Export, Unhonoured
-from oarlock.tasks.labels import labels_file, lines_of, read_lines
+from oarlock.tasks.labels import labels_file, labels_in_metadata, read_lines
 from oarlock.tasks.ocr.ctc import misfit
 
 
@@ -47,8 +47,8 @@ def _in_manifest(export: Export) -> Dictionary | None:
 
 
 def _in_metadata(export: Export) -> Dictionary | None:
-    text = export.description.details.get("metadata", {}).get("character")
-    return Dictionary("the model's metadata", lines_of(text)) if text else None
+    entries = labels_in_metadata(export)
+    return Dictionary("the model's metadata", entries) if entries else None
 
 
 def _in_file(path: Path) -> Dictionary:

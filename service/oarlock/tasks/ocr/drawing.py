@@ -6,19 +6,20 @@ import cv2
 import numpy as np
 
 from oarlock.errors import TooLarge
-from oarlock.spec.tensors import Array
 from oarlock.tasks.ocr.results import Line
+from oarlock.tasks.ocr.view import View
 
 _RED = (30, 30, 220)  # As BGR.
 
 
-def draw_lines(pixels: Array, lines: Sequence[Line], suffix: str) -> bytes:
+def draw_lines(view: View, lines: Sequence[Line], suffix: str) -> bytes:
     """Each is outlined, and numbered in reading order. No font at hand could write every script."""
-    canvas = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    canvas = cv2.cvtColor(view.drawn, cv2.COLOR_RGB2BGR)
     stroke = max(round(max(canvas.shape) / 700), 1)
     for number, line in enumerate(lines, 1):
-        cv2.polylines(canvas, [np.array(line.polygon, np.int32)], True, _RED, stroke + 1, cv2.LINE_AA)
-        left, top = line.polygon[0]
+        corners = np.rint(np.divide(line.corners, view.size) * canvas.shape[1::-1]).astype(np.int32)
+        cv2.polylines(canvas, [corners], True, _RED, stroke + 1, cv2.LINE_AA)
+        left, top = corners[0].tolist()
         place = (left, max(top - 3 * stroke, 12 * stroke))
         cv2.putText(
             canvas, str(number), place, cv2.FONT_HERSHEY_SIMPLEX, stroke / 2, _RED, stroke, cv2.LINE_AA

@@ -4,15 +4,37 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt
 
+from oarlock.errors import quote
 from oarlock.spec.description import Description
 from oarlock.tasks import pictures
 from oarlock.tasks.base import Export, Task, Unhonoured
 from oarlock.tasks.export_files import read_settings, reading
+from oarlock.tasks.labels import labels_in_metadata
+from oarlock.tasks.ocr.ctc import has_right_to_left
 from oarlock.tasks.ocr.dictionary import Dictionary, find_dictionary
 from oarlock.tasks.ocr.parts import ClassifyingOrienter, Detector, Orienter, Recogniser
-from oarlock.tasks.ocr.settings import DETECT, ORIENT, ORIENTATIONS, RECOGNIZE, ROLES, RegionRules, SideRule
+from oarlock.tasks.ocr.roles import OUTPUT_SHAPES, has_shapes_of, role_by_labels
+from oarlock.tasks.ocr.settings import (
+    DETECT,
+    ORIENT,
+    ORIENTATIONS,
+    RECOGNIZE,
+    ROLES,
+    TABLE,
+    RegionRules,
+    SideRule,
+)
 from oarlock.tasks.ocr.settings import SETTINGS_FILE as FILE
-from oarlock.tasks.ocr.sizing import LINEAR, WIDEST_LINE, PadToBucket, SideLimit, ToHeight, page_to_height
+from oarlock.tasks.ocr.sizing import (
+    LINEAR,
+    WIDEST_LINE,
+    LongSide,
+    PadToBucket,
+    SideLimit,
+    ToHeight,
+    page_to_height,
+)
+from oarlock.tasks.ocr.tables import TOKEN, TableReader
 from oarlock.tasks.pictures.classify import Classify
 from oarlock.tasks.pictures.preparation import Preparation, from_settings
 from oarlock.tasks.pictures.readers.paddle_ops import (
@@ -24,9 +46,8 @@ from oarlock.tasks.pictures.readers.paddle_ops import (
     named,
     normalise,
 )
-from oarlock.tasks.pictures.steps import Step, Stretch
+from oarlock.tasks.pictures.steps import Pad, Step, Stretch
 
-_OUTPUTS = {DETECT: (-1, 1, -1, -1), RECOGNIZE: (-1, -1, -1), ORIENT: (-1, 2)}
 _PP_OCR_DETECTOR = {"Global": {"model_name": "PP-OCR"}, "PostProcess": {"unclip_ratio": 1.5}}
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -61,6 +82,10 @@ def assume_part(role: str, description: Description) -> Detector | Orienter:
 def _read(export: Export) -> Task[Any] | None:
     settings, description = read_settings(export, FILE), export.description
     if settings is None:
+        labels = labels_in_metadata(export) or []
+        if role_by_labels(labels) == TABLE:
+            own = {"character_dict": labels, "merge_no_span_structure": True}
+            return _table_reader(description, {"Global": {"model_name": "SLANet"}, "PostProcess": own})
         return _bare_recogniser(export)
     with reading(FILE):
         after = settings.get("PostProcess") or {}
@@ -70,6 +95,8 @@ def _read(export: Export) -> Task[Any] | None:
         role = ROLES.get(after.get("name", ""))
         if role is None:
             return None
+        if role == TABLE:
+            return _table_reader(description, settings)
         _check_signature(role, description)
         if role == RECOGNIZE:
             return _recogniser(export, settings)
@@ -135,12 +162,35 @@ def _recogniser(export: Export, settings: dict[str, Any]) -> Recogniser:
         _line_preparation(description, settings, RECOGNIZE),
         "\n".join(dictionary.entries),
         dictionary.source,
-        is_right_to_left=_model_name(settings).startswith("arabic"),
+        is_right_to_left=has_right_to_left("".join(dictionary.entries)),
     )
 
 
 def _orienter(description: Description, settings: dict[str, Any]) -> Orienter:
     return Orienter(description.inputs[0].name, _line_preparation(description, settings, ORIENT))
+
+
+def _table_reader(description: Description, settings: dict[str, Any]) -> TableReader:
+    after, name = settings["PostProcess"], _model_name(settings)
+    tokens = list(after["character_dict"])
+    if after.get("merge_no_span_structure"):
+        tokens = [*(token for token in tokens if token not in ("<td>", "<td></td>")), "<td></td>"]
+    if odd := [token for token in tokens if not TOKEN.fullmatch(token)]:
+        raise Unhonoured(f"The table model has the token {quote(odd[0])}, which Oarlock does not know.")
+    widths = sorted((spec.shape or (-1,))[-1] for spec in description.outputs)
+    if name.startswith("SLANeXt") or len(widths) != 2 or widths[1] not in (-1, len(tokens) + 2):
+        raise Unhonoured(
+            "A table model must give its cells' boxes and a score for each token, as SLANet does."
+        )
+    ops: Ops = {
+        "DecodeImage": _decode,
+        "TableBoxEncode": lambda in_box_format=None, out_box_format=None: [],
+        "ResizeTableImage": lambda max_len=488, resize_bboxes=False: [LongSide(LINEAR, max_len)],
+        "NormalizeImage": _normalise,
+        "PaddingTableImage": lambda size=(488, 488): [Pad(*size[::-1])],
+    }
+    preparation = Preparation(_steps(settings, ops))
+    return TableReader(description.inputs[0].name, preparation, tokens, scales_by_long_side=name != "SLANet")
 
 
 def _line_preparation(description: Description, settings: dict[str, Any], role: str) -> Preparation:
@@ -206,17 +256,11 @@ def _classes(description: Description) -> int:
 
 
 def _check_signature(role: str, description: Description) -> None:
-    def fits(specs: tuple[Any, ...], wanted: tuple[int, ...]) -> bool:
-        shape = specs[0].shape or wanted if len(specs) == 1 else ()
-        return len(shape) == len(wanted) and all(
-            -1 in (a, b) or a == b for a, b in zip(shape, wanted, strict=True)
-        )
-
-    if not fits(description.inputs, (-1, 3, -1, -1)) or not fits(description.outputs, _OUTPUTS[role]):
+    if not has_shapes_of(role, description):
         has = [
             [list(spec.shape or ()) for spec in specs] for specs in (description.inputs, description.outputs)
         ]
         raise Unhonoured(
-            f"A {role} takes [-1, 3, -1, -1] and gives {list(_OUTPUTS[role])}; "
+            f"A {role} takes [-1, 3, -1, -1] and gives {list(OUTPUT_SHAPES[role])}; "
             f"this model takes {has[0]} and gives {has[1]}."
         )

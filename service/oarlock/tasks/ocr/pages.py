@@ -1,78 +1,89 @@
-"""The pages of a picture, a TIFF or a PDF, one at a time."""
+"""The pages of a picture, a TIFF or a PDF."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from math import ceil
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
-from oarlock.codecs.image_files import count_frames, opened, upright_size
-from oarlock.codecs.images import read_rgb
+from oarlock.codecs.image_files import count_frames, frames_of, opened, upright_size
+from oarlock.codecs.images import decoded_bytes, pixels_of
 from oarlock.errors import InvalidInput, TooLarge
 from oarlock.spec.limits import Limit
 from oarlock.spec.tensors import Array
+from oarlock.tasks.ocr import pdf
+from oarlock.tasks.ocr.settings import page_ranges
+from oarlock.tasks.ocr.view import View
+from oarlock.tasks.pictures.steps import Size, resize
 
-_PDF_ZOOM = 2  # From points to 144 dots an inch.
-_PDF_MARGIN = 1024  # Readers look this far for a PDF's first and last marks.
-_BYTES_PER_PIXEL = 4
+_GROUNDS = (255, 0, 128, 192, 64)
+_LEAST_CONTRAST = 60
+_LEAST_STRETCH, _MOST_STRETCH = 1.2, 4.5
 
 
-def count_pages(data: bytes, which: str, max_pages: int, limit: Limit) -> int:
-    """Check a file against the limits, from its headers alone. `which` names it in errors."""
+def list_pages(data: bytes, which: str, wanted: str | None, most: int, limit: Limit) -> tuple[list[int], int]:
+    """The pages to read, from 0, and how many the file has. It checks their sizes, and draws none."""
 
-    def check_count(count: int) -> int:
-        if count > max_pages:
-            raise TooLarge(f"{which} has {count} pages, past the limit of {max_pages} (--max-pages).")
-        return count
+    def choose(count: int) -> list[int]:
+        numbers: set[int] = set()
+        for first, last in page_ranges(wanted) if wanted else [(1, count)]:
+            if first > count:
+                raise InvalidInput(f"Page {first} is asked for, and {which.lower()} has {count}.")
+            numbers.update(range(first - 1, min(last, count)))
+        if len(numbers) > most:
+            raise TooLarge(
+                f"{which} has {len(numbers)} pages, past the limit of {most} (--max-pages); "
+                "choose fewer with `pages`."
+            )
+        return sorted(numbers)
 
-    def check_size(number: int, width: int, height: int) -> None:
-        page = f"Page {number + 1} of {which.lower()}" if count > 1 or is_pdf(data) else which
-        limit.check(width * height * _BYTES_PER_PIXEL, f"{page}, of {width} x {height} pixels,")
+    def check(page: str, width: int, height: int) -> None:
+        limit.check(width * height * pdf.BYTES_PER_PIXEL, f"{page}, of {width} x {height} pixels,")
 
-    if is_pdf(data):
-        with _pdf(data, which) as document:
-            count = check_count(len(document))
-            for number in range(count):
-                check_size(number, *(ceil(side * _PDF_ZOOM) for side in document.get_page_size(number)))
-        return count
+    if pdf.is_pdf(data):
+        pdf.check_is_whole(data, which)
+        with pdf.opened(data, which) as document:
+            for number in (numbers := choose(len(document))):
+                size = pdf.size_at(document.get_page_size(number), pdf.first_zoom(document, number))
+                check(f"Page {number + 1} of {which.lower()}", *size)
+            return numbers, len(document)
     if file_type(data) not in IMAGE_TYPES:
         raise InvalidInput(f"{which} {why_unknown(data)}; expected a PDF, {IMAGE_WORDS} file.")
-    count = check_count(count_frames(data, which))
-    for number in range(count):
-        with opened(data, which, number) as image:
-            check_size(number, *upright_size(image, data))
-    return count
+    numbers = choose(count := count_frames(data, which))
+    for number, image in frames_of(data, which, numbers):
+        check(f"Page {number + 1} of {which.lower()}" if count > 1 else which, *_square_size(image, data))
+    return numbers, count
 
 
-def read_page(data: bytes, number: int, limit: Limit) -> Array:
-    """`[height, width, 3]` bytes of RGB. `count_pages` must have passed the file."""
-    if not is_pdf(data):
-        return read_rgb(data, limit, number)
-    with _pdf(data, f"Page {number + 1} of the file") as document:
-        document.init_forms()  # Or what has been typed into a form is not drawn.
-        bitmap = document[number].render(scale=_PDF_ZOOM, rev_byteorder=True)
-        return np.array(bitmap.to_numpy()[..., :3])
+def view_of_picture(data: bytes, number: int, limit: Limit) -> View:
+    with opened(data, f"page {number + 1}" if number else "the image", number) as image:
+        size, square = upright_size(image, data), _square_size(image, data)
+        limit.check(decoded_bytes(image, *size), "an image of {} x {} pixels".format(*size))
+        pixels = pixels_of(image, data, ground=_ground_for(image))
+    return View(resize(pixels, square, ("OpenCV", "linear")), size)
 
 
-def is_pdf(data: bytes) -> bool:
-    kind = file_type(data)
-    return kind == "PDF" or (kind is None and b"%PDF-" in data[:_PDF_MARGIN] and not data.startswith(b"--"))
+def _square_size(image: Any, data: bytes) -> Size:
+    """A fax has twice as many dots across as down, so it is stretched to what its sender saw."""
+    (width, height), (across, down) = upright_size(image, data), map(float, image.info.get("dpi", (1, 1)))
+    if (width, height) != image.size:
+        across, down = down, across
+    if min(across, down) > 0 and _LEAST_STRETCH < max(across, down) / min(across, down) < _MOST_STRETCH:
+        return round(width * max(down / across, 1)), round(height * max(across / down, 1))
+    return width, height
 
 
-@contextmanager
-def _pdf(data: bytes, which: str) -> Iterator[Any]:
-    import pypdfium2
-
-    # PDFium mends what it can of a cut file, and would draw the lost pages blank.
-    if b"%%EOF" not in data.rstrip(b"\0\r\n\t ")[-_PDF_MARGIN:]:
-        raise InvalidInput(f"{which} is a PDF that is cut short: it does not end in %%EOF.")
-    try:
-        with closing(pypdfium2.PdfDocument(data)) as document:
-            yield document
-    except pypdfium2.PdfiumError as error:
-        locked = (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY)
-        if error.err_code in locked:
-            raise InvalidInput(f"{which} is an encrypted PDF; send it without its password.") from None
-        raise InvalidInput(f"{which} is a PDF that is damaged, or has no pages.") from None
+def _ground_for(image: Image.Image) -> int:
+    """The grey to lay a transparent picture on: the first that hides next to nothing of what is drawn."""
+    if not image.has_transparency_data or image.mode == "I;16":
+        return _GROUNDS[0]
+    grey, alpha = image.convert("RGBA").convert("LA").split()
+    counts: Array = np.array(grey.histogram(alpha.point(lambda level: 255 * (level > 127))))
+    hidden = [
+        counts[max(ground - _LEAST_CONTRAST, 0) : ground + _LEAST_CONTRAST].sum() for ground in _GROUNDS
+    ]
+    return next(
+        ground
+        for ground, count in zip(_GROUNDS, hidden, strict=True)
+        if count <= min(hidden) + counts.sum() / 100
+    )

@@ -11,10 +11,13 @@ from oarlock.tasks.base import Task
 from oarlock.tasks.items import Options, Picture
 from oarlock.tasks.ocr import ctc
 from oarlock.tasks.ocr.examples import example_lines, example_pages
-from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, Overrides, RegionRules
+from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, Overrides, RegionRules, SideRule
 from oarlock.tasks.ocr.sizing import LINEAR, SideLimit
 from oarlock.tasks.pictures.classify import Classify
 from oarlock.tasks.pictures.preparation import Preparation
+from oarlock.tasks.pictures.steps import Size, size_after
+
+_TILE = 960
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,21 @@ class Detector(OcrPart):
     def examples(self) -> list[Picture]:
         return example_pages()
 
+    @property
+    def side_limit(self) -> tuple[int, SideRule] | None:
+        size = self.preparation.steps[0]
+        return (size.side, size.rule) if isinstance(size, SideLimit) else None
+
+    def for_tiles(self) -> tuple["Detector", Size]:
+        """One that does not scale a tile, and the size of its largest."""
+        if self.has_fixed_size:
+            return self, size_after(self.preparation.steps, (_TILE, _TILE))
+        return self.adjusted(Overrides(_TILE, "max")), (_TILE, _TILE)
+
+    def tile_size_for(self, width: int, height: int) -> Size:
+        """Few sizes recur, which suits the runtimes' caches."""
+        return self.for_tiles()[1] if self.has_fixed_size else (width + -width % 64, height + -height % 64)
+
     def adjusted(self, overrides: Overrides) -> "Detector":
         preparation = self.preparation
         if overrides.side or overrides.rule:
@@ -74,10 +92,17 @@ class Recogniser(OcrPart):
     """One entry a line. As one string it is pickled many times faster than as a list."""
     source: str
     is_right_to_left: bool = False
+    """Whether its dictionary has letters of a script that runs that way."""
 
     def steps(self) -> list[str]:
         entries = self.dictionary.count("\n") + 1
         return [*self.preparation.said(), f"decode CTC with {entries} characters from {self.source}"]
+
+    @property
+    def widest(self) -> float:
+        """How many times its height a line may be long before it is squeezed."""
+        width, height = size_after(self.preparation.steps, (1000, 1))
+        return width / height
 
     def texts(self, readings: list[ctc.Reading]) -> list[str]:
         characters = self.dictionary.split("\n")

@@ -1,5 +1,6 @@
 """From a detector's map of scores to rotated rectangles, and from those to level crops."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -9,9 +10,11 @@ import pyclipper
 from oarlock.errors import TooLarge
 from oarlock.spec.tensors import Array
 from oarlock.tasks.ocr.settings import RegionRules
+from oarlock.tasks.pictures import boxes
 
 _LEAST_CORE, _LEAST_GROWN = 3, 5  # Pixels of the map, across the region.
-_UPRIGHT_RATIO = 1.5  # A crop this much taller than wide holds text that runs downwards.
+_LINE_RATIO = 2.2  # A region so many times as long as it is thick shows which way its text runs.
+_MOST_COMPARED = 1000
 
 
 def find_regions(scores: Array, width: int, height: int, rules: RegionRules) -> list[Array]:
@@ -30,18 +33,48 @@ def find_regions(scores: Array, width: int, height: int, rules: RegionRules) -> 
         grown, across = _rectangle(_grow(core, rules.unclip_ratio))
         if across < _LEAST_GROWN:
             continue
-        if len(regions) == rules.max_regions:
-            raise TooLarge(
-                f"A page has more than {rules.max_regions} pieces of text "
-                "(PostProcess.max_candidates in the detector's inference.yml)."
-            )
+        check_count(len(regions) + 1, rules)
         regions.append(np.clip(np.rint(grown * zoom), 0, [width, height]).astype(np.int32))
     return regions
 
 
-def cut_out(pixels: Array, region: Array) -> tuple[Array, float]:
-    """The region as a level strip, and the angle on the page along which that runs, clockwise in radians."""
-    corners, _ = _rectangle(region)  # Rounding, and clipping at the page's edge, have bent it.
+def check_count(regions: int, rules: RegionRules) -> None:
+    if regions > rules.max_regions:
+        raise TooLarge(
+            f"A page has more than {rules.max_regions} pieces of text "
+            "(PostProcess.max_candidates in the detector's inference.yml)."
+        )
+
+
+def direction_of(regions: Sequence[Array]) -> float:
+    """The angle of most of the text, clockwise in radians, from -45 to 135 degrees.
+
+    Long lines count for most, since a short one says little about its angle.
+    """
+    if not len(regions):
+        return 0
+    sides = np.diff(np.array(regions, float)[:, :3], axis=1)
+    lengths = np.linalg.norm(sides, axis=2)
+    across, down = sides[np.arange(len(sides)), lengths.argmax(axis=1)].T
+    angles, shapes = np.arctan2(down, across), lengths.max(axis=1) / lengths.min(axis=1).clip(1)
+    weights = (lengths.max(axis=1) ** 2 * (shapes >= _LINE_RATIO))[:_MOST_COMPARED]
+    if not weights.any():
+        return 0
+    differences = np.abs(np.angle(np.exp(2j * (angles[:_MOST_COMPARED, None] - angles[:_MOST_COMPARED]))))
+    return float((angles[np.argmin(differences @ weights)] + np.pi / 4) % np.pi - np.pi / 4)
+
+
+def axes_at(angle: float) -> Array:
+    """Points times this matrix are on the page turned level."""
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def cut_out(pixels: Array, region: Array, skew: float = 0) -> Array:
+    """The region as a level picture. One that is too short to show its own angle takes the page's `skew`."""
+    corners, across = _rectangle(region)  # Rounding, and clipping at the page's edge, have bent it.
+    if np.linalg.norm(corners[0] - corners[2]) < _LINE_RATIO * across:
+        level = corners @ axes_at(skew)
+        corners = (boxes.corners(boxes.hulls(level[None])[0]) @ axes_at(skew).T).astype(np.float32)
     top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
     width, height = max(int(max(top, bottom)), 1), max(int(max(left, right)), 1)
     level = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
@@ -55,11 +88,7 @@ def cut_out(pixels: Array, region: Array) -> tuple[Array, float]:
         flags=cv2.INTER_CUBIC,
         borderMode=cv2.BORDER_REPLICATE,
     )
-    across, down = corners[1] - corners[0]
-    angle = float(np.arctan2(down, across))
-    if height >= _UPRIGHT_RATIO * width:
-        return cv2.rotate(crop, cv2.ROTATE_90_COUNTERCLOCKWISE), angle + np.pi / 2
-    return crop, angle
+    return np.asarray(crop)
 
 
 def _rectangle(points: Array) -> tuple[Array, float]:

@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from itertools import count
+from typing import Any, Literal
 
+import numpy as np
+
+from oarlock.spec.tensors import Array
 from oarlock.tasks.ocr.settings import RegionRules, SideRule
 
 
@@ -11,18 +15,41 @@ from oarlock.tasks.ocr.settings import RegionRules, SideRule
 class Line:
     text: str
     score: float
-    polygon: list[list[int]]
-    """Four corners as [x, y], clockwise from the top left of the page."""
-    was_turned: bool | None
+    polygon: Array
+    """Four corners in the page's coordinates, clockwise."""
+    source: Literal["ocr", "text"]
+    was_turned: bool | None = None
     """None where no orienter has looked at it."""
+
+    @property
+    def corners(self) -> list[list[int]]:
+        """In whole pixels, clockwise from the top left of the page."""
+        leftmost = np.argsort(self.polygon[:, 0], kind="stable")[:2]
+        first = leftmost[self.polygon[leftmost, 1].argmin()]
+        return list(np.rint(np.roll(self.polygon, -first, axis=0)).astype(int).tolist())
+
+    def is_kept(self, threshold: float | None) -> bool:
+        return bool(self.text.strip()) and self.score >= (threshold or 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    label: str
+    box: Array
+    rows: list[list[int]]
+    """The places of its lines, row by row."""
+    html: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    width: int
-    height: int
+    size: tuple[int, int]
+    rotation: int
     lines: list[Line]
-    """In reading order, with those in which nothing could be read."""
+    blocks: list[Block]
+    """In reading order."""
+    dropped: list[Line]
+    """The regions in which nothing was read, or nothing above the threshold."""
     side_limit: tuple[int, SideRule] | None
     """None where the detector's size follows another rule."""
     rules: RegionRules
@@ -30,19 +57,34 @@ class Page:
     draw: Callable[[list[Line], str], bytes]
     """The page with these lines on it, as a file of this suffix."""
 
-    def kept(self, threshold: float | None) -> list[Line]:
-        return [line for line in self.lines if line.text.strip() and line.score >= (threshold or 0)]
+    def in_order(self) -> list[Line]:
+        return [self.lines[at] for block in self.blocks for row in block.rows for at in row]
 
 
 class PageResult(dict[str, Any]):
-    """A page's result on /ocr. Another protocol, or a drawing, goes by its `page`."""
+    """A page's result on /ocr. Another protocol, a text or a drawing goes by its `page`."""
 
-    def __init__(self, page: Page, threshold: float | None) -> None:
-        lines = page.kept(threshold)
+    def __init__(self, page: Page, number: int, page_count: int) -> None:
+        lines, places = page.in_order(), count()
         super().__init__(
-            width=page.width,
-            height=page.height,
+            page=number,
+            page_count=page_count,
+            width=page.size[0],
+            height=page.size[1],
+            rotation=page.rotation,
             text="\n".join(line.text for line in lines),
-            lines=[{"text": line.text, "score": line.score, "polygon": line.polygon} for line in lines],
+            lines=[
+                {"text": line.text, "score": line.score, "polygon": line.corners, "source": line.source}
+                for line in lines
+            ],
+            blocks=[
+                {
+                    "label": block.label,
+                    "box": np.rint(block.box).astype(int).tolist(),
+                    "lines": [next(places) for row in block.rows for _ in row],
+                    **({"html": block.html} if block.html else {}),
+                }
+                for block in page.blocks
+            ],
         )
         self.page = page

@@ -4,8 +4,11 @@ import re
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from oarlock.errors import quote
+
 SideRule = Literal["max", "min", "resize_long"]
 LONGEST_SIDE = 4000
+_RANGE = re.compile(r" *([0-9]{1,9}) *(-)? *(?(2)([0-9]{1,9})?) *")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,8 @@ class Overrides:
     unclip_ratio: float | None = None
     orient: bool | None = None
     """None turns lines where there is a model for it."""
+    is_plain: bool | None = None
+    """One pass of the detector, and rows across the whole page, as golden cases of format 2 have it."""
 
     def as_options(self) -> dict[str, Any]:
         """For `Options.own`, which a recorded case keeps."""
@@ -45,7 +50,29 @@ class Overrides:
         return {"overrides": given} if given else {}
 
 
+def page_ranges(text: str) -> list[tuple[int, int]]:
+    """The first and last page of each part of "1-20,31" or "40-". Raises `ValueError`."""
+    ranges = []
+    for part in text.split(","):
+        found = _RANGE.fullmatch(part)
+        first, last = (int(found[1]), int(found[3] or (10**9 if found[2] else found[1]))) if found else (0, 0)
+        if not 1 <= first <= last:
+            raise ValueError(f"expected pages from 1, such as 1-20,31, not {quote(part)}")
+        ranges.append((first, last))
+    return ranges
+
+
 DETECT, RECOGNIZE, ORIENT = "text detector", "text recogniser", "line orienter"
+PAGE_ORIENT, LAYOUT, TABLE = "page orienter", "layout model", "table model"
+ROLE_KEYS = {
+    DETECT: "detect",
+    RECOGNIZE: "recognize",
+    ORIENT: "orient",
+    PAGE_ORIENT: "page_orient",
+    LAYOUT: "layout",
+    TABLE: "table",
+}
+"""Each role's key in pipeline.yaml."""
 
 SETTINGS_FILE = "inference.yml"
 ROLES = {
@@ -54,15 +81,8 @@ ROLES = {
     "CTCLabelDecode": RECOGNIZE,
     "DistillationCTCLabelDecode": RECOGNIZE,
     "ClsPostProcess": ORIENT,
+    "TableLabelDecode": TABLE,
 }
 """By the name of the file's PostProcess."""
 ORIENTATIONS = ["0_degree", "180_degree"]
 """The labels of a classifier that is a line orienter."""
-
-_MARK = re.compile(rf"\b({'|'.join([*ROLES, ORIENTATIONS[1]])})\b".encode())
-
-
-def likely_role(settings: bytes) -> str | None:
-    """For a model that has not loaded, from the text of its settings file. Only its load can be sure."""
-    mark = _MARK.search(settings)
-    return ROLES.get(mark[1].decode(), ORIENT) if mark else None

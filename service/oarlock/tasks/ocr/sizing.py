@@ -55,6 +55,18 @@ class ToHeight(Resize):
         return f"resize to height {self.height}"
 
 
+@dataclass(frozen=True)
+class LongSide(Resize):
+    side: Side
+
+    def size_after(self, width: int, height: int) -> Size:
+        zoom = self.side / max(width, height)
+        return max(int(width * zoom), 1), max(int(height * zoom), 1)
+
+    def __str__(self) -> str:
+        return f"resize the long side to {self.side}"
+
+
 def page_to_height(height: int) -> ToHeight:
     return ToHeight(LINEAR, height, _STRIDE)
 

@@ -1,24 +1,33 @@
-"""One page's way through OCR's models: find its lines, turn them upright, and read them."""
+"""One page's way from its file to its blocks of text."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
-from math import pi
 from typing import Any, cast
 
-from oarlock.errors import InvalidInput
+import numpy as np
+
+from oarlock.errors import InvalidInput, TooLarge
 from oarlock.spec.limits import Limit
-from oarlock.spec.runs import Reduce, Run, Runs
-from oarlock.spec.tensors import Array, Outputs, total_bytes
+from oarlock.spec.runs import Run, Runs
+from oarlock.spec.tensors import Array
 from oarlock.tasks.base import Task
 from oarlock.tasks.items import DocumentPage, Options, Result
-from oarlock.tasks.ocr import ctc, pages, turning
+from oarlock.tasks.ocr import pages, pdf
+from oarlock.tasks.ocr.detection import detect_once, find_lines
 from oarlock.tasks.ocr.drawing import draw_lines
-from oarlock.tasks.ocr.order import reading_order
-from oarlock.tasks.ocr.parts import Detector, OcrPart, Orienter, Recogniser, only
-from oarlock.tasks.ocr.regions import cut_out, find_regions
+from oarlock.tasks.ocr.ink import find_marks
+from oarlock.tasks.ocr.layout import as_one_block, find_blocks
+from oarlock.tasks.ocr.parts import Detector, Orienter, Recogniser
+from oarlock.tasks.ocr.recognition import read_page
+from oarlock.tasks.ocr.regions import cut_out, direction_of
 from oarlock.tasks.ocr.results import Line, Page, PageResult
-from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, Overrides
-from oarlock.tasks.ocr.sizing import SideLimit
+from oarlock.tasks.ocr.settings import DETECT, LAYOUT, ORIENT, PAGE_ORIENT, RECOGNIZE, TABLE, Overrides
+from oarlock.tasks.ocr.tables import TableReader
+from oarlock.tasks.ocr.text_layer import OpenPage, read_pdf_page
+from oarlock.tasks.ocr.view import View
+from oarlock.tasks.pictures.classify import Classify
+from oarlock.tasks.pictures.detect import Detect
 
 
 class Ocr(Task[DocumentPage]):
@@ -28,85 +37,92 @@ class Ocr(Task[DocumentPage]):
 
     def __init__(self, parts: Mapping[str, Task[Any]]) -> None:
         """The tasks of its models, by role."""
+        self._parts = parts
         self._detector = cast(Detector, parts[DETECT])
         self._recogniser = cast(Recogniser, parts[RECOGNIZE])
         self._orienter = cast(Orienter | None, parts.get(ORIENT))
+        self._page_orienter = cast(Classify | None, parts.get(PAGE_ORIENT))
+        self._layout = cast(Detect | None, parts.get(LAYOUT))
+        self._table = cast(TableReader | None, parts.get(TABLE))
 
     def steps(self) -> list[str]:
-        parts = filter(None, (self._detector, self._orienter, self._recogniser))
-        return [step for part in parts for step in part.steps()]
+        return [step for part in self._parts.values() for step in part.steps()]
 
-    def count_pages(self, data: bytes, which: str, max_pages: int, limit: Limit) -> int:
-        return pages.count_pages(data, which, max_pages, limit)
+    def list_pages(self, data: bytes, which: str, max_pages: int, options: Options) -> tuple[list[int], int]:
+        return pages.list_pages(data, which, options.pages, max_pages, options.limit)
 
     def run(self, item: DocumentPage, options: Options) -> Runs[list[PageResult]]:
-        overrides = Overrides(**options.own.get("overrides", {}))
-        detector, limit = self._detector.adjusted(overrides), options.limit
-        pixels, is_of_pdf = _open(item, limit)
-        height, width = pixels.shape[:2]
+        overrides, limit = Overrides(**options.own.get("overrides", {})), options.limit
+        detector, data = self._detector.adjusted(overrides), item.file.data
+        which = f"Page {item.number + 1} of {item.which.lower()}" if item.count > 1 else item.which
+        with ExitStack() as stack:
+            try:
+                if pdf.is_pdf(data):
+                    document = stack.enter_context(pdf.opened(data, which))
+                    checker = self._recogniser if options.own.get("text_layer", "auto") == "auto" else None
+                    opened = yield from read_pdf_page(document, item.number, checker, limit)
+                else:
+                    opened = OpenPage(view := pages.view_of_picture(data, item.number, limit), view, [])
+                rest, read = yield from self._read_picture(opened, detector, overrides, limit)
+            except (InvalidInput, TooLarge) as error:
+                raise type(error)(f"{which} cannot be read: {error}") from None
 
-        [found] = yield [Run(detector.tensors(pixels, limit), role=DETECT)]
-        regions = find_regions(only(found)[0], width, height, detector.rules)
-        crops, angles = _cut_out(pixels, regions, limit)
-
-        turns = [False] * len(crops)
-        orienter = self._orienter if overrides.orient is not False else None
-        if orienter:
-            turns = list(map(orienter.is_upside_down, (yield from _run_lines(orienter, crops, turns, limit))))
-        readings = yield from self._read(crops, turns, limit)
-        if orienter:
-            doubtful = turning.doubtful(readings, turns)
-            others = yield from self._read(
-                [crops[at] for at in doubtful], [not turns[at] for at in doubtful], limit
-            )
-            readings, turns = turning.settle(readings, turns, dict(zip(doubtful, others, strict=True)))
-
-        texts = self._recogniser.texts(readings)
-        lines = [
-            Line(texts[at], readings[at].score, regions[at].tolist(), turns[at] if orienter else None)
-            for at in reading_order(regions, [a + pi * turn for a, turn in zip(angles, turns, strict=True)])
-        ]
-        size = detector.preparation.steps[0]
-        side_limit = (size.side, size.rule) if isinstance(size, SideLimit) else None
-        page = Page(width, height, lines, side_limit, detector.rules, is_of_pdf, partial(draw_lines, pixels))
-        return [PageResult(page, options.threshold)]
+        view = opened.whole.turned(rest.rotation - opened.whole.rotation)
+        lines = [*opened.lines, *(line for line in read if line.is_kept(options.threshold))]
+        if overrides.is_plain:
+            blocks = as_one_block(view, lines)
+        else:
+            blocks = yield from find_blocks(view, lines, self._layout, self._table, limit)
+        page = Page(
+            view.size,
+            view.rotation,
+            lines,
+            blocks,
+            dropped=[line for line in read if not line.is_kept(options.threshold)],
+            side_limit=detector.side_limit,
+            rules=detector.rules,
+            is_of_pdf=pdf.is_pdf(data),
+            draw=partial(draw_lines, view),
+        )
+        return [PageResult(page, item.number + 1, item.count)]
 
     def draw(self, item: DocumentPage, result: Result, options: Options) -> bytes:
         page: Page = result.page
-        return page.draw(page.kept(options.threshold), ".png")
+        return page.draw(page.in_order(), ".png")
 
-    def _read(self, crops: list[Array], turns: list[bool], limit: Limit) -> Runs[list[ctc.Reading]]:
-        lines = yield from _run_lines(self._recogniser, crops, turns, limit, Reduce.of(ctc.best_classes))
-        return list(map(ctc.best_path, lines))
+    def _read_picture(
+        self, page: OpenPage, detector: Detector, overrides: Overrides, limit: Limit
+    ) -> Runs[tuple[View, list[Line]]]:
+        """The lines that the file does not hold as text, and the view in which the page is upright."""
+        view, may_turn = page.rest, not page.lines
+        if may_turn and self._page_orienter and not overrides.is_plain:
+            tensors = self._page_orienter.feeding.of_pixels(view.pixels, limit)[0]
+            [outputs] = yield [Run(tensors, role=PAGE_ORIENT)]
+            view = view.turned(int(self._page_orienter.head.top_labels(outputs, 1)[0]["label"]))
 
+        def detect(view: View) -> Runs[tuple[View, list[Array]]]:
+            pixels = np.ascontiguousarray(view.pixels)
+            if overrides.is_plain or overrides.side:
+                return view, (yield from detect_once(detector, pixels, limit))[0]
+            if not len(marks := find_marks(pixels)) and page.lines:
+                return view, []
+            return (yield from find_lines(detector, view, marks, limit))
 
-def _open(item: DocumentPage, limit: Limit) -> tuple[Array, bool]:
-    """The page's pixels, and whether they are drawn from a PDF."""
-    data = item.file.tobytes()
-    try:
-        return pages.read_page(data, item.number, limit), pages.is_pdf(data)
-    except InvalidInput as error:
-        raise InvalidInput(f"{item.which} cannot be read: {error}") from None
+        found, regions = yield from detect(view)
+        if may_turn and direction_of(regions) > np.pi / 4 and not overrides.is_plain:
+            found, regions = yield from detect(view.turned(90))
 
-
-def _cut_out(pixels: Array, regions: list[Array], limit: Limit) -> tuple[list[Array], list[float]]:
-    crops, angles, size = [], [], 0
-    for region in regions:
-        crop, angle = cut_out(pixels, region)
-        limit.check(size := size + crop.nbytes, "The lines of a page")
-        crops.append(crop)
-        angles.append(angle)
-    return crops, angles
-
-
-def _run_lines(
-    part: OcrPart, crops: list[Array], turns: list[bool], limit: Limit, reduce: Reduce | None = None
-) -> Runs[list[Outputs]]:
-    """Each line is a run of its own, so it shares a batch with whichever lines have its width."""
-    runs, size = [], 0
-    for crop, turn in zip(crops, turns, strict=True):
-        runs.append(Run(part.tensors(crop[::-1, ::-1] if turn else crop, limit), reduce, part.role))
-        limit.check(size := size + total_bytes(runs[-1].tensors), "The lines of a page")
-    by_width = sorted(range(len(runs)), key=lambda at: total_bytes(runs[at].tensors))
-    outputs = dict(zip(by_width, (yield [runs[at] for at in by_width]) if runs else [], strict=True))
-    return [outputs[at] for at in range(len(runs))]
+        pixels, skew, crops = np.ascontiguousarray(found.pixels), direction_of(regions), list[Array]()
+        size = 0
+        for region in regions:
+            crops.append(cut_out(pixels, region, skew if skew < np.pi / 4 else skew - np.pi / 2))
+            limit.check(size := size + crops[-1].nbytes, "its lines")
+        orienter = self._orienter if overrides.orient is not False else None
+        read = yield from read_page(self._recogniser, orienter, crops, limit, may_turn)
+        lines = [
+            Line(line.text, line.score, found.to_page(region), "ocr", turn >= 2 if orienter else None)
+            for line, turn, region in zip(read.lines, read.turns, regions, strict=True)
+        ]
+        return (
+            found.turned(180 * read.is_upside_down) if any(line.text for line in lines) else page.rest
+        ), lines

@@ -9,7 +9,6 @@ from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.export_files import read_settings
 from oarlock.tasks.labels import given_labels
 from oarlock.tasks.pictures.classify import classify
-from oarlock.tasks.pictures.detect import detect
 from oarlock.tasks.pictures.embed import embed
 from oarlock.tasks.pictures.feeding import (
     Feeding,
@@ -18,6 +17,8 @@ from oarlock.tasks.pictures.feeding import (
     picture_input,
     unfilled_inputs,
 )
+from oarlock.tasks.pictures.heads import detect
+from oarlock.tasks.pictures.readers.document_models import read_document_model
 from oarlock.tasks.pictures.readers.hugging_face_pictures import read_hugging_face
 from oarlock.tasks.pictures.readers.paddle_clas import read_classifier
 from oarlock.tasks.pictures.readers.paddle_detection import read_detector
@@ -75,7 +76,7 @@ def _read_exporter(export: Export) -> Exported | None:
         for key, read in _PADDLE_READERS.items():
             if key in settings:
                 return read(name, settings)
-    return read_hugging_face(export)
+    return read_hugging_face(export) or read_document_model(export)
 
 
 def _feeding(export: Export, picture: InputSpec, exported: Exported | None) -> Feeding:

@@ -34,6 +34,10 @@ class Frame(NamedTuple):
     """After the last resize, before any padding."""
     fed: Size
 
+    def to_sent(self, points: Array) -> Array:
+        """From the model's input to the picture as it was sent. The last axis holds x and y in turn."""
+        return np.asarray(points * np.tile(np.divide(self.sent, self.resized), points.shape[-1] // 2))
+
 
 @dataclass(frozen=True, slots=True)
 class Preparation:

@@ -8,7 +8,7 @@ import { url } from "../api.js";
 const JSON_TYPE = "application/json";
 const ANY_FILE = "application/octet-stream";
 const ARRAY_TYPES = { npy: "application/x-npy", npz: "application/x-npz" };
-const PICTURE_ENDINGS = ["png", "jpg", "jpeg", "webp", "tif", "tiff", "bmp", "gif"];
+const PICTURE_ENDINGS = ["png", "jpg", "jpeg", "webp", "tif", "tiff", "bmp", "gif", "avif", "heic", "heif"];
 
 /** Where a model's items go. Without a task they still become tensors. */
 export const routeOf = ({ task }) => (task === "rerank" ? "v2/rerank" : (task ?? "predict"));
