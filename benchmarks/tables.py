@@ -15,8 +15,6 @@ _OCR_SETUPS = {
 
 
 def number(value):
-    if isinstance(value, int):
-        return f"{value:,}"
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 

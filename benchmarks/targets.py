@@ -78,6 +78,11 @@ def _least_lead(figures):
     return 100 * min(kind["scan"] - kind["rapidocr"] for kind in figures["right"].values())
 
 
+def _share_of_tables(figures):
+    exact, total = figures["exact_tables"]
+    return 100 * exact / total
+
+
 def _text_over_picture(figures):
     return figures["as_pictures"]["seconds_a_page"] / figures["short"]["seconds_a_page"]
 
@@ -130,7 +135,9 @@ TARGETS = (
         " ms",
         most=50,
     ),
-    Target("documents", "Tables whose cells are exact, and of how many", _at("exact_tables"), ""),
+    Target(
+        "documents", "Of eight drawn tables, those whose cells are exact", _share_of_tables, "%", least=100
+    ),
     Target("documents", "A PDF's page from its text, against its picture", _text_over_picture, least=10),
     Target("documents", "A page of a PDF of 15 and of 150", _of_pdfs("seconds_a_page", 1000), " ms"),
     Target("documents", "Memory (PSS) while those are read", _of_pdfs("mib", 1), " MiB"),

@@ -125,7 +125,9 @@ def test_other_models_get_their_rows_in_slices(server):
     ],
 )
 def test_endless_empty_rows_are_refused(server, model, shape, cause):
-    assert cause in refusal(server.post(model, {"x": {"indices": [], "values": [], "shape": shape}}), 413)
+    rows = {"x": {"indices": [], "values": [], "shape": shape}}
+    reply = server.http.post("/predict", json={"model": model, "inputs": rows, "timeout_ms": 5000})
+    assert cause in refusal(reply, 413)
 
 
 @pytest.mark.parametrize(

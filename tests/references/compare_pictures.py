@@ -19,7 +19,8 @@ def main(folder, photos):
             model, expected, worst = path.parent.name, json.loads(path.read_text()), {}
             for name, theirs in expected["results"].items():
                 files = {"image": Path(photos, name).read_bytes()}
-                reply = server.http.post(f"/{expected['route']}", params={"model": model}, files=files)
+                query = {"model": model, **expected.get("options", {}).get(name, {})}
+                reply = server.http.post(f"/{expected['route']}", params=query, files=files)
                 assert reply.status_code == 200, reply.text
                 for kind, size in assert_alike(reply.json()["results"][0], theirs).items():
                     worst[kind] = max(worst.get(kind, 0), size)

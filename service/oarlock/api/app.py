@@ -19,6 +19,7 @@ from oarlock.api.native.predict import Predict
 from oarlock.api.native.tasks import Tasks
 from oarlock.api.openai.routes import OpenAi
 from oarlock.api.paddlex.routes import PaddleX
+from oarlock.api.tei.routes import Tei
 from oarlock.api.v2 import rest_routes
 from oarlock.api.v2.grpc_port import grpc_service
 from oarlock.api.v2.rest_infer import RestInfer
@@ -34,6 +35,7 @@ _PROTOCOLS: tuple[type[Routes], ...] = (
     OpenAi,
     Cohere,
     PaddleX,
+    Tei,
 )
 
 

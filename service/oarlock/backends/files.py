@@ -10,6 +10,7 @@ from oarlock.errors import LoadError, suggest
 EXPECTED = "*.onnx, X.json with X.pdiparams, X.pdmodel with X.pdiparams, or __model__ with its parameters"
 ONNX_FOLDER = "onnx"
 """Where a hub repository keeps model.onnx and its variants, below the exporter's other files."""
+ULTRALYTICS_FOLDER = "inference_model"
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip", ".7z")
 _POINTER, _POINTER_BYTES = b"version https://git-lfs.github.com/spec/", 1024
 
@@ -48,12 +49,19 @@ def lone_model(path: Path) -> ModelFiles:
     raise _archive_error(path) or LoadError(f"{path.name} is not a model file; expected {EXPECTED}.")
 
 
+def is_inner_folder(folder: Path) -> bool:
+    """Whether its name says that the exporter's files lie one folder up."""
+    is_of_ultralytics = folder.name == ULTRALYTICS_FOLDER and (folder.parent / "metadata.yaml").is_file()
+    return folder.name == ONNX_FOLDER or is_of_ultralytics
+
+
 def inner_folder(folder: Path, file: str | None) -> Path | None:
-    """Where a version's model lies one folder down: in a hub clone's onnx/, or in Triton's model.onnx/."""
+    """Where a model lies one folder down: below its exporter's files, or in Triton's model.onnx/."""
     if (folder / file).is_file() if file else models_in(folder):
         return None
     names = [file] if file and Path(file).name == file != ".." else []
-    inner = (folder / name for name in (*names, "model.onnx", ONNX_FOLDER))
+    inner = [folder / name for name in (*names, "model.onnx")]
+    inner += filter(is_inner_folder, (folder / ONNX_FOLDER, folder / ULTRALYTICS_FOLDER))
     return next((path for path in inner if path.is_dir() and models_in(path)), None)
 
 
@@ -82,6 +90,10 @@ def choose_model(folder: Path, file: str | None) -> ModelFiles:
     if not found:
         if (archive := archive_in(folder)) and (error := _archive_error(archive)):
             raise error
+        if any(folder.glob("*.safetensors")):
+            raise LoadError(
+                "The folder holds a checkpoint, and no model file; `oarlock export` makes one of it."
+            )
         raise LoadError(f"The folder holds no model file; expected {EXPECTED}.")
     if folder.name in (ONNX_FOLDER, "model.onnx") and "model.onnx" in names:
         return found[names.index("model.onnx")]

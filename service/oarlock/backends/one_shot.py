@@ -5,7 +5,8 @@ import io
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,47 @@ def require_extra(extra: str, *packages: str) -> None:
         )
 
 
+@contextmanager
+def started(
+    module: str,
+    order: dict[str, Any],
+    scratch: Path,
+    in_worker: bool = False,
+    variables: Mapping[str, str] = {},
+) -> Iterator[Callable[[Callable[[Any], None]], dict[str, Any]]]:
+    """Gives what waits for the module's result, and passes on each step that it says it has reached.
+
+    The module calls `serve_order`, and whatever it leaves behind lies in `scratch`. It ends with the block.
+    """
+    arguments, variables = [json.dumps(order, default=os.fspath)], {"TMPDIR": str(scratch), **variables}
+    # A worker is killed together with the children in its session.
+    child = start_child(module, arguments, usable_cpus(), variables=variables, own_session=not in_worker)
+    assert isinstance(child.stdout, io.RawIOBase)
+    output = io.BufferedReader(child.stdout)
+
+    def wait(on_step: Callable[[Any], None]) -> dict[str, Any]:
+        printed, said = [], {}
+        while line := output.readline().decode(errors="replace"):
+            if line.startswith(_MESSAGE):
+                said = json.loads(line.removeprefix(_MESSAGE))
+                if "step" in said:
+                    on_step(said["step"])
+            elif line.strip():
+                printed.append(_COLOURS.sub("", line).strip())
+        if "error" in said:
+            raise error_for(said["code"], said["error"])
+        if "result" not in said:
+            raise ChildFailed(child.wait(), printed, said)
+        return dict(said["result"])
+
+    try:
+        yield wait
+    finally:
+        child.kill()
+        child.wait()
+        output.close()
+
+
 async def run_child(
     module: str,
     order: dict[str, Any],
@@ -38,29 +80,8 @@ async def run_child(
     on_step: Callable[[int], None] = lambda step: None,
     in_worker: bool = False,
 ) -> dict[str, Any]:
-    """The module's result. It calls `serve_order`, and whatever it leaves behind lies in `scratch`."""
-    arguments, variables = [json.dumps(order, default=os.fspath)], {"TMPDIR": str(scratch)}
-    # A worker is killed together with the children in its session.
-    child = start_child(module, arguments, usable_cpus(), variables=variables, own_session=not in_worker)
-    assert isinstance(child.stdout, io.RawIOBase)
-    printed, said, output = [], {}, io.BufferedReader(child.stdout)
-    try:
-        while line := (await asyncio.to_thread(output.readline)).decode(errors="replace"):
-            if line.startswith(_MESSAGE):
-                said = json.loads(line.removeprefix(_MESSAGE))
-                on_step(said.get("step", 0))
-            elif line.strip():
-                printed.append(_COLOURS.sub("", line).strip())
-        await asyncio.to_thread(child.wait)
-    finally:
-        child.kill()
-        child.wait()
-        output.close()
-    if "error" in said:
-        raise error_for(said["code"], said["error"])
-    if "result" not in said:
-        raise ChildFailed(child.returncode, printed, said)
-    return dict(said["result"])
+    with started(module, order, scratch, in_worker) as wait:
+        return await asyncio.to_thread(wait, on_step)
 
 
 def say(**message: Any) -> None:

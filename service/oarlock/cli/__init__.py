@@ -6,6 +6,7 @@ import typer
 
 from oarlock.cli.bench import bench
 from oarlock.cli.convert import convert
+from oarlock.cli.export import export
 from oarlock.cli.inspect import inspect
 from oarlock.cli.quantize import quantize
 from oarlock.cli.run import run
@@ -18,7 +19,7 @@ from oarlock.host.logs import printable
 from oarlock.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, run, inspect, verify, tune, convert, quantize, bench):
+for command in (serve, run, inspect, verify, tune, export, convert, quantize, bench):
     app.command()(command)
 
 

@@ -2,7 +2,7 @@
 
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -39,13 +39,14 @@ AllowCode = Annotated[bool, typer.Option("--allow-code", help="As for `serve`.")
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 
 
+def flags(cache_dir: Path | None, allow_code: bool) -> dict[str, Any]:
+    return {key: value for key, value in (("cache_dir", cache_dir), ("allow_code", allow_code)) if value}
+
+
 def select(path: str, version: int | None, cache_dir: Path | None, allow_code: bool = False) -> "Selection":
     from oarlock.cli.tools import selection
 
-    flags = {"path": path} | {
-        key: value for key, value in (("cache_dir", cache_dir), ("allow_code", allow_code)) if value
-    }
-    return selection.select(read_settings(flags), version)
+    return selection.select(read_settings({"path": path} | flags(cache_dir, allow_code)), version)
 
 
 def tolerance(selection: "Selection", rtol: float | None, atol: float | None) -> "Golden":

@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
-from oarlock.backends.files import ONNX_FOLDER, visible
+from oarlock.backends.files import is_inner_folder, model_at, visible
 from oarlock.errors import LoadError, quote
 from oarlock.spec.manifest import Manifest
+from oarlock.tasks.export_files import SETTINGS_SUFFIXES, tells_of_preparing
 
 EXPORTER_FILES = frozenset(
     {
         "inference.yml",
         "infer_cfg.yml",
         "deploy.yaml",
+        "metadata.yaml",
         "preprocessor_config.json",
+        "processor_config.json",
         "config.json",
         "tokenizer.json",
         "tokenizer_config.json",
@@ -24,6 +27,7 @@ EXPORTER_FILES = frozenset(
     }
 )
 _MODULE_FOLDER = re.compile(r"\d+_\w+")  # As sentence-transformers names them: 1_Pooling.
+_OWN_FILE = re.compile(r"(model|pipeline)\.ya?ml")
 _DICTIONARY_NAME = re.compile(r"dict|keys|char|label|class", re.IGNORECASE)
 _DICTIONARY_BYTES = 1 << 20
 
@@ -39,7 +43,7 @@ def exporter_files(graph: Path, top: Path) -> dict[str, Path]:
     """By their names within the version, whose folder is `top`. Those nearer to the graph win."""
     beside = graph.parent
     found = {str(path.relative_to(top)): path for path in (*_written_in(beside), *_dictionaries_in(beside))}
-    above = [beside.parent] if beside.name == ONNX_FOLDER else []
+    above = [beside.parent] if is_inner_folder(beside) else []
     for folder in [*above, top] if beside != top else above:
         for path in _written_in(folder):
             found.setdefault(str(path.relative_to(folder)), path)
@@ -77,9 +81,21 @@ def _written_in(folder: Path) -> list[Path]:
     paths = [
         path / "config.json" if _MODULE_FOLDER.fullmatch(path.name) else path
         for path in visible(folder)
-        if path.name in EXPORTER_FILES or _MODULE_FOLDER.fullmatch(path.name)
+        if path.name in EXPORTER_FILES or _MODULE_FOLDER.fullmatch(path.name) or _is_of_a_stranger(path)
     ]
     return [path for path in paths if path.is_file()]
+
+
+def may_be_settings(name: PurePath) -> bool:
+    return name.suffix in SETTINGS_SUFFIXES and not _OWN_FILE.fullmatch(name.name)
+
+
+def _is_of_a_stranger(path: Path) -> bool:
+    """Settings of a toolkit that Oarlock cannot read. The model's task must see them, to refuse pictures."""
+    try:
+        return may_be_settings(path) and path.is_file() and not model_at(path) and tells_of_preparing(path)
+    except OSError:
+        return False
 
 
 def _dictionaries_in(folder: Path) -> list[Path]:

@@ -3,17 +3,21 @@
 import logging
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
-from oarlock.backends.files import EXPECTED, ONNX_FOLDER
+from oarlock.backends.files import EXPECTED, ONNX_FOLDER, ULTRALYTICS_FOLDER
 from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError, SetupError, quote, suggest
-from oarlock.repository.companions import is_exporter_file, names_in
+from oarlock.repository import checkpoints
+from oarlock.repository.companions import is_exporter_file, may_be_settings, names_in
 from oarlock.repository.hub import Address, Revision
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.yaml_files import read_yaml
+from oarlock.version import VERSION
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +26,44 @@ Links = dict[PurePosixPath, Path]
 
 
 def fetch(location: str, cache_dir: Path, show_progress: bool) -> tuple[Path, str]:
-    """The model's folder and its name, which is the repository's."""
-    address = Address.parse(location)
-    revision = Revision(address, show_progress)
-    graph = _choose_graph(revision)
+    """The model's folder and its name, which is the repository's. A checkpoint is exported once."""
+    revision = Revision(Address.parse(location), show_progress)
+    try:
+        if checkpoint := checkpoint_files(revision):
+            folder = _exported(location, checkpoint, cache_dir / "hub")
+        else:
+            folder = _folder_of(model_files(revision), cache_dir / "hub")
+    except OSError as error:
+        raise SetupError(
+            f"The cache {cache_dir} cannot be written ({error.strerror}); set --cache-dir."
+        ) from None
+    return folder, revision.address.repository.partition("/")[2]
+
+
+def checkpoint_files(revision: Revision) -> Links | None:
+    """None unless it holds a PyTorch checkpoint, and no model that can be served as it is."""
+    place = revision.address.place
+    inside = [file for file in revision.files if file.is_relative_to(place) and file != place]
+    names = [file.relative_to(place) for file in inside]
+    if any(_is_graph(file, revision.files) for file in inside) or not checkpoints.is_checkpoint(names):
+        return None
+    source = f"{revision.address}/{place}" if place.name else str(revision.address)
+    return {name: revision.download(place / name) for name in checkpoints.needed_files(source, names)}
+
+
+def _exported(location: str, checkpoint: Links, parent: Path) -> Path:
+    folder = parent / sha256(repr((VERSION, sorted(checkpoint.items()))).encode()).hexdigest()[:32]
+    if not folder.is_dir():
+        try:
+            with _filled(folder) as draft, checkpoints.exporting(location, checkpoint, draft) as wait:
+                wait(lambda stage: log.info("%s, to export %s.", stage, location))
+        except LoadError as error:
+            raise SetupError(str(error)) from None
+    return folder
+
+
+def model_files(revision: Revision) -> Links:
+    address, graph = revision.address, _choose_graph(revision)
     log.info("Fetching %s/%s.", address, graph)
     # The graph comes last: then a download that was cut short never passes, offline, for a whole model.
     links, place = _settings_and_cases(revision, graph)
@@ -36,12 +74,7 @@ def fetch(location: str, cache_dir: Path, show_progress: bool) -> tuple[Path, st
         for name in sorted(external_data_names(links[place])):
             if graph.parent / name in revision.files:
                 links[place.parent / name] = revision.download(graph.parent / name)
-    try:
-        return _folder_of(links, cache_dir / "hub"), address.repository.partition("/")[2]
-    except OSError as error:
-        raise SetupError(
-            f"The cache {cache_dir} cannot be written ({error.strerror}); set --cache-dir."
-        ) from None
+    return links
 
 
 def _choose_graph(revision: Revision) -> PurePosixPath:
@@ -142,12 +175,18 @@ def _named_files(revision: Revision, manifest: Manifest, folder: PurePosixPath) 
 def _exporter_files(revision: Revision, graph: PurePosixPath, place: PurePosixPath) -> Links:
     """Those beside the graph stay beside it, and those above onnx/ go to the top."""
     files = {}
-    homes = [(graph.parent.parent, PurePosixPath())] if graph.parent.name == ONNX_FOLDER else []
+    is_inner = graph.parent.name in (ONNX_FOLDER, ULTRALYTICS_FOLDER)
+    homes = [(graph.parent.parent, PurePosixPath())] if is_inner else []
     for folder, target in [*homes, (graph.parent, place.parent)]:
         for file in revision.files:
             may_be_dictionary = file.parent == graph.parent == folder and file.suffix == ".txt"
-            if may_be_dictionary or (
-                file.is_relative_to(folder) and is_exporter_file(file.relative_to(folder))
+            may_matter = (
+                file.parent == folder and may_be_settings(file) and not _is_graph(file, revision.files)
+            )
+            if (
+                may_be_dictionary
+                or may_matter
+                or (file.is_relative_to(folder) and is_exporter_file(file.relative_to(folder)))
             ):
                 files[target / file.relative_to(folder)] = file
     return {name: revision.download(file) for name, file in files.items()}
@@ -156,14 +195,23 @@ def _exporter_files(revision: Revision, graph: PurePosixPath, place: PurePosixPa
 def _folder_of(links: Links, parent: Path) -> Path:
     """A folder with just these files. The hub's snapshot also holds whatever else was once downloaded."""
     folder = parent / sha256(repr(sorted(links.items())).encode()).hexdigest()[:32]
-    unfinished = parent / f".{os.urandom(8).hex()}"
-    try:
+    with _filled(folder) as draft:
         for place, cached in links.items():
-            (unfinished / place).parent.mkdir(parents=True, exist_ok=True)
-            (unfinished / place).symlink_to(cached)
-        unfinished.rename(folder)
+            (draft / place).parent.mkdir(parents=True, exist_ok=True)
+            (draft / place).symlink_to(cached)
+    return folder
+
+
+@contextmanager
+def _filled(folder: Path) -> Iterator[Path]:
+    """It appears whole or not at all. Another server may have made it first."""
+    draft = folder.with_name(f".{os.urandom(8).hex()}")
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        draft.rename(folder)
     except OSError:
-        shutil.rmtree(unfinished, ignore_errors=True)
         if not folder.is_dir():
             raise
-    return folder
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

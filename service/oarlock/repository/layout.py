@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from oarlock.backends.files import ONNX_FOLDER, models_in
+from oarlock.backends.files import is_inner_folder, models_in
 from oarlock.errors import LoadError
 from oarlock.repository.companions import EXPORTER_FILES
 
@@ -53,12 +53,12 @@ def unnumbered_folders(folder: Path) -> list[Path]:
 
 
 def is_hub_clone(path: Path) -> bool:
-    """It has an exporter's files at the top, and its only models in onnx/."""
-    inner = path / ONNX_FOLDER
+    """It has an exporter's files at the top, and its only models in that exporter's folder, such as onnx/."""
+    if not any((path / name).is_file() for name in EXPORTER_FILES):
+        return False
+    inner = unnumbered_folders(path)
     return (
-        any((path / name).is_file() for name in EXPORTER_FILES)
-        and unnumbered_folders(path) == [inner]
-        and not (models_in(path) or version_folders(inner))
+        len(inner) == 1 and is_inner_folder(inner[0]) and not (models_in(path) or version_folders(inner[0]))
     )
 
 

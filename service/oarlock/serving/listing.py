@@ -62,6 +62,7 @@ class ModelInfo(BaseModel):
     )
     takes: Kind | None = Field(description="The items that it takes, besides tensors.")
     steps: list[str] = Field(description="What its task does, as read from the export.")
+    license: str | None = Field(description="As the export states it.")
     inputs: list[TensorInfo]
     optional_inputs: list[TensorInfo]
     outputs: list[TensorInfo]
@@ -125,6 +126,7 @@ def _describe(entry: Entry, lineup: ModelVersions) -> ModelInfo:
     report, task, status = known and known.report, known and known.task, entry.status()
     description = report and report.description
     runtime = description.details.get("runtime") if description else None
+    metadata = description.details.get("metadata", {}) if description else {}
     remarks = [task and task.refusal, entry.wait and entry.wait.note, lineup.routing_error]
     return ModelInfo(
         name=entry.name,
@@ -137,6 +139,7 @@ def _describe(entry: Entry, lineup: ModelVersions) -> ModelInfo:
         task=entry.route,
         takes=task.takes if task else None,
         steps=list(task.steps) if task else [],
+        license=(task.facts.get("license") if task else None) or metadata.get("license"),
         inputs=[_tensor(spec) for spec in description.inputs] if description else [],
         optional_inputs=[_tensor(spec) for spec in description.optional_inputs] if description else [],
         outputs=[_tensor(spec) for spec in description.outputs] if description else [],

@@ -16,7 +16,7 @@ from oarlock.host.memory import own_bytes, resident_bytes
 from oarlock.serving.backlog import Backlog
 from oarlock.serving.batching.batcher import Batcher
 from oarlock.serving.batching.job import Batch
-from oarlock.serving.batching.lengths import ON_CPU, ON_GPU
+from oarlock.serving.batching.lengths import budget_for
 from oarlock.serving.batching.queue import BatchLimits
 from oarlock.serving.batching.sizes import PayingSizes
 from oarlock.serving.items import ItemRunner
@@ -121,7 +121,9 @@ class ModelServable(Servable):
 
     def status(self) -> Status:
         queue = self.batcher.queue
-        return Status(queue.limits.rows, queue.depth, tuple(map(_status_of, self.instances)))
+        return Status(
+            queue.limits.rows, queue.depth, tuple(map(_status_of, self.instances)), queue.limits.tokens.tokens
+        )
 
     def memory_bytes(self) -> int:
         return sum(
@@ -184,7 +186,7 @@ def _batch_limits(report: Report, options: Batching) -> BatchLimits:
         points=min((limit for limit in point_limits if limit is not None), default=inf),
         row_step=description.row_step,
         wait_seconds=options.max_wait_ms / 1000,
-        tokens=ON_CPU if description.device == "cpu" else ON_GPU,
+        tokens=budget_for(description),
         # A user who sets a wait wants full batches.
         paying=PayingSizes() if description.device == "cpu" and not options.max_wait_ms else None,
     )

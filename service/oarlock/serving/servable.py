@@ -31,6 +31,7 @@ class Status:
     max_batch_size: int = 1
     queue_depth: int = 0
     workers: tuple[WorkerStatus, ...] = ()
+    max_batch_tokens: int = 0
 
 
 class Servable(Protocol):

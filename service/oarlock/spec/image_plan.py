@@ -149,6 +149,8 @@ def _size(fixed: tuple[int, int], options: ImageOptions) -> tuple[int, int]:
         raise _Unfit("", f"the input's height and width are {list(fixed)}, which leaves no room for a pixel.")
     if any(own not in (-1, given) for own, given in zip(fixed, size, strict=True)):
         raise _Unfit("size", f"{list(size)} does not fit the input's height and width, {list(fixed)}.")
+    if -1 in size and options.fit != "stretch":
+        raise _Unfit("fit", f"{options.fit} needs a `size` with both height and width.")
     if -1 not in size and any(side % options.multiple_of for side in size):
         raise _Unfit(
             "multiple_of", f"the size is {list(size)}, which is no multiple of {options.multiple_of}."

@@ -93,6 +93,22 @@ class Paddle(Section):
 class ImageOptions(Section):
     size: tuple[Size, Size] | None = None
     multiple_of: PositiveInt = 1
+    fit: Literal["stretch", "crop", "letterbox"] = "stretch"
+    crop_pct: Annotated[float, Field(ge=0.1, le=1)] = 1
+    fill: Annotated[int, Field(ge=0, le=255)] = 114
+    filter: Literal[
+        "nearest",
+        "bilinear",
+        "bicubic",
+        "lanczos",
+        "box",
+        "hamming",
+        "opencv-nearest",
+        "opencv-linear",
+        "opencv-cubic",
+        "opencv-lanczos4",
+        "opencv-area",
+    ] = "bilinear"
     layout: Literal["NCHW", "NHWC"] | None = None
     color: Literal["RGB", "BGR"] = "RGB"
     scale: PositiveFloat | None = None
@@ -100,7 +116,10 @@ class ImageOptions(Section):
     std: PerChannel = 1.0
 
     @model_validator(mode="after")
-    def _check_std(self) -> "ImageOptions":
+    def _check(self) -> "ImageOptions":
+        for key, fit in (("crop_pct", "crop"), ("fill", "letterbox")):
+            if self.fit != fit and getattr(self, key) != ImageOptions.model_fields[key].default:
+                raise ValueError(f"{key} needs `fit: {fit}`")
         if 0 in (self.std if isinstance(self.std, tuple) else (self.std,)):
             raise ValueError("std cannot be 0")
         return self
@@ -136,9 +155,11 @@ class TextOptions(Section):
 
     tokenizer: Name | None = None
     max_tokens: PositiveInt | None = None
-    pooling: Literal["mean", "cls", "max", "last"] | None = None
+    pooling: Literal["mean", "cls", "max", "last", "splade"] | None = None
     normalize: bool | None = None
     activation: Literal["softmax", "sigmoid", "none"] | None = None
+    prompts: dict[Name, str] = Field(default_factory=dict)
+    default_prompt: Name | None = None
 
 
 class ScanOptions(Section):
@@ -198,7 +219,7 @@ class Manifest(Section):
     outputs: dict[str, OutputOptions] = Field(default_factory=dict)
     golden: Golden = Golden()
     release: Release = Release()
-    task: Literal["auto", "none", "classify", "detect", "segment", "embed", "rerank"] = "auto"
+    task: Literal["auto", "none", "classify", "detect", "segment", "embed", "rerank", "entities"] = "auto"
     labels: Labels | None = None
     columns: tuple[Label, ...] | None = None
     text: TextOptions | None = None

@@ -1,7 +1,7 @@
 """What a task is, and what it is made from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -36,6 +36,11 @@ class Export:
     description: Description
     """Its tensors have the names that callers use."""
 
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """That of an ONNX file."""
+        return dict(self.description.details.get("metadata", {}))
+
     def file(self, name: str) -> Path | None:
         """An exporter's file, which lies beside the graph or at the top of the version."""
         return next((path for path in (self.graph.parent / name, self.folder / name) if path.is_file()), None)
@@ -63,6 +68,10 @@ class Task(ABC, Generic[OwnItem]):
     """None where items only become tensors for /predict."""
     role: str | None = None
     """Its part in a task of several models, such as OCR."""
+    facts: Mapping[str, Any] = {}
+    """What the front may tell of it: the export's `license`, or `max_tokens`, `pooling` and `labels`."""
+    advice: str | None = None
+    """Where it has no route, a sentence on what would rightly give it one."""
     reads_pages = False
     """Whether its files are documents. `run` then gets one `DocumentPage` at a time."""
 

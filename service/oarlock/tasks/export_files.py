@@ -1,6 +1,7 @@
 """Read an exporter's YAML or JSON file."""
 
 import json
+import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -14,7 +15,16 @@ from oarlock.errors import quote
 from oarlock.spec.yaml_files import explain, keep_names_as_typed
 from oarlock.tasks.base import Export, Unhonoured
 
-_MAX_MIB = 16
+METADATA = "The model's metadata"
+"""Its name in errors, where that of a file would stand."""
+SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
+_MAX_MIB, _SEARCHED_BYTES = 16, 1 << 18
+_PREPARING = re.compile(
+    r"(?<![a-z])(mean|std|norm(al[a-z]*)?|resiz[a-z]*|rescale|crop|interpolation|resample|letterbox|imgsz|bgr"
+    r"|rgb|(img|image|input)[ _-]?size|pre[ _-]?process[a-z]*|transforms?|pixel_(range|format))(?![a-z])",
+    re.IGNORECASE,
+)
+_KEY = re.compile(r"""(?<![\w.-])([\w.-]++)["']? *[:=]""")
 
 
 class _ExportLoader(yaml.CSafeLoader):
@@ -56,6 +66,19 @@ def read_file(path: Path, name: str) -> Any:
         raise Unhonoured(f"{name}{line} is not valid YAML: {error.problem}.") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise Unhonoured(f"{name} is not {'JSON' if is_json else 'YAML'} in UTF-8.") from None
+
+
+def is_about_preparing(key: str) -> bool:
+    """Whether a setting's name, in a toolkit that no reader knows, sounds like a step for pictures."""
+    return _PREPARING.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)) is not None
+
+
+def tells_of_preparing(path: Path) -> bool:
+    """Whether a settings file has such a key."""
+    with path.open("rb") as file:
+        return any(
+            map(is_about_preparing, set(_KEY.findall(file.read(_SEARCHED_BYTES).decode(errors="replace"))))
+        )
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from oarlock.errors import ModelError
 from oarlock.spec.description import OutputSpec
 from oarlock.spec.tensors import Array, Outputs
 
-Activation = Literal["softmax", "sigmoid", "none"]
+Activation = Literal["softmax", "sigmoid", "none", "probabilities"]
+"""With the last, scores are taken as they are, and must lie in 0 to 1."""
 ROUNDING = 1e-3
 """By how much probabilities may miss their bounds."""
 
@@ -36,7 +37,7 @@ class Classifier:
             return f"softmax of {self.output}, unless it holds probabilities already"
         return (
             f"take {self.output} as it is"
-            if self.activation == "none"
+            if self.activation in ("none", "probabilities")
             else f"{self.activation} of {self.output}"
         )
 
@@ -44,6 +45,12 @@ class Classifier:
         scores, activation = finite(outputs, self.output).ravel(), self.activation
         if self.labels and len(scores) != len(self.labels):
             raise ModelError(f"The model gave {len(scores)} scores for its {len(self.labels)} labels.")
+        if activation == "probabilities":
+            if not are_probabilities(scores, add_up=False):
+                raise ModelError(
+                    f"The model's output {self.output!r} lies outside 0 to 1, against its export."
+                )
+            return scores
         if activation is None:
             activation = "sigmoid" if len(scores) == 1 else "none" if are_probabilities(scores) else "softmax"
         return (

@@ -1,7 +1,8 @@
 """The names of a model's classes, from model.yaml or a file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from oarlock.errors import LoadError, quote
 from oarlock.tasks.base import Export, Unhonoured
@@ -16,8 +17,14 @@ def is_of_layout(labels: Iterable[str]) -> bool:
 
 def labels_in_metadata(export: Export) -> list[str] | None:
     """Where PaddlePaddle's document models keep their labels or characters, once they are ONNX files."""
-    text = export.description.details.get("metadata", {}).get("character")
+    text = export.metadata.get("character")
     return lines_of(text) if text else None
+
+
+def labels_by_index(names: Mapping[Any, Any]) -> list[str] | None:
+    """A class that is left out goes by its number."""
+    known = {int(index): str(label) for index, label in names.items()}
+    return [known.get(at, str(at)) for at in range(min(max(known, default=-1) + 1, 1 << 20))] or None
 
 
 def given_labels(export: Export) -> list[str] | None:

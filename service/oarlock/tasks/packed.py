@@ -1,6 +1,7 @@
 """A task as the front holds it: what it can do, and its pickle, which only task workers open."""
 
 import pickle
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from secrets import token_hex
@@ -23,6 +24,8 @@ class PackedTask:
     reads_pages: bool = field(default=False, compare=False)
     refusal: str | None = field(default=None, compare=False)
     """Why it takes no items."""
+    advice: str | None = field(default=None, compare=False)
+    facts: Mapping[str, Any] = field(default_factory=dict, compare=False)
     data: bytes = field(default=b"", compare=False, repr=False)
     key: str = field(default_factory=token_hex)
     """Stands for `data` in a task worker's cache."""
@@ -31,7 +34,16 @@ class PackedTask:
 def pack(task: Task[Any]) -> PackedTask:
     steps, example = tuple(task.steps()), next(iter(task.examples()), None)
     return PackedTask(
-        task.takes, task.route, task.role, steps, example, task.reads_pages, data=pickle.dumps(task)
+        task.takes,
+        task.route,
+        task.role,
+        steps,
+        example,
+        task.reads_pages,
+        None,
+        task.advice,
+        task.facts,
+        pickle.dumps(task),
     )
 
 
@@ -71,4 +83,7 @@ def _cannot(task: PackedTask | None, what: str, needs: str) -> InvalidInput:
     if task is not None:
         route = "v2/rerank" if task.route == "rerank" else task.route
         can = f"{task.takes} on /{route}, and {can}" if route else f"{task.takes} or {can}"
+        # An export that is known to be for something else would answer wrongly if `task:` forced it.
+        if task.takes in ("pictures", "text") and (task.route or task.advice) and "`task:" in needs:
+            return InvalidInput(f"{what}; it takes {can}. {task.advice or ''}".rstrip())
     return InvalidInput(f"{what}, which needs {needs}; it takes {can}.")

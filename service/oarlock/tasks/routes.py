@@ -66,6 +66,10 @@ class TakesThreshold(MayMark):
     )
 
 
+class DetectOptions(TakesThreshold):
+    iou: float | None = Field(None, ge=0, le=1, description="The overlap for NMS, where the graph has none.")
+
+
 class ClassifyOptions(TakesText, TakesRows):
     top_k: Whole = Field(5, ge=1, description="How many labels to give for each item.")
 
@@ -95,8 +99,17 @@ class Classified(OfText, OfRow):
     labels: list[Label]
 
 
+class SparseVector(BaseModel):
+    indices: list[int] = Field(description="Rising.")
+    values: list[float]
+    size: int
+
+
 class Embedded(OfText):
-    embedding: list[float]
+    embedding: list[float] | None = None
+    sparse_embedding: SparseVector | None = Field(
+        None, description="From a sparse model, in place of `embedding`."
+    )
 
 
 class OfPicture(BaseModel):
@@ -104,8 +117,19 @@ class OfPicture(BaseModel):
     height: int
 
 
+class RunLengths(BaseModel):
+    size: list[int] = Field(description="Height and width.")
+    counts: str = Field(description="COCO's compressed run lengths.")
+
+
 class Detection(Label):
     box: list[float] = Field(description="x0, y0, x1, y1, in pixels of the picture as sent.")
+    mask: RunLengths | None = None
+    keypoints: list[list[float]] | None = Field(None, description="Each is x, y and a score.")
+    polygon: list[list[float]] | None = Field(
+        None, description="A rotated box's corners. `box` is their hull."
+    )
+    order: int | None = Field(None, description="Its place in the reading order, from a layout model.")
 
 
 class Detected(OfPicture):
@@ -124,7 +148,7 @@ class Segmented(OfPicture):
 
 
 def _or_model_yaml(task: str) -> str:
-    return f"its exporter's files beside it, or `task: {task}` in model.yaml"
+    return f"its exporter's files beside it, or `task: {task}` in model.yaml with its training's preparation"
 
 
 SHARED_ROUTES = (
@@ -143,7 +167,7 @@ SHARED_ROUTES = (
         _or_model_yaml("detect"),
         Detected,
         PICTURE_FILES,
-        TakesThreshold,
+        DetectOptions,
         DRAWN,
     ),
     Route(

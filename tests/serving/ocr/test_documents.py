@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 
 import numpy as np
 import pytest
@@ -247,3 +248,48 @@ def test_the_layout_model_also_answers_on_detect(server):
     objects = server.http.post("/detect", content=picture).json()["results"][0]["objects"]
     [table] = [each["box"] for each in objects if each["label"] == "table"]
     assert table == pytest.approx([56, 146, 540, 290], abs=12)
+
+
+def test_small_text_under_a_large_label_stays_hidden(server):
+    content = f"{typeset(74, 712, '48213', 9)} 0 g 60 660 400 66 re f 1 g {typeset(68, 680, 'EXEMPT', 52)}"
+    assert read(server, pdf([content]))["text"] == "EXEMPT"
+
+
+@pytest.mark.parametrize("rotation", [90, 180])
+def test_a_stamp_does_not_decide_the_direction_of_its_scan(server, rotation):
+    scan = drawn((1100, 1100), down(LINES, 60, 300, 60), 32, mode="L").rotate(-rotation)
+    keys = (
+        "/Subtype/Image/Width 1100/Height 1100/ColorSpace/DeviceGray/BitsPerComponent 8/Filter/ASCIIHexDecode"
+    )
+    content = typeset(400, 30, "ACME-000123") + "500 0 0 500 40 200 cm /I Do"
+    page = read(
+        server, pdf([content], resources="/XObject<</I 4 0 R>>", more=[stream(scan.tobytes().hex(), keys)])
+    )
+    assert (page["rotation"], [line for line in lines_of(page) if "ACME" not in line]) == (rotation, LINES)
+
+
+def test_a_pdfs_text_is_spelt_as_it_is_seen(server):
+    raised = "BT /F 16 Tf 72 740 Td (Dose 10) Tj /F 11 Tf 6 Ts (6) Tj /F 16 Tf 0 Ts ( units) Tj ET"
+    spaced = f"BT /F 16 Tf 72 700 Td [{' -250 '.join(f'({each})' for each in 'TOTAL DUE 1250')}] TJ ET"
+    assert lines_of(read(server, pdf([raised + " " + spaced]))) == ["Dose 10⁶ units", "TOTAL DUE 1250"]
+
+
+@pytest.mark.parametrize("text_layer", ["auto", "false"])
+def test_the_cells_of_a_tight_table_stay_apart(server, text_layer):
+    rows = [[str(100 + 37 * (3 * row + column)) for column in range(3)] for row in range(3)]
+    content = "0.7 w " + "".join(
+        f"{70 + 26 * x} {696 - 18 * y} 26 18 re S {typeset(73 + 26 * x, 701 - 18 * y, cell, 12)}"
+        for y, row in enumerate(rows)
+        for x, cell in enumerate(row)
+    )
+    assert lines_of(read(server, pdf([content]), text_layer=text_layer)) == [
+        cell for row in rows for cell in row
+    ]
+
+
+def test_a_page_whose_content_is_damaged_is_not_read_as_blank(server):
+    packed = zlib.compress(SECRET.encode())
+    file = pdf(["@" * len(packed)]).replace(b"<</Length", b"<</Filter/FlateDecode/Length")
+    assert read(server, file.replace(b"@" * len(packed), packed))["text"] == "Salary 91000"
+    damaged = file.replace(b"@" * len(packed), packed[:9] + bytes(9) + packed[18:])
+    assert "damaged" in post(server, damaged).json()["error"]

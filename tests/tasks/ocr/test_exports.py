@@ -131,7 +131,8 @@ def test_other_models_are_left_alone(task_of, tmp_path):
     (tmp_path / "labels.txt").write_text("cat\ndog\nbird\n")
     assert task_of(None, LETTERS) is None
     assert task_of(None, MAP) is None
-    assert task_of({"PostProcess": {"Topk": {"label_list": ["cat", "dog"]}}}, (-1, 2)) is None
+    with pytest.raises(Unhonoured, match="settings that Oarlock cannot read"):
+        task_of({"PostProcess": {"Topk": {"label_list": ["cat", "dog"]}}}, (-1, 2))
 
 
 def test_a_classifier_of_line_orientation_also_classifies(task_of, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from oarlock.errors import TooLarge
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.limits import NO_LIMIT
-from oarlock.tasks.ocr import ctc
+from oarlock.tasks.ocr import ctc, spelling
 from oarlock.tasks.ocr.order import paragraphs
 from oarlock.tasks.ocr.paddle_ocr import _line_preparation
 from oarlock.tasks.ocr.regions import cut_out, direction_of, find_regions
@@ -131,3 +131,27 @@ def test_arabic_is_put_in_written_order_and_its_numbers_are_not():
     word = "\N{ARABIC LETTER SEEN}\N{ARABIC LETTER AIN}\N{ARABIC LETTER REH}"
     assert ctc.in_written_order(f"12.50 {word[::-1]}") == f"{word} 12.50"
     assert ctc.in_written_order("Pier 7, left") == "Pier 7, left"
+
+
+def test_a_sidebar_that_is_level_with_its_prose_is_a_column():
+    prose = [
+        "The gate was opened before the tide and",
+        "the crew carried oars down. Then they",
+        "rowed to the bridge, where boats lay",
+    ]
+    boxes = [
+        [x, 20 * row, x + width, 20 * row + 16] for x, width in ((0, 50), (120, 300)) for row in range(3)
+    ]
+    for words, rows in (
+        (["Skills", "Rowing", "French"], [[0], [1], [2], [3], [4], [5]]),
+        (["1.50", "2.25", "3"], [[0, 3], [1, 4], [2, 5]]),
+    ):
+        assert [row for each in paragraphs(np.array(boxes), words + prose) for row in each] == rows
+
+
+def test_right_to_left_text_is_spelt_by_its_places_whatever_order_the_pdf_has():
+    seen = "12 (םלוע) םולש"
+    places = [at for at in np.random.default_rng(0).permutation(len(seen)) if seen[at] != " "]
+    texts, cells = [seen[at] for at in places], np.array([[6 * at, 0, 6 * at + 6, 12] for at in places])
+    order = spelling.left_to_right(texts, cells, sizes := np.full(len(texts), 12))
+    assert spelling.spell([texts[at] for at in order], cells[order], sizes) == "שלום (עולם) 12"

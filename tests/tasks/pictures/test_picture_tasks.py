@@ -154,10 +154,6 @@ def test_norm_type_none_skips_mean_and_std(tmp_path):
 ROTATED = giving(
     "float[1, 10] b, int32[1] n", constant("b", "1, 10", "0," * 9 + "0") + constant("n", 1, 1, "int32")
 )
-WITH_MASKS = giving(
-    "float[1, 6] b, int32[1] n, float[N, 3, H, W] m",
-    constant("b", "1, 6", "0, 0, 0, 0, 0, 0") + constant("n", 1, 1, "int32") + " m = Identity(image)",
-)
 
 
 @pytest.mark.parametrize(
@@ -180,9 +176,8 @@ WITH_MASKS = giving(
         ("detector", paddle(detector("", {"type": "WarpAffine"})), "'WarpAffine'"),
         ("detector", paddle(detector("", arch="HRNet")), "'HRNet'"),
         ("detector", paddle(detector("", layout_nms=True)), "'layout_nms'"),
-        ("pooled", paddle(detector("")), "export with NMS"),
+        ("pooled", paddle(detector("")), "rows of class, score and four corners"),
         (ROTATED, paddle(detector("")), "rotated"),
-        (WITH_MASKS, paddle(detector("")), "masks"),
         ("segmenter", {"deploy.yaml": segmenter({"type": "Padding"})}, "deploy.yaml.*'Padding'"),
         ("pooled", {"preprocessor_config.json": {"image_processor_type": "YolosImageProcessor"}}, "Yolos"),
         ("pooled", {"preprocessor_config.json": {}}, "no `image_processor_type`"),

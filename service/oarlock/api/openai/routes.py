@@ -30,7 +30,12 @@ class OpenAi(Routes):
         return self._embed if path == schema.EMBEDDINGS else None
 
     async def _embed(self, exchange: Exchange) -> None:
-        body = (await read_submission(self.core, exchange, schema.EmbeddingsRequest, "embed")).envelope
+        submission = await read_submission(self.core, exchange, schema.EmbeddingsRequest, "embed")
+        body, task = submission.envelope, submission.servable.task
+        if task and task.facts.get("pooling") == "splade":
+            raise InvalidInput(
+                "This model's vectors are sparse, which OpenAI's format cannot hold; use /embed."
+            )
         render = partial(write_vector, body.encoding_format == "base64", body.dimensions)
         request = Request(items=_texts(body.input), options=body.options(), wants="results", render=render)
         reply = await self.engine.answer(exchange.call, request)

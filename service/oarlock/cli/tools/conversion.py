@@ -50,7 +50,7 @@ async def convert(selection: Selection, order: ConvertOrder, progress: Progress)
             "(pip install '.[convert]' in its source folder); the result serves on any."
         )
     require_extra("convert", "paddle2onnx")
-    with new_folder.drafted(order.output, source, order.force) as draft:
+    with new_folder.drafted(order.output, new_folder.paths_of(source), order.force) as draft:
         # Both take seconds to import Paddle, so they start together.
         export = asyncio.create_task(_export(source, draft / "model.onnx", order.opset))
         try:
@@ -60,7 +60,7 @@ async def convert(selection: Selection, order: ConvertOrder, progress: Progress)
                 made_by = await export
                 new_folder.write_settings(draft, _settings(original, order.rules))
                 new_folder.copy_files(source.golden_files + companion_files(source), draft)
-                async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
+                async with load_one(*new_folder.select_draft(draft, selection.settings), progress) as new:
                     _check_signature(original, new)
                     comparison = await compare(original, new, samples, order.rules, progress)
                     _check_answers(comparison)

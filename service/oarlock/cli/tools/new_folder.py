@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,17 +14,21 @@ from oarlock.cli.tools.selection import Selection, select
 from oarlock.errors import SetupError
 from oarlock.repository.layout import holds_a_version
 from oarlock.repository.source import Member, Source
+from oarlock.settings import Settings
 
 _NEVER_CARRIED = {"file", "versions", "precision", "paddle"}
 
 
-def check_destination(folder: Path, original: Source, force: bool) -> None:
+def paths_of(source: Source) -> list[Path]:
+    return [source.folder, *(member.path for member in source.members)]
+
+
+def check_destination(folder: Path, original: Sequence[Path], force: bool) -> None:
     if not os.path.lexists(folder) or (_is_plain_folder(folder) and not any(folder.iterdir())):
         return
     if not force:
         raise SetupError(f"{folder} exists already; choose another with --output, or add --force.")
-    inside = [original.folder.resolve(), *(member.path.resolve() for member in original.members), Path.cwd()]
-    if any(path.is_relative_to(folder.resolve()) for path in inside):
+    if any(path.resolve().is_relative_to(folder.resolve()) for path in (*original, Path.cwd())):
         raise SetupError(f"{folder} holds the original or the working folder; choose another --output.")
     if not (_is_plain_folder(folder) and holds_a_version(folder)):
         raise SetupError(f"{folder} is not a folder with a model in it, so --force does not replace it.")
@@ -35,7 +39,7 @@ def _is_plain_folder(path: Path) -> bool:
 
 
 @contextmanager
-def drafted(folder: Path, original: Source, force: bool) -> Iterator[Path]:
+def drafted(folder: Path, original: Sequence[Path], force: bool) -> Iterator[Path]:
     """A folder to fill, which takes the place of `folder` if the block ends well. Servers do not see it."""
     check_destination(folder, original, force)
     folder = folder.resolve()
@@ -56,8 +60,8 @@ def drafted(folder: Path, original: Source, force: bool) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def select_draft(draft: Path, original: Selection) -> tuple[Selection, Source]:
-    selection = select(original.settings.model_copy(update={"path": str(draft)}))
+def select_draft(draft: Path, settings: Settings) -> tuple[Selection, Source]:
+    selection = select(settings.model_copy(update={"path": str(draft)}))
     return selection, replace(selection.only(), name=draft.name)
 
 

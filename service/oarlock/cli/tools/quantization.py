@@ -70,7 +70,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
         raise SetupError(f"{source.name} is not an ONNX model{advice}.")
     find_input_files(order.calibration, "anything")  # A wrong folder is reported before the model loads.
     with (
-        new_folder.drafted(order.output, source, order.force) as draft,
+        new_folder.drafted(order.output, new_folder.paths_of(source), order.force) as draft,
         tempfile.TemporaryDirectory(prefix="oarlock-") as scratch,
     ):
         async with load_one(selection, source, progress) as original:
@@ -81,7 +81,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
             settings: dict[str, Any] = new_folder.carried_settings(source) | {"precision": "int8"}
             new_folder.write_settings(draft, settings)
             new_folder.copy_files(companion_files(source), draft)
-            async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
+            async with load_one(*new_folder.select_draft(draft, selection.settings), progress) as new:
                 comparison = await compare(original, new, inputs.samples, source.manifest.golden, progress)
                 of_task = await compare_on_items(original, new, inputs.items, progress)
                 notes = _judge(comparison, of_task, order.max_error)
@@ -91,7 +91,7 @@ async def quantize(selection: Selection, order: QuantizeOrder, progress: Progres
                     settings["golden"], notes = settings.get("golden", {}) | {"atol": atol}, notes + of_cases
         if source.golden_files:
             new_folder.write_settings(draft, settings)
-            async with load_one(*new_folder.select_draft(draft, selection), progress) as new:
+            async with load_one(*new_folder.select_draft(draft, selection.settings), progress) as new:
                 pass
     if speed.speedup < 1:
         notes.append("It is slower than the original on this machine.")

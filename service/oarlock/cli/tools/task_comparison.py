@@ -66,8 +66,24 @@ def _labels(pairs: Pairs) -> TaskComparison:
     return _share(changed, len(pairs), "Top labels that changed")
 
 
+def _vector(result: Result) -> Array:
+    if "embedding" in result:
+        return np.asarray(result["embedding"])
+    sparse = result["sparse_embedding"]
+    return np.bincount(sparse["indices"], sparse["values"], sparse["size"])
+
+
+def _entities(pairs: Pairs) -> TaskComparison:
+    found = [
+        [{(e["label"], e["start"], e["end"]) for e in result["entities"]} for result in pair]
+        for pair in pairs
+    ]
+    changed, total = sum(len(old ^ new) for old, new in found), sum(len(old | new) for old, new in found)
+    return _share(changed, total, "Entities lost or new")
+
+
 def _embeddings(pairs: Pairs) -> TaskComparison:
-    old, new = (np.array([result["embedding"] for result in side]) for side in zip(*pairs, strict=True))
+    old, new = (np.array(list(map(_vector, side))) for side in zip(*pairs, strict=True))
     old, new = (each / np.maximum(np.linalg.norm(each, axis=1, keepdims=True), 1e-12) for each in (old, new))
     cosines = (old * new).sum(axis=1)
     figures = {"mean_cosine": float(cosines.mean()), "least_cosine": float(cosines.min())}
@@ -146,6 +162,7 @@ def _turns(pairs: Pairs) -> TaskComparison:
 _JUDGES: dict[str, Callable[[Pairs], TaskComparison]] = {
     "classify": _labels,
     "embed": _embeddings,
+    "entities": _entities,
     "rerank": _rankings,
     "detect": _objects,
     "segment": _masks,

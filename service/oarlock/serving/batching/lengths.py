@@ -1,12 +1,16 @@
 """Which token sequences share a padded run. Padding costs as much as real tokens, so like goes with like."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from math import prod
 
 from oarlock.serving.batching.job import Batch, Job
+from oarlock.spec.description import Description
+from oarlock.spec.tensors import DTYPES
 
 _JOBS_CONSIDERED = 128
+_MOST_OUTPUT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,19 @@ class TokenBudget:
 
 ON_CPU = TokenBudget(tokens=2048, slack=4, trifle=128)
 ON_GPU = TokenBudget(tokens=16384, slack=256, trifle=1024)
+
+
+def budget_for(description: Description) -> TokenBudget:
+    """Fewer tokens where each has a large output, as a language model's scores for all its words are."""
+    budget = ON_CPU if description.device == "cpu" else ON_GPU
+    axes = description.padding.outputs if description.padding else {}
+    each = sum(
+        DTYPES[spec.dtype].itemsize * prod(abs(size) for size in (spec.shape or ())[1:])
+        for spec in description.outputs
+        if spec.name in axes
+    )
+    tokens = min(budget.tokens, max(_MOST_OUTPUT_BYTES // max(each, 1), 1))
+    return replace(budget, tokens=tokens, trifle=min(budget.trifle, tokens))
 
 
 def group(lane: Iterable[Job], budget: TokenBudget, most_rows: int, most_size: float) -> tuple[Batch, bool]:

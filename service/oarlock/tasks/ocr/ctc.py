@@ -52,7 +52,7 @@ def spell(reading: Reading, characters: Sequence[str]) -> str:
 
 
 def has_right_to_left(text: str) -> bool:
-    return any(bidirectional(character) in ("R", "AL") for character in text)
+    return not text.isascii() and any(bidirectional(character) in ("R", "AL") for character in text)
 
 
 def in_written_order(seen: str) -> str:

@@ -76,3 +76,13 @@ def are_in_words(marks: Marks) -> Array:
 def paper_colour(pixels: Array) -> list[int]:
     step = max(min(pixels.shape[:2]) // 32, 1)
     return [int(level) for level in np.median(pixels[::step, ::step], axis=(0, 1))]
+
+
+def ruled_columns(pixels: Array) -> Array:
+    """Those in which there is ink from top to bottom. A rule may lean by a pixel."""
+    if not pixels.size:
+        return np.empty(0, int)
+    grey = cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_RGB2GRAY)
+    shade = np.full_like(grey, np.median(grey[::2, ::2]))
+    ink = cv2.dilate((cv2.absdiff(grey, shade) > _LEAST_CONTRAST).view(np.uint8), np.ones((1, 2), np.uint8))
+    return np.flatnonzero(ink.min(axis=0))

@@ -17,7 +17,7 @@ from oarlock.tasks.ocr.results import Block, Line
 from oarlock.tasks.ocr.tables import TableReader
 from oarlock.tasks.ocr.view import View
 from oarlock.tasks.pictures.boxes import areas, corners, hulls, ious, shared_areas
-from oarlock.tasks.pictures.detect import Cutoffs, Detect
+from oarlock.tasks.pictures.detect import Detect
 from oarlock.tasks.pictures.steps import size_of
 
 # As in PaddleX's PP-StructureV3.
@@ -52,8 +52,8 @@ def find_blocks(
     found: list[Area] = []
     if layout is not None:
         pixels = _levelled(view.pixels, axes, centre) if skew else view.pixels
-        cutoffs = Cutoffs(min(_THRESHOLDS.values()), None)
-        found = _areas((yield from layout.objects(*layout.feeding.of_pixels(pixels, limit), cutoffs)), pixels)
+        least = min(_THRESHOLDS.values())
+        found = _areas((yield from layout.objects(*layout.feeding.of_pixels(pixels, limit), least)), pixels)
 
     blocks = []
     for area, rows in _in_order(found, boxes, texts):

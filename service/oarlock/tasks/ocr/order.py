@@ -4,6 +4,7 @@ The page is cut into bands that no line crosses. Neighbouring bands that share a
 section, which a heading across it ends. A section of prose is read a column at a time, each cut likewise.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from unicodedata import east_asian_width
@@ -16,6 +17,7 @@ Rows = list[list[int]]
 """A paragraph or a table: its rows, and the lines along each."""
 
 _PROSE_CHARACTERS = 20
+_SENTENCE_END = re.compile(r"[^\W\d]{3}[.?!]( [A-Z]|$)")
 # In the page's usual distance from one line to the next.
 _NEW_SECTION, _BEFORE_A_HEADING, _NEW_PARAGRAPH = 2.6, 1.8, 1.35
 _HEADING_HEIGHT = 1.25
@@ -127,8 +129,10 @@ class _Page:
         for at in range(1, len(strips)):
             # The column may begin with a strip of bullets or numbers.
             are_both_prose = is_prose[at - 1] and any(is_prose[at : at + 2]) and most >= 3 and not has_cells
-            if are_both_prose or (
-                any(is_prose[at - 1 : at + 1]) and self._are_out_of_step(*rows[at - 1 : at + 1])
+            if (
+                are_both_prose
+                or self._stand_side_by_side(*rows[at - 1 : at + 1])
+                or (any(is_prose[at - 1 : at + 1]) and self._are_out_of_step(*rows[at - 1 : at + 1]))
             ):
                 columns.append([])
             columns[-1] = columns[-1] + strips[at]
@@ -147,6 +151,19 @@ class _Page:
         )
         is_long = is_close and np.percentile(lengths, 60) >= _PROSE_CHARACTERS
         return bool(is_long and np.percentile(widths, 60) > 0.55 * max(widths) and labels < len(rows) / 2)
+
+    def _stand_side_by_side(self, *sides: Rows) -> bool:
+        """Whether one side's sentences run on from row to row, beside words that are set as closely."""
+        texts = [[" ".join(self._texts[at] or "" for at in row) for row in rows] for rows in sides]
+        if min(map(len, sides)) < 2 or any(
+            sum(map(str.isalpha, "".join(own))) < len("".join(own)) / 2 for own in texts
+        ):
+            return False
+        pitches = [np.diff(self._middle[[row[0] for row in rows]]) for rows in sides]
+        is_close = max(np.percentile(own, 75) for own in pitches) < 1.3 * min(map(np.median, pitches))
+        return bool(is_close) and any(
+            self._is_prose(rows) and _runs_on(own) for rows, own in zip(sides, texts, strict=True)
+        )
 
     def _are_out_of_step(self, *sides: Rows) -> bool:
         """As a sidebar is beside its text, though both are set closely. The cells of a table are level."""
@@ -175,6 +192,11 @@ class _Page:
                 found.append([])
             found[-1].append(row)
         return found
+
+
+def _runs_on(rows: list[str]) -> bool:
+    going_on = sum(row[:1].islower() and not above.endswith(".") for above, row in pairwise(rows))
+    return going_on >= 0.6 * (len(rows) - 1) and any(_SENTENCE_END.search(row) for row in rows)
 
 
 def _joined(groups: Rows) -> list[int]:

@@ -91,7 +91,9 @@ def _read(export: Export) -> Task[Any] | None:
         after = settings.get("PostProcess") or {}
         if (after.get("Topk") or {}).get("label_list") == ORIENTATIONS:
             classifier = pictures.find(export)
-            return ClassifyingOrienter(**vars(classifier)) if isinstance(classifier, Classify) else classifier
+            if isinstance(classifier, Classify):
+                return ClassifyingOrienter(classifier.feeding, classifier.head)
+            return classifier
         role = ROLES.get(after.get("name", ""))
         if role is None:
             return None

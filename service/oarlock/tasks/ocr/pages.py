@@ -43,7 +43,10 @@ def list_pages(data: bytes, which: str, wanted: str | None, most: int, limit: Li
     if pdf.is_pdf(data):
         pdf.check_is_whole(data, which)
         with pdf.opened(data, which) as document:
-            for number in (numbers := choose(len(document))):
+            numbers = choose(len(document))
+            if not pdf.is_encrypted(document):
+                pdf.check_streams(data, which)
+            for number in numbers:
                 size = pdf.size_at(document.get_page_size(number), pdf.first_zoom(document, number))
                 check(f"Page {number + 1} of {which.lower()}", *size)
             return numbers, len(document)

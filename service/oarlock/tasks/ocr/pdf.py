@@ -1,5 +1,7 @@
 """Opening a PDF with PDFium, and drawing its pages at a size that suits what they hold."""
 
+import re
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from math import ceil, hypot, sqrt
@@ -11,7 +13,7 @@ from pypdfium2 import raw
 
 from oarlock.codecs.file_types import file_type
 from oarlock.errors import InvalidInput
-from oarlock.spec.limits import Limit
+from oarlock.spec.limits import MIB, Limit
 from oarlock.spec.tensors import Array
 from oarlock.tasks.pictures.steps import Size
 
@@ -20,6 +22,9 @@ USUAL_ZOOM = 2
 BYTES_PER_PIXEL = 4
 _MARGIN = 1024  # Readers look this far for a PDF's first and last marks.
 _TINY_POINTS, _HUGE_POINTS, _A4_PIXELS = 400, 1700, 1684
+_STREAM = re.compile(rb">>\s*stream\r?\n")
+_PACKING = re.compile(rb"/Filter\s*\[?\s*/(Flate|DCT)Decode")
+_MOST_GROWTH = 30  # Of what is unpacked for the check, over the file's size.
 
 
 def is_pdf(data: bytes) -> bool:
@@ -31,6 +36,24 @@ def check_is_whole(data: bytes, which: str) -> None:
     """PDFium mends what it can of a cut file, and would draw the lost pages blank."""
     if b"%%EOF" not in data.rstrip(b"\0\r\n\t ")[-_MARGIN:]:
         raise InvalidInput(f"{which} is a PDF that is cut short: it does not end in %%EOF.")
+
+
+def check_streams(data: bytes, which: str) -> None:
+    """PDFium draws nothing for a page's content or a scan that it cannot unpack, and reports no error."""
+    budget = _MOST_GROWTH * len(data)
+    for found in _STREAM.finditer(data):
+        keys = data[max(found.start() - _MARGIN, 0) : found.start()].rpartition(b"obj")[2]
+        if not (packing := _PACKING.search(keys)) or (end := data.find(b"endstream", found.end())) < 0:
+            continue
+        content, unpacker = data[found.end() : end].rstrip(b"\r\n\t "), zlib.decompressobj()
+        try:
+            if packing[1] == b"DCT" and b"\xff\xd8" not in content[:64]:
+                raise zlib.error
+            while packing[1] == b"Flate" and content and budget > 0 and not unpacker.eof:
+                budget -= len(unpacker.decompress(content, 4 * MIB))
+                content = unpacker.unconsumed_tail
+        except zlib.error:
+            raise InvalidInput(f"{which} is a PDF that is damaged, at about byte {found.end()}.") from None
 
 
 @contextmanager
@@ -46,6 +69,11 @@ def opened(data: bytes, which: str) -> Iterator[Any]:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise InvalidInput(f"{which} is an encrypted PDF; send it without its password.") from None
         raise InvalidInput(f"{which} is a PDF that is damaged, or has no pages.") from None
+
+
+def is_encrypted(document: Any) -> bool:
+    """One that only forbids printing or copying opens without a password."""
+    return bool(raw.FPDF_GetSecurityHandlerRevision(document) != -1)
 
 
 def size_at(points: Sequence[float], zoom: float) -> Size:

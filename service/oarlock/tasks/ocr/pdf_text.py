@@ -13,6 +13,7 @@ from pypdfium2 import raw
 
 from oarlock.errors import InvalidInput, quote
 from oarlock.spec.tensors import Array
+from oarlock.tasks.ocr.spelling import GUESSED_SPACE
 
 _DEVICE = 1 << 24
 _FIRST_RARE_CHARACTER = 0x250  # PDFium's own fonts have the Latin ones below it.
@@ -52,7 +53,7 @@ def read_characters(page: Any) -> Characters:
         listed, tried = textpage.raw, set()
         for at, text in _texts(listed):
             if text.isspace():
-                space = " "
+                space = GUESSED_SPACE if raw.FPDFText_IsGenerated(listed, at) == 1 and space != " " else " "
                 continue
             handle = raw.FPDFText_GetTextObject(listed, at)
             if (address := _address(handle)) not in objects:

@@ -14,6 +14,7 @@ from oarlock.tasks.ocr import ctc
 from oarlock.tasks.ocr.parts import OcrPart, Orienter, Recogniser
 
 _CLEAR_PAGE, _CLEAR_LINE = 0.95, 0.9
+_GARBLED = 0.8
 _PROBED_LINES = 4
 _TIE = 0.25  # Such as 6 against 9, where the line goes the way of its page.
 _TALL, _VERTICAL = 1.5, 2.5  # A crop's height over its width.
@@ -74,7 +75,7 @@ def read_page(
         is_doubtful = line.score < _CLEAR_LINE or (orienter is not None and objections[at] != bool(flip))
         if tallness[at] >= _TALL and (is_doubtful or tallness[at] < 2 * _VERTICAL):
             alternatives += [(at, turn + flip) for turn in (0, 1, 3)]
-        elif is_doubtful and orienter:
+        elif is_doubtful and (orienter or line.score < _GARBLED):
             alternatives.append((at, turns[at] + 2))
 
     def merit(line: Read, turn: int) -> float:

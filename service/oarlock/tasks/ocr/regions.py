@@ -9,6 +9,7 @@ import pyclipper
 
 from oarlock.errors import TooLarge
 from oarlock.spec.tensors import Array
+from oarlock.tasks.ocr.ink import ruled_columns
 from oarlock.tasks.ocr.settings import RegionRules
 from oarlock.tasks.pictures import boxes
 
@@ -75,6 +76,10 @@ def cut_out(pixels: Array, region: Array, skew: float = 0) -> Array:
     if np.linalg.norm(corners[0] - corners[2]) < _LINE_RATIO * across:
         level = corners @ axes_at(skew)
         corners = (boxes.corners(boxes.hulls(level[None])[0]) @ axes_at(skew).T).astype(np.float32)
+    return _levelled(pixels, corners, cv2.INTER_CUBIC)
+
+
+def _levelled(pixels: Array, corners: Array, how: int = cv2.INTER_NEAREST) -> Array:
     top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
     width, height = max(int(max(top, bottom)), 1), max(int(max(left, right)), 1)
     level = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
@@ -85,10 +90,33 @@ def cut_out(pixels: Array, region: Array, skew: float = 0) -> Array:
         pixels[start[1] : end[1], start[0] : end[0]],
         cv2.getPerspectiveTransform(corners - start.astype(np.float32), level),
         (width, height),
-        flags=cv2.INTER_CUBIC,
+        flags=how,
         borderMode=cv2.BORDER_REPLICATE,
     )
     return np.asarray(crop)
+
+
+def split_at_rules(pixels: Array, region: Array) -> list[Array]:
+    """A detector joins the cells of a tight table, and their numbers would be read as one."""
+    along, down = region[1] - region[0], region[3] - region[0]
+    length, height = np.linalg.norm(along), np.linalg.norm(down)
+    taller = region + np.array([-down, -down, down, down]) / 2
+    if length < _LINE_RATIO * height or (taller < 0).any() or (taller > pixels.shape[1::-1]).any():
+        return [region]
+    crop = _levelled(pixels, taller.astype(np.float32))
+    # A rule goes on above the line or below it, which no letter does.
+    quarter = len(crop) // 4
+    ruled = np.union1d(ruled_columns(crop[: len(crop) - quarter]), ruled_columns(crop[quarter:]))
+    rules = np.split(ruled, np.flatnonzero(np.diff(ruled) > 1) + 1)
+    inner = [
+        (rule[0] - 1, rule[-1] + 1)
+        for rule in rules
+        if 0 < len(rule) < height / 4 and height / 2 < rule[0] < crop.shape[1] - height / 2
+    ]
+    shares = np.array([0, *np.ravel(inner), crop.shape[1]]).reshape(-1, 2) / crop.shape[1]
+    tops, bottoms = region[0] + shares[..., None] * along, region[3] + shares[..., ::-1, None] * along
+    pieces = np.rint(np.hstack([tops, bottoms])).astype(np.int32)
+    return list(pieces[np.diff(shares)[:, 0] * length > height / 4]) if inner else [region]
 
 
 def _rectangle(points: Array) -> tuple[Array, float]:

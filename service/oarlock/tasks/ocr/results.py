@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import count
 from typing import Any, Literal
 
@@ -27,6 +28,12 @@ class Line:
         leftmost = np.argsort(self.polygon[:, 0], kind="stable")[:2]
         first = leftmost[self.polygon[leftmost, 1].argmin()]
         return list(np.rint(np.roll(self.polygon, -first, axis=0)).astype(int).tolist())
+
+    def repeats(self, other: "Line") -> bool:
+        """As the shadow of a heading does, which a PDF draws as a picture."""
+        own, theirs = (np.sort(each.polygon, axis=0)[[0, -1]] for each in (self, other))
+        is_in_its_place = np.abs(own - theirs).max() < np.ptp(theirs, axis=0).min()
+        return bool(is_in_its_place) and SequenceMatcher(None, self.text, other.text).ratio() > 0.6
 
     def is_kept(self, threshold: float | None) -> bool:
         return bool(self.text.strip()) and self.score >= (threshold or 0)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from oarlock.spec.description import Description
+from oarlock.spec.shapes import shapes_fit
 from oarlock.tasks.labels import PAGE_TURNS, is_of_layout
 from oarlock.tasks.ocr.settings import (
     DETECT,
@@ -53,10 +54,7 @@ def role_by_name(path: str, description: Description | None) -> str | None:
 
 def has_shapes_of(role: str, description: Description) -> bool:
     def fits(shapes: list[tuple[int, ...] | None], wanted: tuple[int, ...]) -> bool:
-        shape = shapes[0] or wanted if len(shapes) == 1 else ()
-        return len(shape) == len(wanted) and all(
-            -1 in (a, b) or a == b for a, b in zip(shape, wanted, strict=True)
-        )
+        return len(shapes) == 1 and shapes_fit(shapes[0] or wanted, wanted)
 
     takes_pictures = fits([spec.shape for spec in description.inputs], (-1, 3, -1, -1))
     return takes_pictures and fits([spec.shape for spec in description.outputs], OUTPUT_SHAPES[role])

@@ -20,7 +20,7 @@ from oarlock.tasks.ocr.ink import find_marks
 from oarlock.tasks.ocr.layout import as_one_block, find_blocks
 from oarlock.tasks.ocr.parts import Detector, Orienter, Recogniser
 from oarlock.tasks.ocr.recognition import read_page
-from oarlock.tasks.ocr.regions import cut_out, direction_of
+from oarlock.tasks.ocr.regions import cut_out, direction_of, split_at_rules
 from oarlock.tasks.ocr.results import Line, Page, PageResult
 from oarlock.tasks.ocr.settings import DETECT, LAYOUT, ORIENT, PAGE_ORIENT, RECOGNIZE, TABLE, Overrides
 from oarlock.tasks.ocr.tables import TableReader
@@ -28,6 +28,8 @@ from oarlock.tasks.ocr.text_layer import OpenPage, read_pdf_page
 from oarlock.tasks.ocr.view import View
 from oarlock.tasks.pictures.classify import Classify
 from oarlock.tasks.pictures.detect import Detect
+
+_MOST_ASPECT = 20  # Of a page for the orientation model, which enlarges the short side to its own size.
 
 
 class Ocr(Task[DocumentPage]):
@@ -68,6 +70,7 @@ class Ocr(Task[DocumentPage]):
                 raise type(error)(f"{which} cannot be read: {error}") from None
 
         view = opened.whole.turned(rest.rotation - opened.whole.rotation)
+        read = [line for line in read if not any(map(line.repeats, opened.lines))]
         lines = [*opened.lines, *(line for line in read if line.is_kept(options.threshold))]
         if overrides.is_plain:
             blocks = as_one_block(view, lines)
@@ -94,8 +97,14 @@ class Ocr(Task[DocumentPage]):
         self, page: OpenPage, detector: Detector, overrides: Overrides, limit: Limit
     ) -> Runs[tuple[View, list[Line]]]:
         """The lines that the file does not hold as text, and the view in which the page is upright."""
-        view, may_turn = page.rest, not page.lines
-        if may_turn and self._page_orienter and not overrides.is_plain:
+        view, may_turn = page.rest, True
+        if page.lines:
+            letters = len(find_marks(np.ascontiguousarray(view.pixels)))
+            if not letters and not overrides.side:
+                return view, []
+            may_turn = letters > 2 * sum(len(line.text) for line in page.lines)  # A scan with a stamp on it.
+        is_a_sliver = max(view.size) > _MOST_ASPECT * min(view.size)
+        if may_turn and self._page_orienter and not (overrides.is_plain or is_a_sliver):
             tensors = self._page_orienter.feeding.of_pixels(view.pixels, limit)[0]
             [outputs] = yield [Run(tensors, role=PAGE_ORIENT)]
             view = view.turned(int(self._page_orienter.head.top_labels(outputs, 1)[0]["label"]))
@@ -104,15 +113,15 @@ class Ocr(Task[DocumentPage]):
             pixels = np.ascontiguousarray(view.pixels)
             if overrides.is_plain or overrides.side:
                 return view, (yield from detect_once(detector, pixels, limit))[0]
-            if not len(marks := find_marks(pixels)) and page.lines:
-                return view, []
-            return (yield from find_lines(detector, view, marks, limit))
+            return (yield from find_lines(detector, view, find_marks(pixels), limit))
 
         found, regions = yield from detect(view)
         if may_turn and direction_of(regions) > np.pi / 4 and not overrides.is_plain:
             found, regions = yield from detect(view.turned(90))
 
         pixels, skew, crops = np.ascontiguousarray(found.pixels), direction_of(regions), list[Array]()
+        if not (overrides.is_plain or overrides.side):
+            regions = [piece for region in regions for piece in split_at_rules(pixels, region)]
         size = 0
         for region in regions:
             crops.append(cut_out(pixels, region, skew if skew < np.pi / 4 else skew - np.pi / 2))

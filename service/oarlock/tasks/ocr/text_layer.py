@@ -19,7 +19,8 @@ from pypdfium2 import raw
 from oarlock.spec.limits import MIB, Limit
 from oarlock.spec.runs import Runs
 from oarlock.spec.tensors import Array
-from oarlock.tasks.ocr import pdf
+from oarlock.tasks.ocr import pdf, spelling
+from oarlock.tasks.ocr.ink import ruled_columns
 from oarlock.tasks.ocr.parts import Recogniser
 from oarlock.tasks.ocr.pdf_text import Characters, read_characters
 from oarlock.tasks.ocr.recognition import read_crops
@@ -91,14 +92,14 @@ class _Layer:
         self._page, self.view = page, view
         angles = np.array([each.angle for each in characters.objects]) - view.rotation
         level = np.flatnonzero(np.abs((angles + 180) % 360 - 180) < 0.5)
+        cells = hulls(view.from_page(corners(characters.cells[level]) * view.size))
+        sizes = np.array([characters.objects[at].points for at in level]) * zoom
+        order = spelling.left_to_right([characters.texts[at] for at in level], cells, sizes)
+        level, self.cells, self._sizes = level[order], cells[order], sizes[order]
         self._texts = [characters.texts[at] for at in level]
         self._objects = [characters.objects[at] for at in level]
         self.fonts = np.array([each.font for each in self._objects])
-        self._sizes = np.array([each.points for each in self._objects]) * zoom
-        self.ink, self.cells = (
-            hulls(view.from_page(corners(boxes[level]) * view.size))
-            for boxes in (characters.ink, characters.cells)
-        )
+        self.ink = hulls(view.from_page(corners(characters.ink[level]) * view.size))
         self.blank = self.without_text(zoom)
 
     def without_text(self, zoom: float) -> Array:
@@ -111,7 +112,7 @@ class _Layer:
         return pixels
 
     def text_of(self, span: Array) -> str:
-        return "".join(self._texts[at] for at in span).strip()
+        return spelling.spell([self._texts[at] for at in span], self.cells[span], self._sizes[span])
 
     def visible_lines(self) -> list[Array]:
         """The places of each one's characters."""
@@ -149,8 +150,15 @@ class _Layer:
         rise = np.abs(following[:, [1, 3]].mean(axis=1) - this[:, [1, 3]].mean(axis=1))
         is_another = np.array([a is not b for a, b in pairwise(self._objects)], bool)
         narrower = np.minimum(this[:, 2] - this[:, 0], following[:, 2] - following[:, 0])
-        is_typed_over = is_another & (gap < -0.6 * narrower)
-        return np.asarray((gap > _MOST_GAP * size) | (rise > 0.6 * size) | is_typed_over)
+        is_typed_over = is_another & (gap < -0.6 * narrower) & (narrower > 0)
+        ends: Array = (gap > _MOST_GAP * size) | (rise > 0.6 * size) | is_typed_over
+        ground = replace(self.view, drawn=self.blank).pixels
+        for at in np.flatnonzero(is_another & ~ends & (gap > 0.2 * size)):  # The cells of a tight table.
+            left, top, right, bottom = np.rint(
+                [this[at, 2], this[at, 1], following[at, 0], this[at, 3]]
+            ).clip(0)
+            ends[at] = len(ruled_columns(ground[int(top) : int(bottom), int(left) : int(right)])) > 0
+        return ends
 
     def garbled_fonts(self, spans: list[Array], recogniser: Recogniser, limit: Limit) -> Runs[set[int]]:
         samples = self._samples(spans)
@@ -197,7 +205,7 @@ def _hull(boxes: Array) -> Array:
 def _overlap_no_other(boxes: Array) -> list[bool]:
     """Where text was painted out and typed over, the old seems to be seen, by the pixels of the new."""
     cores = boxes + (boxes[:, 3:] - boxes[:, 1:2]) * [0.1, 0.25, -0.1, -0.25]
-    left, top, right, bottom = cores.T
+    left, top, right, bottom = boxes.T
     return [
         int(((left < x1) & (right > x0) & (top < y1) & (bottom > y0)).sum()) <= 1 for x0, y0, x1, y1 in cores
     ]

@@ -42,3 +42,45 @@ def suppress(boxes: Array, scores: Array, classes: Array, iou: float, most: int)
         left = left[1:]
         left = left[(classes[left] != classes[best]) | (ious(boxes[[best]], boxes[left])[0] <= iou)]
     return np.array(kept, int)
+
+
+def rotated_corners(boxes: Array) -> Array:
+    """From rows of centre, size and angle in radians."""
+    cos, sin = np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
+    along, across = np.column_stack([cos, sin]) * boxes[:, 2:3], np.column_stack([-sin, cos]) * boxes[:, 3:4]
+    reaches = np.stack([along + across, along - across, -along - across, across - along], axis=1)
+    return np.asarray(boxes[:, None, :2] + reaches / 2)
+
+
+def suppress_rotated(boxes: Array, scores: Array, classes: Array, iou: float, most: int) -> Array:
+    """As `suppress`, for rows of centre, size and angle. A box also falls to one that has itself fallen."""
+    order, kept = np.argsort(-scores, kind="stable"), list[int]()
+    gaussians, classes = _as_gaussians(boxes[order]), classes[order]
+    for at in range(len(order)):
+        better = gaussians[:, :at][:, classes[:at] == classes[at]]
+        if not (_gaussian_overlaps(better, gaussians[:, at]) > iou).any():
+            kept.append(order[at])
+            if len(kept) == most:
+                break
+    return np.array(kept, int)
+
+
+def _as_gaussians(boxes: Array) -> Array:
+    """The rows are x, y, the variance of each, and their covariance."""
+    x, y, width, height, angle = boxes.T
+    along, across, cos, sin = width**2 / 12, height**2 / 12, np.cos(angle), np.sin(angle)
+    variances = along * cos**2 + across * sin**2, along * sin**2 + across * cos**2
+    return np.array([x, y, *variances, (along - across) * cos * sin])
+
+
+def _gaussian_overlaps(others: Array, one: Array) -> Array:
+    """1 less the Hellinger distance."""
+
+    def determinant(gaussian: Array) -> Array:
+        return np.asarray((gaussian[2] * gaussian[3] - gaussian[4] ** 2).clip(1e-12))
+
+    x, y = others[:2] - one[:2, None]
+    mean = (others + one[:, None]) / 2
+    apart = (mean[3] * x**2 + mean[2] * y**2 - 2 * mean[4] * x * y) / determinant(mean) / 8
+    unlike = np.log(determinant(mean) / np.sqrt(determinant(others) * determinant(one))) / 2
+    return np.asarray(1 - np.sqrt(1 - np.exp(-(apart + unlike).clip(1e-7, 100))))

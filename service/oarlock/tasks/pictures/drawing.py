@@ -8,19 +8,30 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from oarlock.codecs.images import read_rgb
+from oarlock.codecs.run_lengths import decode_mask
 from oarlock.spec.limits import Limit
 
 _GOLDEN_TURN = 0.618034  # Stepping the hue by this keeps neighbouring classes far apart in colour.
 _LONGEST_CAPTION = 60
+_LEAST_KEYPOINT_SCORE = 0.5
 
 
 def draw_objects(data: bytes, objects: list[dict[str, Any]], limit: Limit) -> bytes:
     picture = Image.fromarray(read_rgb(data, limit))
-    captions = _Captions(picture)
     for found in reversed(objects):  # The best ends up on top.
-        left, top, *_ = found["box"]
-        colour = _colour(found["index"])
-        captions.pen.rectangle(found["box"], outline=colour, width=captions.height // 6)
+        if "mask" in found:
+            picture.paste(
+                _colour(found["index"]), mask=Image.fromarray(decode_mask(found["mask"]) * np.uint8(128))
+            )
+    captions = _Captions(picture)
+    for found in reversed(objects):
+        left, top, right, bottom = found["box"]
+        colour, width = _colour(found["index"]), captions.height // 6
+        outline = found.get("polygon") or [(left, top), (right, top), (right, bottom), (left, bottom)]
+        captions.pen.line([tuple(point) for point in outline * 2][:6], colour, width, "curve")
+        for x, y, score in found.get("keypoints", ()):
+            if score >= _LEAST_KEYPOINT_SCORE:
+                captions.pen.circle((x, y), width * 1.5, colour, "black")
         captions.write(left, top - captions.height, f"{found['label']} {found['score']:.2f}", colour)
     return _png(picture)
 

@@ -7,7 +7,7 @@ import numpy as np
 from oarlock.spec.description import InputSpec
 from oarlock.spec.image_plan import axes_of
 from oarlock.spec.limits import Limit
-from oarlock.spec.tensors import DTYPES, Array
+from oarlock.spec.tensors import DTYPES, Array, Tensors
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.pictures.preparation import Frame, Preparation, from_settings
 from oarlock.tasks.pictures.settings import Exported
@@ -28,6 +28,15 @@ class Feeding:
 
     def of_pixels(self, rgb: Array, limit: Limit) -> tuple[dict[str, Array], Frame]:
         return self._with_companions(*self.preparation.of_pixels(rgb, limit))
+
+    def whole_batch(self, tensors: Tensors) -> Tensors:
+        """One picture's tensors for a graph whose batch is fixed at more. Its answer is the first row."""
+        rows = self.picture.shape[0] if self.picture.shape and "N" in self.preparation.axes else 1
+        return (
+            {name: np.repeat(np.asarray(row), rows, 0) for name, row in tensors.items()}
+            if rows > 1
+            else tensors
+        )
 
     def said(self) -> list[str]:
         names = ", ".join(spec.name for spec in (self.picture, *self.companions.values()))

@@ -11,16 +11,22 @@ from oarlock.errors import InvalidInput
 from oarlock.spec.description import InputSpec
 from oarlock.spec.image_plan import as_nchw, plan_for
 from oarlock.spec.limits import Limit
+from oarlock.spec.manifest import ImageOptions
 from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Array, Tensor
 from oarlock.tasks.pictures.steps import (
+    CropRounded,
+    Filter,
+    Fit,
     Follow,
+    Letterbox,
     Normalise,
     Pad,
     Resize,
     Size,
     Step,
     ToBgr,
+    resize_to_cover,
     size_after,
     size_of,
 )
@@ -33,10 +39,18 @@ class Frame(NamedTuple):
     resized: Size
     """After the last resize, before any padding."""
     fed: Size
+    origin: Size
+    """Where the resized picture begins in the model's input."""
+
+    @property
+    def zoom(self) -> Array:
+        """From the model's input to the picture as it was sent, across and down."""
+        return np.asarray(np.divide(self.sent, self.resized))
 
     def to_sent(self, points: Array) -> Array:
         """From the model's input to the picture as it was sent. The last axis holds x and y in turn."""
-        return np.asarray(points * np.tile(np.divide(self.sent, self.resized), points.shape[-1] // 2))
+        pairs = points.shape[-1] // 2
+        return np.asarray((points - self.origin * pairs) * np.tile(self.zoom, pairs))
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,8 +116,10 @@ class Preparation:
     def _frame(self, sent: Size, limit: Limit) -> Frame:
         """A sliver grows enormous when its short side is brought up to size, so each step's is checked."""
         size = resized = sent
-        depth = 1
+        depth, left, top = 1, 0, 0
         for step in self.steps:
+            right, down = step.shift(*size)
+            left, top = left + right, top + down
             width, height = size = step.size_after(*size)
             resized = size if isinstance(step, Resize) else resized
             depth = DTYPES[self.dtype].itemsize if isinstance(step, Normalise | Pad) else depth
@@ -111,7 +127,7 @@ class Preparation:
                 width * height * self.channels * depth, f"the image, prepared at {width} x {height} pixels,"
             )
         limit.check(self.tensor_bytes(size), "the image's tensor")
-        return Frame(sent, resized, size)
+        return Frame(sent, resized, size, (left, top))
 
     def tensor_bytes(self, size: Size) -> int:
         return size[0] * size[1] * self.channels * DTYPES[self.dtype].itemsize
@@ -134,16 +150,25 @@ def _write(pixels: Array, steps: Sequence[Step], planes: Array) -> None:
 def from_settings(spec: InputSpec) -> Preparation:
     """By the input's `image:` in model.yaml, or the defaults of that."""
     plan = plan_for(spec)
-    height, width = plan.size
-    steps: list[Step] = []
-    if plan.size != (-1, -1) or plan.options.multiple_of > 1:
-        steps.append(Follow(("Pillow", "bilinear"), width, height, plan.options.multiple_of))
+    steps = _resizing(plan.options, *plan.size[::-1])
     if plan.bands[0]:
         steps.append(ToBgr())
     if not plan.takes_16_bits:
         scales, mean, std = zip(*map(plan.terms, range(plan.channels)), strict=True)
         steps.append(Normalise(scales[0], mean, std, spec.dtype))
     return Preparation(steps, plan.axes, spec.dtype, plan.channels, keeps_depth=True)
+
+
+def _resizing(options: ImageOptions, width: int, height: int) -> list[Step]:
+    name = options.filter.removeprefix("opencv-")
+    how: Filter = ("Pillow" if name == options.filter else "OpenCV", name)
+    if options.fit == "crop":
+        larger = (int(side / options.crop_pct) for side in (width, height))
+        return [resize_to_cover(how, *larger), CropRounded(width, height)]
+    if options.fit == "letterbox":
+        return [Fit(how, width, height), Letterbox(width, height, (options.fill,))]
+    is_needed = (width, height) != (-1, -1) or options.multiple_of > 1
+    return [Follow(how, width, height, options.multiple_of)] if is_needed else []
 
 
 def read_pictures(files: Files, signature: Signature, limit: Limit, beside: int = 0) -> dict[str, Tensor]:

@@ -15,7 +15,7 @@ from oarlock.tasks.items import Options, Picture, Result
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.preparation import Frame
 from oarlock.tasks.pictures.settings import Answering
-from oarlock.tasks.pictures.steps import Crop, Pad, Size, resize
+from oarlock.tasks.pictures.steps import Crop, Letterbox, Pad, Size, resize
 from oarlock.tasks.pictures.task import PictureTask, Unfit, check_classes, listed, named_output
 
 _MOST_CLASSES = 1 << 16  # What a PNG's pixel holds.
@@ -70,7 +70,7 @@ class Segment(PictureTask):
 
 
 def segment(export: Export, feeding: Feeding, answering: Answering) -> Segment:
-    if any(isinstance(step, Crop | Pad) for step in feeding.preparation.steps):
+    if any(isinstance(step, Crop | Letterbox | Pad) for step in feeding.preparation.steps):
         raise Unfit("the whole picture and no more, and the export crops or pads it")
     maps = [spec for spec in export.description.outputs if len(spec.shape or "...") in (3, 4)]
     output = named_output(export, ("mask", "logits", "out")) or (maps[0] if len(maps) == 1 else None)

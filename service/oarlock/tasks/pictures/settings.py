@@ -8,6 +8,21 @@ from oarlock.tasks.pictures.steps import Size, Step
 
 
 @dataclass(frozen=True, slots=True)
+class Yolo:
+    """What an Ultralytics export says of its outputs."""
+
+    task: str
+    is_end_to_end: bool
+    """The graph chooses its boxes."""
+    in_shares: bool
+    """RT-DETR's boxes are a centre and a size, in shares of the picture."""
+    keypoints: tuple[int, int]
+    """How many an object has, and the numbers of each."""
+    most_rows: int | None
+    """A graph with NMS finds nothing in the pictures of a batch past this many."""
+
+
+@dataclass(frozen=True, slots=True)
 class Answering:
     """How the outputs become a result. What is left out is judged from the model."""
 
@@ -16,6 +31,9 @@ class Answering:
     activation: Activation | None = None
     threshold: float = 0.5
     """Of a detector."""
+    iou: float | None = None
+    """For the NMS of a PaddleDetection export that has none of its own."""
+    yolo: Yolo | None = None
     smooths: bool = False
     """A segmenter's scores are enlarged before the best is taken, and not the mask afterwards."""
     has_class_token: bool = False
@@ -32,3 +50,4 @@ class Exported:
     steps: Callable[[Size], list[Step]]
     """Given the width and height of the model's input, in which -1 is free."""
     answering: Callable[[], Answering]
+    license: str | None = None

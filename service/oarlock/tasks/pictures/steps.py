@@ -29,6 +29,10 @@ class Step(ABC):
     def size_after(self, width: int, height: int) -> Size:
         return width, height
 
+    def shift(self, width: int, height: int) -> Size:
+        """How far it moves the picture to the right and down."""
+        return 0, 0
+
     @abstractmethod
     def apply(self, pixels: Array) -> Array: ...
 
@@ -81,7 +85,7 @@ class ShortSide(Resize):
 
 @dataclass(frozen=True)
 class ShortSideTruncated(ShortSide):
-    """Hugging Face's way, which drops the long side's fraction."""
+    """The way of torchvision and Hugging Face, which drops the long side's fraction."""
 
     def size_after(self, width: int, height: int) -> Size:
         short, long = sorted((width, height))
@@ -91,6 +95,22 @@ class ShortSideTruncated(ShortSide):
         if round(wanted) != short:
             short, long = max(round(wanted), 1), int(wanted * long / short)
         return (short, long) if width < height else (long, short)
+
+
+@dataclass(frozen=True)
+class Fit(Resize):
+    """Keeps the picture's shape, and makes it just fit into a size, or just cover it."""
+
+    width: Side
+    height: Side
+    covers: bool = False
+
+    def size_after(self, width: int, height: int) -> Size:
+        zoom = (max if self.covers else min)(self.width / width, self.height / height)
+        return max(round(width * zoom), 1), max(round(height * zoom), 1)
+
+    def __str__(self) -> str:
+        return self._said(f"to {'cover' if self.covers else 'fit'} {self.width} x {self.height}")
 
 
 @dataclass(frozen=True)
@@ -138,11 +158,58 @@ class Crop(Step):
                 )
             lacking = (max(self.height - height, 0), max(self.width - width, 0), 0)
             return self.apply(np.pad(pixels, [(gap - gap // 2, gap // 2) for gap in lacking]))
-        left, top = (width - self.width) // 2, (height - self.height) // 2
+        left, top = (-each for each in self.shift(width, height))
         return pixels[top : top + self.height, left : left + self.width]
+
+    def shift(self, width: int, height: int) -> Size:
+        return -((width - self.width) // 2), -((height - self.height) // 2)
 
     def __str__(self) -> str:
         return f"crop the middle {self.width} x {self.height}"
+
+
+@dataclass(frozen=True)
+class CropRounded(Crop):
+    """torchvision's way, which rounds half a pixel to the even one."""
+
+    def shift(self, width: int, height: int) -> Size:
+        return -round((width - self.width) / 2), -round((height - self.height) / 2)
+
+
+@dataclass(frozen=True)
+class Letterbox(Step):
+    """Pads on all sides to at least a size. An odd pixel goes right or below."""
+
+    width: Side
+    height: Side
+    fill: tuple[FiniteFloat, ...]
+    """From 0 to 255, for all channels or for each."""
+    stride: Side | None = None
+    """With one, whole strides of the padding are left out."""
+
+    def size_after(self, width: int, height: int) -> Size:
+        def side(own: int, wanted: int) -> int:
+            lacking = max(wanted - own, 0)
+            return own + (lacking % self.stride if self.stride else lacking)
+
+        return side(width, self.width), side(height, self.height)
+
+    def shift(self, width: int, height: int) -> Size:
+        padded = self.size_after(width, height)
+        return (padded[0] - width) // 2, (padded[1] - height) // 2
+
+    def apply(self, pixels: Array) -> Array:
+        width, height = size_of(pixels)
+        left, top = self.shift(width, height)
+        canvas = np.empty((*self.size_after(width, height)[::-1], pixels.shape[2]), pixels.dtype)
+        canvas[0] = np.multiply(self.fill, 257 if pixels.dtype == np.uint16 else 1)
+        canvas[1:] = canvas[0]
+        canvas[top : top + height, left : left + width] = pixels
+        return canvas
+
+    def __str__(self) -> str:
+        size = f"a multiple of {self.stride}" if self.stride else f"{self.width} x {self.height}"
+        return f"pad on all sides with {', '.join(f'{level:g}' for level in self.fill)} to {size}"
 
 
 @dataclass(frozen=True)
@@ -220,7 +287,13 @@ def resize(pixels: Array, size: Size, how: Filter) -> Array:
         return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[name.upper()]))
     import cv2
 
-    return np.asarray(cv2.resize(pixels, size, interpolation=getattr(cv2, f"INTER_{name.upper()}")))
+    resized = cv2.resize(pixels, size, interpolation=getattr(cv2, f"INTER_{name.upper()}"))
+    return np.asarray(resized).reshape(*size[::-1], *pixels.shape[2:])  # OpenCV drops an axis of one channel.
+
+
+def resize_to_cover(how: Filter, width: int, height: int) -> Step:
+    """Before a centre crop, as torchvision and timm do it."""
+    return ShortSideTruncated(how, width) if width == height else Fit(how, width, height, covers=True)
 
 
 def size_after(steps: Sequence[Step], size: Size) -> Size:

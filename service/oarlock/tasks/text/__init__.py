@@ -1,4 +1,4 @@
-"""Text, for a model with a tokenizer.json beside it: embeddings, labels, reranking, or only its tokens."""
+"""Text, for a model with a tokenizer.json beside it: vectors, labels, scores, entities or only tokens."""
 
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,13 @@ from oarlock.tasks.base import Export, Task, Unhonoured
 from oarlock.tasks.heads import Activation, Classifier
 from oarlock.tasks.labels import given_labels
 from oarlock.tasks.text.embedding import POOLED_OUTPUTS, TOKEN_OUTPUTS, EmbedText, plan_reduction
+from oarlock.tasks.text.entities import find_entities
 from oarlock.tasks.text.hf_text import TextModel, read_text_model
 from oarlock.tasks.text.inputs import ids_input, plan_inputs
 from oarlock.tasks.text.sbert import SentenceModel, read_activation, read_sentence_model
 from oarlock.tasks.text.scoring import ClassifyText, Rerank
-from oarlock.tasks.text.task import TextInputs, TextTask
+from oarlock.tasks.text.splade import embed_sparse
+from oarlock.tasks.text.task import TextInputs, TextTask, token_scores
 
 
 def find(export: Export) -> Task[Any] | None:
@@ -46,21 +48,38 @@ def _task(export: Export, file: Path, ids: InputSpec) -> TextTask:
     if route == "embed":
         if given.activation:
             raise LoadError("model.yaml: text.activation is for classifiers and rerankers, and this embeds.")
-        return EmbedText(text, plan_reduction(export, sentence, given))
+        if given.pooling == "splade" or (sentence.splade_file and not given.pooling):
+            return embed_sparse(export, text, sentence, given)
+        return EmbedText(text, plan_reduction(export, model, sentence, given))
     if given.pooling or given.normalize is not None:
         raise LoadError("model.yaml: text: `pooling` and `normalize` are for models whose task is embed.")
     if route in ("classify", "rerank"):
         sentence.refuse_other_modules()
         return _scoring(export, text, model, given, route)
+    if route == "entities":
+        return find_entities(export, text, model)
     if route is not None:
-        raise LoadError(f"model.yaml: task: a text model can embed, classify or rerank, but not {route}.")
-    return TextTask(text)
+        raise LoadError(
+            f"model.yaml: task: a text model can embed, classify, rerank or find entities, but not {route}."
+        )
+    task = TextTask(text)
+    if model.head == "masked words":
+        task.advice = "If it was trained as a SPLADE model, set `text: {pooling: splade}` in model.yaml."
+    return task
 
 
 def _route(export: Export, model: TextModel, sentence: SentenceModel, given: TextOptions) -> str | None:
     """The outputs' names come first, as config.json may describe a head that was not exported."""
-    if given.pooling or sentence.pooling_file or any(map(export.output, POOLED_OUTPUTS)):
+    if (
+        given.pooling
+        or sentence.pooling_file
+        or sentence.splade_file
+        or any(map(export.output, POOLED_OUTPUTS))
+    ):
         return "embed"
+    has_states = any(map(export.output, TOKEN_OUTPUTS)) and not export.output("logits")
+    if model.head == "token classification" and token_scores(export) and not has_states:
+        return "entities"
     logits = _logits(export)
     is_named = logits is not None and logits == export.output("logits")
     if logits and (model.head == "sequence classification" or export.manifest.labels or is_named):
@@ -98,7 +117,9 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
         if given.activation == "softmax":
             raise LoadError("model.yaml: text.activation: the softmax of one score is always 1; use sigmoid.")
         activation = "none" if ending == "sigmoid" else given.activation or read_activation(export)
-        return Rerank(text, Classifier(logits.name, activation), gives_logits=ending != "sigmoid")
+        return Rerank(
+            text, Classifier(logits.name, activation, model.labels), gives_logits=ending != "sigmoid"
+        )
     own_labels = given_labels(export)
     labels = own_labels or model.labels
     if labels and classes and len(labels) != classes:
@@ -110,4 +131,4 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
     name = logits.name.lower()
     if ending in ("softmax", "sigmoid") or name in ("probabilities", "probs") or name.startswith("softmax"):
         usual = "none"
-    return ClassifyText(text, Classifier(logits.name, given.activation or usual, labels))
+    return ClassifyText(text, Classifier(logits.name, given.activation or usual, labels), usual != "none")

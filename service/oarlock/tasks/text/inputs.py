@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from oarlock.errors import LoadError, quote
+from oarlock.errors import LoadError, quote, suggest
 from oarlock.spec.description import InputSpec
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.text.hf_text import TextModel
 from oarlock.tasks.text.sbert import SentenceModel
-from oarlock.tasks.text.task import Role, TextInputs, TokenInput
+from oarlock.tasks.text.task import CacheInput, Role, TextInputs, TokenInput
 from oarlock.tasks.text.tokenizing import Tokenizer
 
 _ROLES: dict[str, Role] = {
@@ -25,7 +25,7 @@ def ids_input(export: Export) -> InputSpec | None:
     inputs = export.description.inputs
     if named := next((spec for spec in inputs if _role(export, spec) == "ids"), None):
         return named
-    others = [spec for spec in inputs if _role(export, spec) is None]
+    others = [spec for spec in inputs if _role(export, spec) is None and not _is_cache(spec)]
     return others[0] if len(others) == 1 and others[0].dtype in ("int32", "int64") else None
 
 
@@ -36,13 +36,23 @@ def _role(export: Export, spec: InputSpec) -> Role | None:
     )
 
 
+def _is_cache(spec: InputSpec) -> bool:
+    """A decoder's keys or values of earlier tokens, as `[texts, heads, tokens, width]`."""
+    free = [size == -1 for size in spec.shape or ()]
+    return spec.name.startswith(("past", "cache")) and free[1:] == [False, True, False]
+
+
 def plan_inputs(
     export: Export, file: Path, ids: InputSpec, model: TextModel, sentence: SentenceModel
 ) -> TextInputs:
     given = export.manifest.text
     refusal = Unhonoured if given is None else LoadError
-    inputs = []
+    inputs, caches = [], []
     for spec in export.description.inputs:
+        if _is_cache(spec):
+            heads, _, width = (spec.shape or ())[1:]
+            caches.append(CacheInput(spec.name, spec.dtype, (heads, 0, width)))
+            continue
         role = "ids" if spec is ids else _role(export, spec)
         if role is None or (spec.shape is not None and len(spec.shape) != 2):
             raise refusal(
@@ -51,7 +61,7 @@ def plan_inputs(
             )
         inputs.append(TokenInput(spec.name, spec.dtype, role))
 
-    fixed_length = ids.shape[1] if ids.shape and ids.shape[1] != -1 else None
+    fixed_length = ids.shape[1] if ids.shape and ids.shape[1] != -1 else model.full_length
     most = min(filter(None, (model.positions, fixed_length)), default=None)
     if given and given.max_tokens and most and given.max_tokens > most:
         raise LoadError(f"model.yaml: text.max_tokens: the model takes at most {most}.")
@@ -65,6 +75,22 @@ def plan_inputs(
         raise refusal(f"{file.name} is not a file that the tokenizers library can read ({error}).") from None
     if max_tokens <= special_tokens:
         raise refusal(f"A length of {max_tokens} tokens leaves no room beside {file.name}'s special tokens.")
+    prompts = sentence.prompts | (given.prompts if given else {})
+    default_prompt = (given and given.default_prompt) or sentence.default_prompt
+    if default_prompt is not None and default_prompt not in prompts:
+        raise LoadError(
+            f"model.yaml: text.default_prompt: there is no prompt {quote(default_prompt)}; "
+            f"{suggest(default_prompt, prompts)}"
+        )
+    pad_id = tokenizer.id_of(model.pad_token) if model.pad_token else None
     return TextInputs(
-        tokenizer, tuple(inputs), fixed_length, model.pad_id, sentence.prompts, sentence.default_prompt
+        tokenizer,
+        tuple(inputs),
+        tuple(caches),
+        fixed_length,
+        pad_id=model.pad_id if pad_id is None else pad_id,
+        masks_padding=model.full_length is None,
+        first_position=model.first_position,
+        prompts=prompts,
+        default_prompt=default_prompt,
     )

@@ -16,6 +16,8 @@ _MODULES, _TRANSFORMER, _MODEL = (
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
 )
+MODULES_RUN_HERE = ("Transformer", "MLMTransformer", "Pooling", "SpladePooling", "Normalize")
+_SPARSE_MODULES = ("Router", "Asym", "SparseStaticEmbedding", "IDF", "SparseAutoEncoder", "CSRSparsity")
 # Older files have a flag for each mode. Several modes are concatenated in this order.
 _POOLING_FLAGS = {
     "pooling_mode_cls_token": "cls",
@@ -51,6 +53,7 @@ class SentenceModel:
     listed: bool
     """Whether there is a modules.json."""
     pooling_file: str | None
+    splade_file: str | None
     normalize: bool
     other_modules: list[str]
     """Those whose work only the graph could do, such as Dense."""
@@ -64,7 +67,7 @@ class SentenceModel:
         if self.other_modules:
             raise Unhonoured(
                 f"{_MODULES} lists a {quote(self.other_modules[0])} module outside the graph, which Oarlock "
-                "cannot run; export the whole model, with every module in the graph."
+                "cannot run; `oarlock export` puts it into the graph."
             )
 
 
@@ -73,6 +76,8 @@ def read_sentence_model(export: Export) -> SentenceModel:
     with reading(_MODULES):
         listed = TypeAdapter(list[_Module]).validate_python(read_file(path, _MODULES)) if path else []
     modules = [(module.type.rpartition(".")[2], module.path) for module in listed]
+    if lacking := next((kind for kind, _ in modules if kind in _SPARSE_MODULES), None):
+        raise Unhonoured(f"{_MODULES} lists a {quote(lacking)} module, which Oarlock does not have.")
     with reading(_TRANSFORMER):
         transformer = _Transformer.model_validate(read_settings(export, _TRANSFORMER) or {})
     if "message" in transformer.modality_config:
@@ -88,8 +93,11 @@ def read_sentence_model(export: Export) -> SentenceModel:
     return SentenceModel(
         listed=bool(modules),
         pooling_file=pooling_file,
+        splade_file=next(
+            (f"{folder}/config.json" for kind, folder in modules if kind == "SpladePooling"), None
+        ),
         normalize=any(kind == "Normalize" for kind, _ in modules),
-        other_modules=[kind for kind, _ in modules if kind not in ("Transformer", "Pooling", "Normalize")],
+        other_modules=[kind for kind, _ in modules if kind not in MODULES_RUN_HERE],
         max_tokens=transformer.max_seq_length,
         lower_case=transformer.do_lower_case,
         prompts={name: prefix or "" for name, prefix in model.prompts.items()},

@@ -1,14 +1,15 @@
 """Text to a model's token inputs. The tasks that also read the outputs build on this one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from oarlock.errors import InvalidInput, quote, suggest
+from oarlock.spec.description import OutputSpec
 from oarlock.spec.tensors import Tensors
-from oarlock.tasks.base import Task
+from oarlock.tasks.base import Export, Task
 from oarlock.tasks.items import Options, Text
 from oarlock.tasks.text.tokenizing import Tokenizer
 
@@ -28,6 +29,13 @@ class TokenInput(NamedTuple):
     role: Role
 
 
+class CacheInput(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int, int, int]
+    """Of one text's, which is empty, since a text is read in one run."""
+
+
 class Counted(NamedTuple):
     """The context of one text."""
 
@@ -42,8 +50,11 @@ class Counted(NamedTuple):
 class TextInputs:
     tokenizer: Tokenizer
     inputs: tuple[TokenInput, ...]
+    caches: tuple[CacheInput, ...]
     fixed_length: int | None
     pad_id: int
+    masks_padding: bool
+    first_position: int
     prompts: Mapping[str, str]
     default_prompt: str | None
 
@@ -54,14 +65,40 @@ class TextInputs:
         return "" if name is None else self.prompts[name]
 
     def filler(self, role: Role) -> int:
-        return self.pad_id if role == "ids" else 0
+        return self.pad_id if role == "ids" else int(role == "mask" and not self.masks_padding)
+
+    def tensors(self, ids: Sequence[int], type_ids: Sequence[int]) -> Tensors:
+        length = self.fixed_length or len(ids)
+        positions = range(
+            self.first_position, self.first_position + (len(ids) if self.masks_padding else length)
+        )
+        values = {"ids": ids, "mask": [1] * len(ids), "types": type_ids, "positions": positions}
+        tensors = {name: np.zeros((1, *shape), dtype) for name, dtype, shape in self.caches}
+        for name, dtype, role in self.inputs:
+            tensors[name] = np.full((1, length), self.filler(role), dtype)
+            tensors[name][0, : len(values[role])] = values[role]
+        return tensors
+
+    @property
+    def mask(self) -> str | None:
+        return next((each.name for each in self.inputs if each.role == "mask"), None)
+
+
+def token_scores(export: Export) -> OutputSpec | None:
+    """The output of a head that scores each token."""
+    floats = [spec for spec in export.description.outputs if spec.dtype.startswith("float")]
+    per_token = [spec for spec in floats if spec.shape is None or len(spec.shape) == 3]
+    named = export.output("logits")
+    return named if named in per_token else per_token[0] if len(per_token) == 1 else None
 
 
 class TextTask(Task[Text]):
     takes = "text"
+    facts: dict[str, Any]
 
     def __init__(self, text: TextInputs) -> None:
         self.text = text
+        self.facts = {"max_tokens": text.tokenizer.max_tokens, "prompts": list(text.prompts)}
 
     def steps(self) -> list[str]:
         text, tokenizer = self.text, self.text.tokenizer
@@ -75,24 +112,20 @@ class TextTask(Task[Text]):
         return [step for step in steps if isinstance(step, str) and step]
 
     def prepare(self, item: Text, options: Options) -> tuple[Tensors, Counted]:
-        tokens = self.text.tokenizer.encode(self.text.prompt(options) + item.text, item.pair, options)
+        tokenizer = self.text.tokenizer
+        if "cuts_start" in options.own:
+            tokenizer = replace(tokenizer, cuts_start=options.own["cuts_start"])
+        tokens = tokenizer.encode(self.text.prompt(options) + item.text, item.pair, options)
         count = len(tokens.ids)
         if not count:
             raise InvalidInput(f"The text {quote(item.text)} gives no tokens, and the model needs one.")
-        values = {"ids": tokens.ids, "mask": 1, "types": tokens.type_ids, "positions": range(count)}
-        tensors = {}
-        for name, dtype, role in self.text.inputs:
-            tensor = tensors[name] = np.full(
-                (1, self.text.fixed_length or count), self.text.filler(role), dtype
-            )
-            tensor[0, :count] = values[role]
-        return tensors, Counted(count, tokens.truncated)
+        return self.text.tensors(tokens.ids, tokens.type_ids), Counted(count, tokens.truncated)
 
     def join(self, prepared: Sequence[Tensors]) -> Tensors:
         """Padded on the right to the longest. Without a mask the padding would be read as text."""
-        if all(role != "mask" for _, _, role in self.text.inputs):
+        if self.text.mask is None:
             return super().join(prepared)
-        joined = {}
+        joined = {name: np.zeros((len(prepared), *shape), dtype) for name, dtype, shape in self.text.caches}
         for name, dtype, role in self.text.inputs:
             rows = [tensors[name] for tensors in prepared]
             joined[name] = np.full(

@@ -1,17 +1,23 @@
 """A text, or a pair of them, as tokens that fit the model."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from oarlock.errors import InvalidInput
+from oarlock.spec.tensors import Array
 from oarlock.tasks.items import Options
 
 # Cutting a text changes only the tokens of its last word, and WordPiece splits no word into more than 100.
 _SPARE_TOKENS = 128
 _CHARACTERS_PER_TOKEN = 8  # About twice that of English, so that one try is usually enough.
 _MOST_CHARACTERS = 100_000  # Spaces, or one endless word, give no tokens however much is read.
+_WORD_BREAK = re.compile(r"[\s\u3000-\u9fff\uff00-\uffef]")  # Chinese and Japanese have no spaces.
+_STAND_IN = 2**32 - 1
 
 
 class _Part(NamedTuple):
@@ -27,6 +33,18 @@ class Tokens:
     ids: list[int]
     type_ids: list[int]
     truncated: bool
+
+
+@dataclass(frozen=True, slots=True)
+class WholeText:
+    ids: list[int]
+    """Without special tokens."""
+    spans: Array
+    """Each token's start and end, in characters."""
+    continues_word: Array
+    opening: list[int]
+    """The special tokens that go before any part of it, as `closing` go after."""
+    closing: list[int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +79,46 @@ class Tokenizer:
         whole = self._library.post_process(*(part.encoding for part in parts))
         return Tokens(whole.ids, whole.type_ids, truncated)
 
+    def vocabulary_size(self) -> int:
+        return int(self._library.get_vocab_size())
+
+    def id_of(self, token: str) -> int | None:
+        found: int | None = self._library.token_to_id(token)
+        return found
+
+    def encode_whole(self, text: str) -> WholeText:
+        encoding = self._encode(text)
+        # The special tokens around one token are those around any number.
+        one = self._encode("")
+        one.pad(1, pad_id=_STAND_IN)
+        framed = self._library.post_process(one).ids
+        at = framed.index(_STAND_IN)
+        spans = np.array(encoding.offsets, int).reshape(-1, 2)
+        return WholeText(
+            encoding.ids, spans, self._continue_words(text, encoding), framed[:at], framed[at + 1 :]
+        )
+
+    def _continue_words(self, text: str, encoding: Any) -> Array:
+        """By WordPiece's prefix. Other tokenizers mark no words, so there a word runs up to a space."""
+        model = self._library.model
+        if prefix := getattr(model, "continuing_subword_prefix", None):
+            return np.array([token.startswith(prefix) and token != prefix for token in encoding.tokens], bool)
+        unknown = getattr(model, "unk_token", None) or "<unk>"
+        return np.array(
+            [
+                start > 0 and token != unknown and not _WORD_BREAK.search(text, start - 1, start + 1)
+                for token, (start, _) in zip(encoding.tokens, encoding.offsets, strict=True)
+            ],
+            bool,
+        )
+
+    def _encode(self, text: str) -> Any:
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise InvalidInput("The text holds half of a surrogate pair.") from None
+        return self._library.encode(text, add_special_tokens=False)
+
     def prompt_tokens(self, prompt: str) -> int:
         """How many tokens at the start of a text belong to its prompt, a leading special token included."""
         encoding = self._library.encode(prompt)
@@ -71,11 +129,7 @@ class Tokenizer:
         usual = (wanted + _SPARE_TOKENS) * _CHARACTERS_PER_TOKEN
         for size in (usual, max(4 * usual, _MOST_CHARACTERS)):
             piece = text[-size:] if self.cuts_start else text[:size]
-            try:
-                piece.encode()
-            except UnicodeEncodeError:
-                raise InvalidInput("The text holds half of a surrogate pair.") from None
-            encoding = self._library.encode(piece, add_special_tokens=False)
+            encoding = self._encode(piece)
             if len(piece) == len(text):
                 return _Part(encoding, len(encoding), is_unread=False)
             if len(encoding) > wanted + _SPARE_TOKENS:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oarlock.errors import ModelError
 from oarlock.spec.tensors import Outputs
 from oarlock.tasks.base import Export
-from oarlock.tasks.heads import finite, sigmoid, softmax
+from oarlock.tasks.heads import ROUNDING, finite, sigmoid, softmax
 from oarlock.tasks.pictures.boxes import from_centres
 from oarlock.tasks.pictures.detect import Candidates, Cutoffs, Detect
 from oarlock.tasks.pictures.feeding import Feeding
@@ -28,13 +29,17 @@ class Queries(Detect):
 
     def _candidates(self, outputs: Outputs, frame: Frame, cutoffs: Cutoffs) -> Candidates:
         logits, boxes = finite(outputs, self.logits)[0], finite(outputs, self.boxes)[0].astype(np.float64)
+        if boxes.size and not -ROUNDING <= boxes.min() <= boxes.max() <= 1 + ROUNDING:
+            raise ModelError(f"The model's {self.boxes!r} lie outside 0 to 1, so they are not DETR's boxes.")
         if self.has_no_object_class:
             scores = softmax(logits)[:, :-1]
             queries, classes = np.arange(len(scores)), scores.argmax(axis=1)
         else:  # A query may stand for several classes, and there are as many candidates as queries.
             scores = sigmoid(logits)
             queries, classes = np.divmod(np.argsort(-scores, None, "stable")[: len(scores)], scores.shape[1])
-        return Candidates(classes, scores[queries, classes], from_centres(boxes[queries]) * (frame.sent * 2))
+        return Candidates(
+            classes, scores[queries, classes], frame.to_sent(from_centres(boxes[queries]) * (frame.fed * 2))
+        )
 
 
 def queries_head(export: Export, feeding: Feeding, answering: Answering) -> Queries | None:

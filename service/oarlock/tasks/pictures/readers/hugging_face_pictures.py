@@ -7,6 +7,7 @@ from oarlock.errors import quote
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.export_files import read_settings, reading
 from oarlock.tasks.heads import Activation
+from oarlock.tasks.labels import labels_by_index
 from oarlock.tasks.pictures.settings import Answering, Exported
 from oarlock.tasks.pictures.steps import (
     Crop,
@@ -19,6 +20,7 @@ from oarlock.tasks.pictures.steps import (
 )
 
 _FILE, _CONFIG = "preprocessor_config.json", "config.json"
+_NESTING_FILE = "processor_config.json"  # transformers 5 keeps the same settings in there, and they win.
 _FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # By Pillow's numbers.
 
 # What a processor's class does where the file is silent.
@@ -75,37 +77,39 @@ _DETECTORS: dict[str, Activation] = {
 
 
 def read_hugging_face(export: Export) -> Exported | None:
-    given = read_settings(export, _FILE)
-    if given is None or "sampling_rate" in given:  # Models for sound have this file too.
+    file, given = _NESTING_FILE, (read_settings(export, _NESTING_FILE) or {}).get("image_processor")
+    if given is None:
+        file, given = _FILE, read_settings(export, _FILE)
+    if not isinstance(given, dict) or "sampling_rate" in given:  # Models for sound have this file too.
         return None
     config = read_settings(export, _CONFIG) or {}
 
     def steps(_: object) -> list[Step]:
-        with reading(_FILE):
-            return _steps(given, _processor_class(given, config))
+        with reading(file):
+            return _steps(file, given, _processor_class(file, given, config))
 
     def answering() -> Answering:
         with reading(_CONFIG):
             return _answering(config)
 
-    return Exported(_FILE, steps, answering)
+    return Exported(file, steps, answering)
 
 
-def _processor_class(given: dict[str, Any], config: dict[str, Any]) -> str:
+def _processor_class(file: str, given: dict[str, Any], config: dict[str, Any]) -> str:
     if named := given.get("image_processor_type") or given.get("feature_extractor_type"):
         found = re.sub(r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", named)
         if found not in _CLASSES:
-            raise Unhonoured(f"{_FILE} names the processor {quote(named)}, which Oarlock does not have.")
+            raise Unhonoured(f"{file} names the processor {quote(named)}, which Oarlock does not have.")
         return found
     if config.get("model_type") not in _CLASS_OF_MODEL_TYPE:
         raise Unhonoured(
-            f"{_FILE} has no `image_processor_type`, and Oarlock knows none for {_CONFIG}'s "
+            f"{file} has no `image_processor_type`, and Oarlock knows none for {_CONFIG}'s "
             f"model_type {quote(config.get('model_type'))}."
         )
     return _CLASS_OF_MODEL_TYPE[config["model_type"]]
 
 
-def _steps(given: dict[str, Any], processor: str) -> list[Step]:
+def _steps(file: str, given: dict[str, Any], processor: str) -> list[Step]:
     settings = (
         _DEFAULTS | _CLASSES[processor] | {key: value for key, value in given.items() if value is not None}
     )
@@ -113,8 +117,8 @@ def _steps(given: dict[str, Any], processor: str) -> list[Step]:
         # The others concern labels, or several pictures at once, or are true of every picture here.
         harmless = ("do_convert_rgb", "do_convert_annotations", "do_reduce_labels", "do_pad")
         if value and key not in (*_DEFAULTS, *harmless) and (key.startswith("do_") or key == "pad_size"):
-            raise Unhonoured(f"{_FILE} sets {quote(key)}, which Oarlock cannot follow.")
-    steps = _resizing(settings, processor) if settings["do_resize"] else []
+            raise Unhonoured(f"{file} sets {quote(key)}, which Oarlock cannot follow.")
+    steps = _resizing(file, settings, processor) if settings["do_resize"] else []
     if settings["do_center_crop"]:
         steps.append(Crop(*_width_and_height(settings["crop_size"]), pads=True))
     scale = settings["rescale_factor"] if settings["do_rescale"] else 1
@@ -122,7 +126,7 @@ def _steps(given: dict[str, Any], processor: str) -> list[Step]:
     return [*steps, Normalise(scale, per_channel(mean), per_channel(std))]
 
 
-def _resizing(settings: dict[str, Any], processor: str) -> list[Step]:
+def _resizing(file: str, settings: dict[str, Any], processor: str) -> list[Step]:
     how: Filter = ("Pillow", _FILTERS[settings["resample"]])
     size = settings["size"]
     if isinstance(size, int) and not settings["default_to_square"]:
@@ -130,7 +134,7 @@ def _resizing(settings: dict[str, Any], processor: str) -> list[Step]:
     if not isinstance(size, dict) or size.get("height"):
         return [Stretch(how, *_width_and_height(size))]
     if not (shortest := size.get("shortest_edge")):
-        raise Unhonoured(f"{_FILE} has the size {quote(size)}, which Oarlock cannot follow.")
+        raise Unhonoured(f"{file} has the size {quote(size)}, which Oarlock cannot follow.")
     if processor != "ConvNext":
         return [ShortSideTruncated(how, shortest, size.get("longest_edge"))]
     if shortest >= 384:
@@ -151,17 +155,14 @@ def _width_and_height(size: Any) -> tuple[int, int]:
 def _answering(config: dict[str, Any]) -> Answering:
     architecture = (config.get("architectures") or [""])[0]
     family, _, head = architecture.rpartition("For")
-    names = {int(index): str(label) for index, label in (config.get("id2label") or {}).items()}
-    labels = [
-        names.get(index, str(index)) for index in range(min(max(names, default=-1) + 1, 1 << 20))
-    ] or None
+    labels = labels_by_index(config.get("id2label") or {})
     has_class_token = config.get("model_type") in _WITH_CLASS_TOKEN
     if head.startswith("ImageClassification"):
         activations: dict[str | None, Activation] = {
             "regression": "none",
             "multi_label_classification": "sigmoid",
         }
-        activation = activations.get(config.get("problem_type"), "sigmoid" if len(names) == 1 else "softmax")
+        activation = activations.get(config.get("problem_type"), "softmax")
         return Answering("classify", labels, activation, has_class_token=has_class_token)
     if head == "ObjectDetection":
         if family not in _DETECTORS or config.get("use_focal_loss") is False:

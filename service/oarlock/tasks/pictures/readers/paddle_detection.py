@@ -19,12 +19,13 @@ from oarlock.tasks.pictures.readers.paddle_ops import (
 from oarlock.tasks.pictures.settings import Answering, Exported
 from oarlock.tasks.pictures.steps import Pad, ShortSide, Size, Step, Stretch, per_channel
 
-# They give keypoints, tracks, masks or rotated boxes.
+# They give keypoints, tracks or rotated boxes.
 _OTHER_ARCHS = (
     *("HRNet", "HigherHRNet", "TopDownHRNet", "PETR", "METRO_Body", "STGCN"),
-    *("JDE", "FairMOT", "DeepSORT", "ByteTrack", "CenterTrack", "SOLOv2", "S2ANet"),
+    *("JDE", "FairMOT", "DeepSORT", "ByteTrack", "CenterTrack", "S2ANet"),
 )
-_OTHER_KEYS = ("mask", "tracker", "layout_nms", "layout_unclip_ratio", "layout_merge_bboxes_mode")
+_OTHER_KEYS = ("tracker", "layout_nms", "layout_unclip_ratio", "layout_merge_bboxes_mode")
+_IOUS = {"PicoDet": 0.5, "GFL": 0.5, "YOLOX": 0.65}  # Where the file has none. PP-YOLOE's is 0.7.
 
 
 def read_detector(file: str, settings: dict[str, Any]) -> Exported:
@@ -43,7 +44,9 @@ def read_detector(file: str, settings: dict[str, Any]) -> Exported:
             for key in filter(settings.get, _OTHER_KEYS):
                 raise Unhonoured(f"{file} sets {key!r}, which Oarlock cannot follow.")
             threshold = float(settings.get("draw_threshold", 0.5))
-            return Answering("detect", label_list(settings.get("label_list")), threshold=threshold)
+            usual_iou = _IOUS.get(settings.get("arch", ""), 0.7)
+            iou = float((settings.get("NMS") or {}).get("nms_threshold", usual_iou))
+            return Answering("detect", label_list(settings.get("label_list")), threshold=threshold, iou=iou)
 
     return Exported(file, steps, answering)
 
