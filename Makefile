@@ -9,7 +9,7 @@ QUICK_TESTS := tests/codecs tests/serving/batching tests/serving/registry/test_p
 	tests/serving/registry/test_scans.py tests/api/native/test_payloads.py tests/api/v2/test_rest.py \
 	tests/workers/test_task_pool.py tests/tasks/tables/test_table_reading.py tests/tasks/pictures/test_picture_tasks.py
 
-.PHONY: serve check test test-gpu test-oldest-paddle lint bench soak
+.PHONY: serve check test test-export test-gpu test-oldest-paddle lint bench soak
 
 serve: $(VENV)/.serve
 	$(BIN)/oarlock serve models $(ARGS)
@@ -19,6 +19,9 @@ check: lint
 
 test: $(VENV)/.dev
 	$(PYTEST) $(ARGS)
+
+test-export: $(VENV)/.dev
+	$(BIN)/python -m pytest -m export tests/exporting $(ARGS)
 
 test-gpu: $(VENV)/.dev
 	OARLOCK_TEST_GPU=1 $(BIN)/python -m pytest -m gpu $(ARGS)

@@ -7,15 +7,16 @@ from oarlock.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from oarlock.api.app import create_app
-    from oarlock.client import Client
+    from oarlock.client import AsyncClient, Client
     from oarlock.errors import OarlockError
     from oarlock.settings import Settings
     from oarlock.spec.tensors import Coo
 
-__all__ = ["Client", "Coo", "OarlockError", "Settings", "__version__", "create_app"]
+__all__ = ["AsyncClient", "Client", "Coo", "OarlockError", "Settings", "__version__", "create_app"]
 
 # Imported on first use, so that workers and clients do not pay for the web framework.
 _HOMES = {
+    "AsyncClient": "client",
     "Client": "client",
     "Coo": "spec.tensors",
     "OarlockError": "errors",

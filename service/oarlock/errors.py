@@ -106,3 +106,7 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
         return "there are none."
     listed = ", ".join(map(repr, names[:20]))
     return f"expected one of {listed}{', ...' if len(names) > 20 else '.'}"
+
+
+def about_input(name: str, error: InvalidInput | TooLarge) -> InvalidInput | TooLarge:
+    return type(error)(f"Input {quote(name)}: {error}")

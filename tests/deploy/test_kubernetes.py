@@ -1,5 +1,8 @@
 import functools
 import importlib
+import subprocess
+import sys
+from pathlib import Path
 
 import kubernetes_validate
 import pytest
@@ -7,6 +10,7 @@ import yaml
 
 from deploy.shipped import ALERTS, DEPLOY, output_of
 from oarlock.spec.manifest import Manifest
+from support.server import MODELS
 
 pytestmark = pytest.mark.system
 
@@ -42,7 +46,8 @@ def validate(resource):
 def test_manifests_pass_strict_validation(kustomization):
     resources = rendered(kustomization)
 
-    assert resources.keys() >= {"Deployment", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget"}
+    serving = {"Deployment", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget"}
+    assert resources.keys() >= ({"Job"} if kustomization == "backlog" else serving)
     for resource in resources.values():
         validate(resource)
 
@@ -132,3 +137,21 @@ def test_operator_gets_the_same_alerts_as_compose():
     rules = rendered("overlays/prometheus-operator")["PrometheusRule"]["spec"]
 
     assert rules == ALERTS, "run deploy/kubernetes/overlays/prometheus-operator/update-rules"
+
+
+@pytest.mark.parametrize(("model", "status"), [("lenet-qat", 0), ("absent", 1)])
+def test_the_backlogs_pod_ends_well_despite_a_bad_file_but_not_without_its_model(tmp_path, model, status):
+    job = rendered("backlog")["Job"]["spec"]
+    [container] = job["template"]["spec"]["containers"]
+    assert f'/{job["completions"]}"' in container["command"][-1]
+    (tmp_path / "in").mkdir()
+    for number in range(99):
+        (tmp_path / f"in/{number}.png").write_text("no picture")
+    variables = {"MODEL": MODELS / model, "INPUT": "in", "OUTPUT": "out", "JOB_COMPLETION_INDEX": "2"}
+    variables |= {
+        "TMPDIR": tmp_path,
+        "OARLOCK_CACHE_DIR": tmp_path,
+        "PATH": f"{Path(sys.executable).parent}:/bin",
+    }
+    assert subprocess.run(container["command"], env=variables, cwd=tmp_path).returncode == status
+    assert (tmp_path / "out/results-2.jsonl").exists() == (status == 0)

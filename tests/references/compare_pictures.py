@@ -24,6 +24,7 @@ def main(folder, photos):
                 assert reply.status_code == 200, reply.text
                 for kind, size in assert_alike(reply.json()["results"][0], theirs).items():
                     worst[kind] = max(worst.get(kind, 0), size)
+            assert worst, f"{model} found nothing to compare"
             sizes = ", ".join(f"{kind} within {size:.1e}" for kind, size in worst.items())
             print(f"{model}: {len(expected['results'])} photos, {sizes}")
 

@@ -21,6 +21,7 @@ os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "ORT_DISABLE_TE
 import numpy as np
 import torch
 import ultralytics
+from PIL import Image, ImageOps
 
 ultralytics.settings.update(sync=False)
 OBJECTS = 12
@@ -44,7 +45,7 @@ EXPORTS = {
 }
 
 
-def with_random_weights(architecture):
+def with_random_weights(architecture, photos):
     """A new network gives one answer to every picture, until its batch norms have seen some."""
     torch.manual_seed(0)
     model = (ultralytics.RTDETR if "detr" in architecture else ultralytics.YOLO)(f"{architecture}.yaml")
@@ -52,13 +53,15 @@ def with_random_weights(architecture):
     for name, layer in network.named_modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.train().momentum = None
-            layer.weight.data.fill_(0.4)
+            layer.weight.data.fill_(0.25)
         elif isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
-            layer.weight.data *= 6
-            layer.bias.data += 4 * ("cv3" in name)
-    blots = torch.nn.functional.interpolate(torch.rand(4, 3, 12, 12), 320, mode="bilinear")
+            layer.weight.data *= 3
+            layer.bias.data += 3 * ("cv3" in name)
+    padded = [
+        ImageOps.pad(Image.open(photo).convert("RGB"), (320, 320), color=(114,) * 3) for photo in photos
+    ]
     with torch.no_grad():
-        network(blots)
+        network(torch.tensor(np.stack(padded)).permute(0, 3, 1, 2) / 255)
     network.eval()
     return model
 
@@ -85,7 +88,7 @@ def result_of(found):
 
 def export(folder, architecture, options, photos):
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        built = with_random_weights(architecture)
+        built = with_random_weights(architecture, photos)
         made = Path(built.export(**{"format": "onnx"} | options)).absolute()
         model, results, asked = (
             type(built)(made, **{} if "detr" in architecture else {"task": built.task}),

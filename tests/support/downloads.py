@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from hashlib import sha256
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "oarlock-tests"
@@ -40,6 +41,18 @@ def wheel(requirement):
             if not folder.exists():
                 (Path(scratch) / "unpacked").rename(folder)
     return folder
+
+
+def environment(*requirements):
+    """The Python of a virtual environment that has these, for libraries that the server must not get."""
+    home = CACHE / f"environment-{sha256(repr((sys.version, requirements)).encode()).hexdigest()[:12]}"
+    python, complete = home / "bin" / "python", home / "complete"
+    if not complete.exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", home], check=True)
+        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", python]
+        subprocess.run([*install, *requirements], check=True)
+        complete.touch()
+    return python
 
 
 def ppocr(backend):

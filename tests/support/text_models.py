@@ -8,7 +8,7 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from support import onnx_models
 from support.downloads import CACHE, minilm
@@ -111,3 +111,41 @@ def tiny_scorer(folder, classes, files=None, output="logits", ending="Identity")
         {output} = {ending}(sums)
     }}"""
     return tiny(folder, graph, files)
+
+
+PIECES = [*WORDS, "Oslo", "Nor", "##dic", "Oars", "李", "明"]
+BIO = ["O", "B-LOC", "B-ORG", "I-ORG", "B-PER", "I-PER"]
+
+
+def by_table(folder, table, files, output="logits"):
+    """Each token of `PIECES` gives its own row of `table`, whatever stands around it."""
+    width, values = len(table[0]), ", ".join(str(float(value)) for row in table for value in row)
+    graph = f"""g (int64[N, T] input_ids, int64[N, T] attention_mask) => (float[N, T, {width}] {output}) {{
+        table = Constant<value = float[{len(table)}, {width}] {{{values}}}>()
+        {output} = Gather(table, input_ids)
+    }}"""
+    tiny(folder, graph, files)
+    tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(PIECES)}, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False, strip_accents=True)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def tagger(folder, tags=BIO, positions=12):
+    """`Nor` is an unsure B-LOC, and the `##dic` after it a sure B-ORG."""
+    logits = {"Oslo": (1, 5), "Nor": (1, 2), "##dic": (2, 6), "Oars": (3, 5), "李": (4, 5), "明": (5, 5)}
+    table = [
+        [height * (at == tag) for at in range(6)] for tag, height in (logits.get(p, (0, 5)) for p in PIECES)
+    ]
+    config = {"architectures": ["BertForTokenClassification"], "id2label": dict(enumerate(tags))}
+    return by_table(folder, table, {"config.json": config | {"max_position_embeddings": positions}})
+
+
+def splade(folder, files=None):
+    """A token scores its id for its own word, and -1 for the others. Padding scores 9 for all."""
+    table = [[at if word == at else -1 for word in range(len(PIECES))] for at in range(len(PIECES))]
+    table[0] = [9] * len(PIECES)
+    usual = {"config.json": {"architectures": ["BertForMaskedLM"]}, "model.yaml": "text: {pooling: splade}"}
+    return by_table(folder, table, usual if files is None else files)

@@ -1,6 +1,6 @@
-"""The Python client. It imports neither a runtime nor the web framework."""
+"""The Python client. Of other packages it imports only NumPy, httpx and orjson."""
 
-from oarlock.client.bodies import Prediction
-from oarlock.client.connection import Client
+from oarlock.client.connection import AsyncClient, Client
+from oarlock.client.replies import Prediction, Results
 
-__all__ = ["Client", "Prediction"]
+__all__ = ["AsyncClient", "Client", "Prediction", "Results"]

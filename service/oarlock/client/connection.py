@@ -1,33 +1,35 @@
-"""`oarlock.Client`."""
+"""`oarlock.Client` and `oarlock.AsyncClient`, which differ only in how they wait."""
 
+import asyncio
+import inspect
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from itertools import count
+from math import ceil
 from ssl import SSLContext
-from typing import Any, Self
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from zipfile import BadZipFile
 
 import httpx
 
-from oarlock.client.bodies import Prediction, form_files, is_by_name
-from oarlock.client.items import Results, task_body
-from oarlock.errors import InvalidInput, OarlockError, Timeout, Unavailable, error_for, quote
+from oarlock.client import calls
+from oarlock.client.calls import Answer, Call
+from oarlock.errors import OarlockError, Overloaded, RateLimited, Timeout, Unavailable, error_for, quote
+
+Arguments = ParamSpec("Arguments")
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 # For the replies of a proxy, which carry no `code`.
 _CODES = {400: "invalid_input", 401: "unauthorized", 403: "forbidden", 404: "not_found", 408: "timeout"}
 _CODES |= {413: "too_large", 429: "overloaded", 502: "unavailable", 503: "unavailable", 504: "timeout"}
-_ITEM_KEYWORDS = ("image", "text", "text_pair", "rows", "columns")
 _NEVER_PROXIED = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 
 
-class Client:
-    """A connection to a server. Threads may share one.
-
-    `timeout` is the seconds to wait for the server at each step, or None. A 503 is tried again
-    `retries` times. `verify` is False or an `SSLContext` for a certificate that the system does not trust.
-    Where a model's traffic is split, all requests with one `routing_key` reach one version.
-    """
+class _Connection(Generic[Http]):
+    _kind: type[Http]
 
     def __init__(
         self,
@@ -41,7 +43,7 @@ class Client:
     ) -> None:
         self._timeout, self._retries = timeout, retries
         headers = {b"authorization": api_key and f"Bearer {api_key.strip()}", b"x-routing-key": routing_key}
-        self._http = httpx.Client(
+        self._http: Http = self._kind(
             base_url=url if "://" in url else f"http://{url}",
             headers={name: value.encode() for name, value in headers.items() if value},
             timeout=timeout,
@@ -52,6 +54,82 @@ class Client:
         )
         self._address = self._http.base_url.netloc.decode()
 
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.TimeoutException as error:
+            raise Timeout(f"The server at {self._address} did not answer in {self._timeout:g} s.") from error
+        except httpx.RequestError as error:
+            raise Unavailable(f"The server at {self._address} cannot be reached ({error}).") from error
+
+    def _pause_after(self, response: httpx.Response, attempt: int) -> float | None:
+        """The seconds until it is tried again, or None where this is the last reply."""
+        if response.status_code != 503 or attempt >= self._retries:
+            return None
+        wait = _seconds_to_wait(response.headers.get("retry-after", ""))
+        return None if self._timeout is not None and wait > max(self._timeout, 1) else wait
+
+    def _read(self, call: Call[Answer], response: httpx.Response) -> Answer:
+        if response.status_code != 200:
+            error = _error_in(response)
+            if isinstance(error, Overloaded | RateLimited):
+                error.retry_seconds = ceil(_seconds_to_wait(response.headers.get("retry-after", "")))
+            raise error
+        try:
+            return call.read(response)
+        except (BadZipFile, KeyError, TypeError, ValueError):
+            raise OarlockError(
+                f"The reply from {self._address} is not one that an Oarlock server gives."
+            ) from None
+
+
+def _blocking(build: Callable[Arguments, Call[Answer]]) -> Callable[Concatenate["Client", Arguments], Answer]:
+    def method(self: "Client", /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
+        return self.send(build(*arguments, **keywords))
+
+    return _documented(method, build)
+
+
+def _awaitable(
+    build: Callable[Arguments, Call[Answer]],
+) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Answer]]:
+    async def method(
+        self: "AsyncClient", /, *arguments: Arguments.args, **keywords: Arguments.kwargs
+    ) -> Answer:
+        return await self.send(build(*arguments, **keywords))
+
+    return _documented(method, build)
+
+
+def _documented(method: Method, build: Callable[..., Any]) -> Method:
+    """So that `help` shows the call's own name, text and arguments."""
+    owner, *_ = inspect.signature(method).parameters.values()
+    vars(method)["__signature__"] = inspect.Signature([owner, *inspect.signature(build).parameters.values()])
+    method.__name__, method.__doc__ = build.__name__, build.__doc__
+    return method
+
+
+class Client(_Connection[httpx.Client]):
+    """A connection to a server. Threads may share one.
+
+    `timeout` is the seconds to wait for the server at each step, or None. A 503 is tried again
+    `retries` times. `verify` is False or an `SSLContext` for a certificate that the system does not trust.
+    Where a model's traffic is split, all requests with one `routing_key` reach one version.
+    """
+
+    _kind = httpx.Client
+    predict = _blocking(calls.predict)
+    classify = _blocking(calls.classify)
+    detect = _blocking(calls.detect)
+    segment = _blocking(calls.segment)
+    ocr = _blocking(calls.ocr)
+    embed = _blocking(calls.embed)
+    entities = _blocking(calls.entities)
+    rerank = _blocking(calls.rerank)
+    invoke = _blocking(calls.invoke)
+    models = _blocking(calls.models)
+
     def __enter__(self) -> Self:
         return self
 
@@ -61,126 +139,56 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def predict(
-        self,
-        model: str,
-        inputs: Any = None,
-        /,
-        *,
-        version: int | str | None = None,
-        outputs: Sequence[str] | None = None,
-        timeout_ms: float | None = None,
-        **named: Any,
-    ) -> Prediction:
-        """Run a model, and return its outputs by name.
-
-        Inputs are keywords, or a mapping for any name at all, or the one value of a model with one input.
-        Each is an array or a list, ragged too, a SciPy matrix, a `Coo`, or a file as `bytes` or a `Path`.
-        A list of image files is a batch. `text=`, `rows=` and `scan=` go through the model's task;
-        `match` and `on_error` may stand beside `rows`.
-        """
-        options: dict[str, Any] = {
-            key: named.pop(key) for key in ("match", "on_error") if "rows" in named and key in named
-        }
-        if inputs is None and is_by_name(named.get("inputs")):
-            inputs = named.pop("inputs")
-        given = {} if inputs is None else inputs if is_by_name(inputs) else {"input": inputs}
-        if twice := given.keys() & named.keys():
-            raise InvalidInput(f"Input {quote(min(twice))} is given twice.")
-        if not given and not named:
-            raise InvalidInput("No input is given; write predict(MODEL, NAME=array).")
-        wanted = [outputs] if isinstance(outputs, str) else list(outputs or ())
-        query = {"model": model, "version": version, "outputs": wanted, "timeout_ms": timeout_ms, **options}
-        response = self._request(
-            "POST",
-            "/predict",
-            params={key: value for key, value in query.items() if value is not None},
-            files=form_files({**given, **named}),
-            headers={"accept": "application/x-npz"},
-        )
-        try:
-            return Prediction(response.content, response.headers)
-        except (BadZipFile, ValueError):
-            raise self._stranger() from None
-
-    def classify(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
-        """The labels of pictures, text or rows. `model` may be None where only one has the task.
-
-        Items are a file as `bytes` or a `Path`, a string, a list of either, records, or a data frame.
-        Keywords are `image`, `text`, `text_pair`, `rows` and `columns` in place of `items`, `version`,
-        `timeout_ms`, and the route's options, such as `top_k`.
-        """
-        return self._task("classify", model, items, keywords)
-
-    def detect(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
-        """The objects in pictures. See `classify`."""
-        return self._task("detect", model, items, keywords)
-
-    def segment(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
-        """A mask for each picture. See `classify`."""
-        return self._task("segment", model, items, keywords)
-
-    def ocr(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
-        """The text on each page of pictures and documents. See `classify`."""
-        return self._task("ocr", model, items, keywords)
-
-    def embed(self, model: str | None, items: Any = None, /, **keywords: Any) -> Results:
-        """A vector for each text or picture. See `classify`."""
-        return self._task("embed", model, items, keywords)
-
-    def invoke(self, model: str | None, item: Any = None, /, **keywords: Any) -> Results:
-        """What the model's hooks make of a file, or of anything that JSON can hold."""
-        return self._task("invoke", model, item, keywords)
-
-    def _task(self, route: str, model: str | None, items: Any, keywords: dict[str, Any]) -> Results:
-        named = {key: keywords.pop(key, None) for key in _ITEM_KEYWORDS}
-        query = {key: value for key, value in {"model": model, **keywords}.items() if value is not None}
-        response = self._request(
-            "POST", f"/{route}", params=query, **task_body(items, named, route == "invoke")
-        )
-        try:
-            return Results(response.json())
-        except (KeyError, TypeError, ValueError):
-            raise self._stranger() from None
-
-    def models(self) -> list[dict[str, Any]]:
-        """Every version of every model, as `GET /models` describes them."""
-        response = self._request("GET", "/models")
-        try:
-            return list(response.json()["models"])
-        except (KeyError, TypeError, ValueError):
-            raise self._stranger() from None
-
-    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        response = self._send(method, path, options)
-        for _ in range(self._retries):
-            if response.status_code != 503:
+    def send(self, call: Call[Answer]) -> Answer:
+        for attempt in count():
+            with self._sending():
+                response = self._http.request(call.method, call.path, **call.options)
+            if (pause := self._pause_after(response, attempt)) is None:
                 break
-            wait = _seconds_to_wait(response.headers.get("retry-after", ""))
-            if self._timeout is not None and wait > max(self._timeout, 1):
+            time.sleep(pause)
+        return self._read(call, response)
+
+
+class AsyncClient(_Connection[httpx.AsyncClient]):
+    """`Client` for asyncio: the same arguments, and the same methods to await."""
+
+    _kind = httpx.AsyncClient
+    predict = _awaitable(calls.predict)
+    classify = _awaitable(calls.classify)
+    detect = _awaitable(calls.detect)
+    segment = _awaitable(calls.segment)
+    ocr = _awaitable(calls.ocr)
+    embed = _awaitable(calls.embed)
+    entities = _awaitable(calls.entities)
+    rerank = _awaitable(calls.rerank)
+    invoke = _awaitable(calls.invoke)
+    models = _awaitable(calls.models)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    aclose = close
+
+    async def send(self, call: Call[Answer]) -> Answer:
+        for attempt in count():
+            with self._sending():
+                response = await self._http.request(call.method, call.path, **call.options)
+            if (pause := self._pause_after(response, attempt)) is None:
                 break
-            time.sleep(wait)
-            response = self._send(method, path, options)
-        if response.status_code != 200:
-            raise _error_in(response)
-        return response
-
-    def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
-        try:
-            return self._http.request(method, path, **options)
-        except httpx.TimeoutException as error:
-            raise Timeout(f"The server at {self._address} did not answer in {self._timeout:g} s.") from error
-        except httpx.RequestError as error:
-            raise Unavailable(f"The server at {self._address} cannot be reached ({error}).") from error
-
-    def _stranger(self) -> OarlockError:
-        return OarlockError(f"The reply from {self._address} is not one that an Oarlock server gives.")
+            await asyncio.sleep(pause)
+        return self._read(call, response)
 
 
 def _seconds_to_wait(retry_after: str) -> float:
     """The header is a number of seconds or a date."""
     with suppress(ValueError):
-        if (seconds := float(retry_after)) >= 0:
+        if 0 <= (seconds := float(retry_after)) < 1e9:
             return seconds
     with suppress(ValueError):
         return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
@@ -190,8 +198,8 @@ def _seconds_to_wait(retry_after: str) -> float:
 def _error_in(response: httpx.Response) -> OarlockError:
     try:
         body = response.json()
-        return error_for(body["code"], body["error"])
-    except (KeyError, TypeError, ValueError):
+        return error_for(body["code"], body.get("error") or body["message"])
+    except (AttributeError, KeyError, TypeError, ValueError):
         status = f"{response.status_code} {response.reason_phrase}"
         code = _CODES.get(response.status_code, "internal")
         return error_for(code, f"The server answered {status}: {quote(response.text, 200)}")

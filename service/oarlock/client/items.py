@@ -5,23 +5,50 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 
+from oarlock.codecs.npz import write_npz
 from oarlock.errors import InvalidInput
+from oarlock.spec.tensors import Array, Coo
 
 
-class Results(list[Any]):
-    """A result for each item, page or row, with the `model` and the `version` that gave them."""
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "to_csv")  # So that pandas need not be imported, nor SciPy below.
 
-    def __init__(self, reply: Mapping[str, Any]) -> None:
-        super().__init__(reply["results"])
-        self.model: str = reply["model"]
-        self.version: str = reply["version"]
+
+def is_sparse_matrix(value: Any) -> bool:
+    return hasattr(value, "tocoo")
+
+
+def sparse_file(value: Any) -> bytes:
+    """A SciPy matrix or a `Coo`, as .npz."""
+    if getattr(value, "format", None) in ("csr", "csc") and value.ndim == 2:
+        # As it is, because SciPy would follow a bad `indptr` without a word, and the server checks it.
+        members = {key: getattr(value, key) for key in ("format", "shape", "indptr", "indices", "data")}
+    else:
+        if is_sparse_matrix(value):
+            matrix = value.tocoo()
+            value = Coo(np.array(matrix.coords), matrix.data, matrix.shape)
+        members = {"indices": value.indices, "values": value.values}
+        members |= {"shape": value.shape} if len(value.shape) else {}
+    return write_npz({key: as_array(member) for key, member in members.items()})
+
+
+def as_array(value: Any) -> Array:
+    if np.ma.is_masked(value):
+        raise InvalidInput("it has masked elements, which a model cannot see; fill them first.")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InvalidInput("the list is ragged: its rows differ in length.") from None
+    # NumPy would make strings of any numbers among them.
+    return np.array(value, object) if array.dtype.kind == "U" and not isinstance(value, np.ndarray) else array
 
 
 def named_files(value: Any) -> list[tuple[str, bytes]] | None:
     """Each file's name and bytes, or None where the value is not a file, a data frame or a list of files."""
-    if hasattr(value, "to_csv"):  # So that pandas need not be imported to be recognised.
+    if is_frame(value):
         return [("rows.csv", value.to_csv(index=False).encode())]
     listed = value if isinstance(value, list | tuple) and value else [value]
     if not all(isinstance(each, bytes | bytearray | PathLike) for each in listed):
@@ -50,7 +77,10 @@ def task_body(items: Any, named: dict[str, Any], is_for_hooks: bool) -> dict[str
     named = {key: value for key, value in named.items() if value is not None}
     if items is not None and named:
         raise InvalidInput(f"Give the items either by position or as `{min(named)}`.")
-    if files := named_files(next(iter(named.values())) if len(named) == 1 else items):
+    only = next(iter(named.values())) if len(named) == 1 else items
+    if is_sparse_matrix(only):
+        return {"files": [("file", ("rows.npz", sparse_file(only)))]}
+    if files := named_files(only):
         return {"files": [("file", file) for file in files]}
     if items is None and not named:
         raise InvalidInput("No input is given; pass a Path, bytes, text or rows.")

@@ -8,8 +8,8 @@ from oarlock.codecs.npy import open_npy
 from oarlock.codecs.npz import Archive
 from oarlock.codecs.packed import Packed
 from oarlock.codecs.sparse_files import is_sparse, open_sparse
-from oarlock.errors import InvalidInput, TooLarge, quote
-from oarlock.spec.signature import Signature, about_input
+from oarlock.errors import InvalidInput, TooLarge, about_input, quote
+from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Tensor
 
 Files = Mapping[str | None, list[bytes]]
@@ -24,7 +24,7 @@ def open_files(files: Files, signature: Signature) -> dict[str, Packed]:
             continue
         spec = signature.input(lone_input(signature) if name is None else name)
         with about(spec.name):
-            packed[spec.name] = _open(group)
+            packed[spec.name] = open_array(group)
     return packed
 
 
@@ -36,7 +36,7 @@ def unpack(packed: Mapping[str, Packed]) -> dict[str, Tensor]:
     return tensors
 
 
-def _open(group: list[bytes]) -> Packed:
+def open_array(group: list[bytes]) -> Packed:
     kind = file_type(group[0])
     if kind in (None, "PDF"):
         raise InvalidInput(f"the file {why_unknown(group[0])}; expected .npy, .npz, {IMAGE_WORDS}.")

@@ -127,7 +127,7 @@ def _describe(entry: Entry, lineup: ModelVersions) -> ModelInfo:
     description = report and report.description
     runtime = description.details.get("runtime") if description else None
     metadata = description.details.get("metadata", {}) if description else {}
-    remarks = [task and task.refusal, entry.wait and entry.wait.note, lineup.routing_error]
+    remarks = [task and (task.refusal or task.advice), entry.wait and entry.wait.note, lineup.routing_error]
     return ModelInfo(
         name=entry.name,
         version=entry.version,

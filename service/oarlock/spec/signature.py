@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.errors import InvalidInput, TooLarge, quote, suggest
+from oarlock.errors import InvalidInput, TooLarge, about_input, quote, suggest
 from oarlock.spec.coo import with_sparse_dims
 from oarlock.spec.dense_inputs import bind_dense
 from oarlock.spec.description import InputSpec, OutputSpec
@@ -18,10 +18,6 @@ from oarlock.spec.sparse_inputs import bind_sparse, from_raw_pair, raw_pair
 from oarlock.spec.tensors import DTYPES, Coo, Ragged, Tensor, Tensors, dense_bytes, stored_bytes
 
 _LEAST_SLICED_COLUMNS = 256  # With fewer, a request that is too long made dense has a reply that is too.
-
-
-def about_input(name: str, error: InvalidInput | TooLarge) -> InvalidInput | TooLarge:
-    return type(error)(f"Input {quote(name)}: {error}")
 
 
 def _raw_tensors(spec: InputSpec) -> Sequence[InputSpec]:

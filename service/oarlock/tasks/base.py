@@ -71,7 +71,7 @@ class Task(ABC, Generic[OwnItem]):
     facts: Mapping[str, Any] = {}
     """What the front may tell of it: the export's `license`, or `max_tokens`, `pooling` and `labels`."""
     advice: str | None = None
-    """Where it has no route, a sentence on what would rightly give it one."""
+    """Where it has no route, a sentence on why, or on what would rightly give it one."""
     reads_pages = False
     """Whether its files are documents. `run` then gets one `DocumentPage` at a time."""
 

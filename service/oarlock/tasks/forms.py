@@ -104,7 +104,7 @@ def item_from_file(
         except UnicodeDecodeError:
             raise InvalidInput("The text is not UTF-8; save it as that.") from None
     if kind == "rows":
-        return Table("csv", data)
+        return Table("matrix" if file_type(data) in ("npy", "npz") else "csv", data)
     return Scan(data, fields) if kind == "scans" else Anything(data, is_json=False)
 
 

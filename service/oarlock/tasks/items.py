@@ -28,9 +28,9 @@ class Text:
 @dataclass(frozen=True, slots=True)
 class Table:
     kind: ClassVar[Kind] = "rows"
-    format: Literal["csv", "json"]
+    format: Literal["csv", "json", "matrix"]
     data: bytes
-    """A CSV file, or the JSON of an object with `rows` and perhaps `columns`. Each row gets a result."""
+    """A CSV file, the JSON of an object with `rows` and perhaps `columns`, or a matrix as .npy or .npz."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -84,6 +84,6 @@ def _cannot(task: PackedTask | None, what: str, needs: str) -> InvalidInput:
         route = "v2/rerank" if task.route == "rerank" else task.route
         can = f"{task.takes} on /{route}, and {can}" if route else f"{task.takes} or {can}"
         # An export that is known to be for something else would answer wrongly if `task:` forced it.
-        if task.takes in ("pictures", "text") and (task.route or task.advice) and "`task:" in needs:
+        if task.advice or (task.takes in ("pictures", "text") and task.route and "`task:" in needs):
             return InvalidInput(f"{what}; it takes {can}. {task.advice or ''}".rstrip())
     return InvalidInput(f"{what}, which needs {needs}; it takes {can}.")

@@ -2,14 +2,12 @@
 
 import os
 import subprocess
-import sys
-from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
 from api.v2.rig import ADMIN_KEY, grpc_address
-from support.downloads import CACHE
+from support.downloads import environment
 from support.server import ROOT
 
 CHECKS = Path(__file__).with_name("real_clients")
@@ -19,14 +17,8 @@ pytestmark = pytest.mark.timeout(900)  # The first run installs the clients.
 
 @pytest.fixture(scope="module")
 def clients_python():
-    requirements = CHECKS / "requirements.txt"
-    home = CACHE / f"clients-{sha256(sys.version.encode() + requirements.read_bytes()).hexdigest()[:12]}"
-    python, complete = home / "bin" / "python", home / "complete"
-    if not complete.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
-        complete.touch()
-    return python
+    lines = (CHECKS / "requirements.txt").read_text().splitlines()
+    return environment(*filter(None, (line.partition("#")[0].strip() for line in lines)))
 
 
 # A process each, because Triton's and KServe's gRPC stubs cannot be imported together.

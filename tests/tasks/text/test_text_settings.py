@@ -10,7 +10,7 @@ from oarlock.tasks.base import Unhonoured
 from oarlock.tasks.items import Text
 from support import onnx_models
 from support.loaded_tasks import Loaded
-from support.text_models import tiny, tiny_embedder, tiny_scorer
+from support.text_models import splade, tiny, tiny_embedder, tiny_scorer
 
 SEQUENCE = {"architectures": ["BertForSequenceClassification"]}
 SENTIMENT = SEQUENCE | {"id2label": {"1": "liked", "0": "disliked"}}
@@ -185,3 +185,74 @@ def test_a_graph_that_ends_in_a_softmax_gets_no_second_one(tmp_path):
     ]
     with pytest.raises(ModelError, match="NaN"):
         labels("Sqrt")
+
+
+CAUSAL = """g (int64[N, T] input_ids, int64[N, T] position_ids, float[N, 1, P, 2] past_key_values_0_key)
+    => (float[N, T, 1] last_hidden_state, float[N, 1] pooler_output) {
+    sum = Add(input_ids, position_ids) cast = Cast<to = 1>(sum) axes = Constant<value = int64[1] {2}>()
+    last_hidden_state = Unsqueeze(cast, axes) one = Constant<value = int64[1] {1}>()
+    pooler_output = ReduceSum(cast, one) }"""
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"model_type": "bert"}, (2 + 5 + 5) / 3),
+        ({"model_type": "roberta", "pad_token_id": 1}, (4 + 7 + 7) / 3),
+        ({"architectures": ["Qwen3ForCausalLM"]}, 3 + 2),
+        ({"model_type": "clip_text_model"}, 2 + 5 + 5),
+        ({"model_type": "siglip_text_model", "max_position_embeddings": 5}, 2 + 5 + 5 + (7 + 3) + (7 + 4)),
+    ],
+)
+def test_each_family_gets_its_positions_its_padding_its_pooling_and_an_empty_cache(
+    tmp_path, config, expected
+):
+    folder = tiny(tmp_path, CAUSAL, {"config.json": config, "tokenizer_config.json": {"pad_token": "query"}})
+    assert embed(Loaded(text.find, folder), "good")["embedding"] == [expected]
+
+
+def test_no_pooling_is_guessed_for_a_decoder_or_for_a_language_models_scores(tmp_path):
+    decoder = tiny(tmp_path / "decoder", CAUSAL, {"config.json": {"model_type": "qwen3"}})
+    with pytest.raises(Unhonoured, match="not the mean of its tokens"):
+        Loaded(text.find, decoder)
+    assert embed(Loaded(text.find, decoder, text={"pooling": "last"}), "good")["embedding"] == [5]
+    with pytest.raises(Unhonoured, match="pooling: splade"):
+        Loaded(text.find, splade(tmp_path / "masked"), task="embed")
+
+
+def test_prompts_in_model_yaml(tmp_path):
+    given = {
+        "prompts": {"query": "query ", "passage": "boat "},
+        "default_prompt": "passage",
+        "pooling": "max",
+    }
+    loaded = Loaded(text.find, tiny_embedder(tmp_path), text=given)
+    assert embed(loaded, "good")["embedding"] == [6, 1]
+    assert embed(loaded, "good", prompt="query")["embedding"] == [7, 1]
+    with pytest.raises(LoadError, match="no prompt 'pasage'"):
+        Loaded(text.find, tmp_path, text=given | {"default_prompt": "pasage"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "weight"),
+    [
+        ({}, math.log1p(4)),
+        ({"pooling_strategy": "sum"}, 2 * math.log1p(4)),
+        ({"activation_function": "log1p_relu"}, math.log1p(math.log1p(4))),
+    ],
+)
+def test_splade_pools_as_its_module_says(tmp_path, settings, weight):
+    files = {
+        "modules.json": modules("MLMTransformer", "SpladePooling"),
+        "1_SpladePooling/config.json": settings,
+    }
+    [result] = Loaded(text.find, splade(tmp_path, files)).results(Text("good good"))
+    vector = result["sparse_embedding"]
+    assert (vector["indices"].tolist(), vector["size"]) == ([2, 3, 4], 14)
+    assert vector["values"][2] == pytest.approx(weight)
+
+
+@pytest.mark.parametrize("module", ["Router", "SparseStaticEmbedding", "SparseAutoEncoder"])
+def test_other_sparse_modules_are_refused_by_name(tmp_path, module):
+    with pytest.raises(Unhonoured, match=module):
+        Loaded(text.find, splade(tmp_path, {"modules.json": modules(module)}))

@@ -13,12 +13,12 @@ from oarlock.api.native.submitted_items import kind_of_part
 from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import read_tensor
-from oarlock.errors import InvalidInput, TooLarge, quote
+from oarlock.errors import InvalidInput, TooLarge, about_input, quote
 from oarlock.host.threads import COPYING, offload
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
 from oarlock.serving.request import Request
-from oarlock.spec.signature import Signature, about_input
+from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import Tensor
 from oarlock.tasks.forms import is_item_form, mark_of, read_items
 from oarlock.tasks.items import Picture

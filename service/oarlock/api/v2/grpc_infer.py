@@ -20,14 +20,14 @@ from oarlock.api.v2.terms import (
 from oarlock.codecs.protobuf_wire import field_head
 from oarlock.codecs.raw import read_shape, reshaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw, read_strings, write_raw
-from oarlock.errors import InvalidInput, TooLarge
+from oarlock.errors import InvalidInput, TooLarge, about_input
 from oarlock.host.threads import COPYING, PARSING, offload
 from oarlock.serving.call import Call
 from oarlock.serving.engine import Engine
 from oarlock.serving.request import Request
 from oarlock.spec.casting import cast
 from oarlock.spec.limits import Limit
-from oarlock.spec.signature import Signature, about_input
+from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Array, Outputs
 
 _Reply = messages_of(INFERENCE, "ModelInfer")[1]

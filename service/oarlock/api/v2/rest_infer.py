@@ -22,11 +22,11 @@ from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import array_of, shaped
 from oarlock.codecs.raw import file_from_base64
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw
-from oarlock.errors import InvalidInput, quote
+from oarlock.errors import InvalidInput, about_input, quote
 from oarlock.host.threads import COPYING, PARSING, offload
 from oarlock.serving.request import Request
 from oarlock.spec.casting import cast
-from oarlock.spec.signature import Signature, about_input
+from oarlock.spec.signature import Signature
 from oarlock.spec.tensors import DTYPES, Array
 
 _PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")

@@ -39,9 +39,9 @@ def _is_input(file: Path, suffixes: tuple[str, ...]) -> bool:
     return file.suffix.lower() in suffixes and file.is_file()
 
 
-def request_in(file: Path, model: LocalClient) -> Request[Any]:
-    """What /predict would make of the file as a body. A golden case will do too."""
-    data, task, signature = file.read_bytes(), model.task, model.signature
+def request_in(data: bytes, model: LocalClient) -> Request[Any]:
+    """What /predict would make of a file as a body. A golden case will do too."""
+    task, signature = model.task, model.signature
     if task and task.takes not in (None, "pictures") and file_type(data) is None:
         return Request(items=[item_from_file(data, task.takes)])
     if file_type(data) == "npz":

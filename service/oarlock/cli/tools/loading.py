@@ -43,14 +43,14 @@ class LocalClient:
         return await self._tuner.tune(self._entry.servable)
 
     @contextmanager
-    def _call(self) -> Iterator[Call]:
+    def _call(self, timeout_ms: float | None = None) -> Iterator[Call]:
         with self.engine.admit() as call:
-            call.allow(self.source.manifest.timeout_ms)
+            call.allow(timeout_ms or self.source.manifest.timeout_ms)
             call.attach(self._entry)
             yield call
 
-    async def answer(self, request: Request[Rendered]) -> Reply[Rendered]:
-        with self._call() as call:
+    async def answer(self, request: Request[Rendered], timeout_ms: float | None = None) -> Reply[Rendered]:
+        with self._call(timeout_ms) as call:
             return await self.engine.answer(call, request)
 
     async def results(self, items: Sequence[Item], options: Options) -> list[Result]:

@@ -36,7 +36,7 @@ class Sample:
 
 async def sample_in(file: Path, model: LocalClient) -> Sample:
     with _reading(file, model):
-        return Sample(file.name, await model.tensors_of(request_in(file, model)))
+        return Sample(file.name, await model.tensors_of(request_in(file.read_bytes(), model)))
 
 
 async def samples_of_items(file: Path, model: LocalClient) -> AsyncIterator[tuple[Sample, Item | None]]:

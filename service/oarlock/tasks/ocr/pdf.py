@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from math import ceil, hypot, sqrt
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def check_streams(data: bytes, which: str) -> None:
 
 
 @contextmanager
-def opened(data: bytes, which: str) -> Iterator[Any]:
+def opened(data: bytes | Path, which: str) -> Iterator[Any]:
     try:
         with closing(pypdfium2.PdfDocument(data)) as document:
             if document.get_formtype() == raw.FORMTYPE_XFA_FULL:

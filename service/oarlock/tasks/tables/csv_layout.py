@@ -10,8 +10,8 @@ from oarlock.tasks.tables.cells import is_number
 from oarlock.tasks.tables.columns import Columns, locate, matches, places_in, places_without_header
 from oarlock.tasks.tables.csv_rows import Layout, Row, read_rows, uneven, width_of
 
-_DELIMITERS = ",;\t|"
-_TOP_ROWS = 30  # The header is looked for among this many rows that are not empty.
+DELIMITERS = ",;\t|"
+TOP_ROWS = 30  # The header is looked for among this many rows that are not empty.
 _FORMULA_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # Such as #DIV/0!
 _OTHER_FILES = {
     b"PK\x03\x04": "an .xlsx or .ods workbook; save it as CSV",
@@ -24,7 +24,7 @@ def find_layout(data: bytes, columns: Columns, options: Options) -> Layout:
     for magic, kind in _OTHER_FILES.items():
         if data.startswith(magic):
             raise InvalidInput(f"The file is {kind}.")
-    tops = {delimiter: _top_rows(data, delimiter) for delimiter in _DELIMITERS}
+    tops = {delimiter: _top_rows(data, delimiter) for delimiter in DELIMITERS}
     if not all(tops.values()):
         raise InvalidInput("The CSV file has no rows.")
     # Where the model has no names, those that are kept may still show the header.
@@ -38,7 +38,7 @@ def _top_rows(data: bytes, delimiter: str) -> list[Row]:
     rows = (
         (number, list(map(str.strip, cells))) for number, cells in read_rows(data, delimiter, strict=False)
     )
-    return list(islice((row for row in rows if any(row[1])), _TOP_ROWS))
+    return list(islice((row for row in rows if any(row[1])), TOP_ROWS))
 
 
 def _header_with(names: tuple[str, ...], tops: dict[str, list[Row]]) -> tuple[str, Row] | None:
@@ -62,7 +62,7 @@ def _below_header(delimiter: str, header: Row, columns: Columns, options: Option
 def _in_order(tops: dict[str, list[Row]], columns: Columns, options: Options) -> Layout:
     """Nothing names the model's columns, so a row must have just those. Numbers tell rows from headings."""
     # A comma comes last: in "1,5;2,5" it is a decimal mark.
-    for delimiter in reversed(_DELIMITERS):
+    for delimiter in reversed(DELIMITERS):
         rows = tops[delimiter]
         if delimiter != "," and all(len(cells) == 1 for _, cells in rows):
             continue

@@ -71,15 +71,18 @@ def uneven(number: int, cells: list[str], layout: Layout, columns: Columns) -> I
     return InvalidInput(f"{problem}{lack}; it starts with {quote(cells[0], 40)}.")
 
 
+def encoding_of(start: bytes) -> str:
+    """Excel's "Unicode Text" and PowerShell write UTF-16, and say so with its mark."""
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def read_rows(data: bytes, delimiter: str, strict: bool) -> Iterator[Row]:
     """All but blank lines, numbered as a spreadsheet would."""
     csv.field_size_limit(1 << 30)  # The limit on bodies bounds it.
     lines: list[str] = []
-    # Excel's "Unicode Text" and PowerShell write UTF-16, and say so with its mark.
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
     def noting_each_line() -> Iterator[str]:
-        for line in io.TextIOWrapper(io.BytesIO(data), encoding, newline=""):
+        for line in io.TextIOWrapper(io.BytesIO(data), encoding_of(data), newline=""):
             lines.append(line)
             yield line
 

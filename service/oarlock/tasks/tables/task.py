@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oarlock.codecs.input_files import open_array
 from oarlock.errors import InvalidInput, quote
 from oarlock.spec.description import InputSpec
 from oarlock.spec.runs import Runs
@@ -46,6 +47,8 @@ class TableTask(Task[Table]):
 
     def prepare(self, item: Table, options: Options) -> tuple[Tensors, Sheet]:
         """The tensors leave out the rows that the sheet has an error for."""
+        if item.format == "matrix":
+            return self._matrix(item, options)
         parts, reader = self._open(item, options)
         blocks: list[list[Array]] = []
         sheet, size = Sheet(), 0
@@ -69,6 +72,18 @@ class TableTask(Task[Table]):
                 whole.reshape(-1) if is_flat else whole[:, None] if whole.ndim == 1 else whole
             )
         return tensors, sheet
+
+    def _matrix(self, item: Table, options: Options) -> tuple[Tensors, Sheet]:
+        """A sparse one stays sparse. It has no cells to keep, and is answered whole or not at all."""
+        if len(self._inputs) > 1 or options.keep:
+            raise InvalidInput("A matrix has no names for its columns; send CSV, records or a data frame.")
+        packed = open_array([item.data])
+        options.limit.check(packed.size, "The matrix")
+        if len((matrix := packed.unpack()).shape) != 2:
+            raise InvalidInput(f"A table has two dimensions, and this has the shape {list(matrix.shape)}.")
+        rows = matrix.shape[0]
+        options.limit.check(rows * _BYTES_PER_LABEL, "The results of so many rows")
+        return {self._inputs[0].name: matrix}, Sheet(array("i", range(1, rows + 1)), bytearray(rows))
 
     def _open(self, item: Table, options: Options) -> tuple[Iterator[Rows], CellReader]:
         columns = self._columns

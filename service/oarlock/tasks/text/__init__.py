@@ -56,13 +56,16 @@ def _task(export: Export, file: Path, ids: InputSpec) -> TextTask:
     if route in ("classify", "rerank"):
         sentence.refuse_other_modules()
         return _scoring(export, text, model, given, route)
+    task = TextTask(text)
     if route == "entities":
-        return find_entities(export, text, model)
-    if route is not None:
+        try:
+            return find_entities(export, text, model)
+        except Unhonoured as reason:  # Its tokens are still right on /predict.
+            task.advice = str(reason)
+    elif route is not None:
         raise LoadError(
             f"model.yaml: task: a text model can embed, classify, rerank or find entities, but not {route}."
         )
-    task = TextTask(text)
     if model.head == "masked words":
         task.advice = "If it was trained as a SPLADE model, set `text: {pooling: splade}` in model.yaml."
     return task

@@ -61,7 +61,8 @@ class YoloHead(Detect):
             turned = np.hstack([frame.to_sent(rows[:, :2]), rows[:, 2:4] * frame.zoom, extras])
             polygons = rotated_corners(turned)
             return Candidates(classes, scores, hulls(polygons), lambda at: {"polygon": polygons[at].tolist()})
-        boxes = frame.to_sent(rows[:, :4]).clip(0, frame.sent * 2)
+        boxes = frame.to_sent(rows[:, :4])
+        boxes = boxes if self.yolo.in_shares else boxes.clip(0, frame.sent * 2)  # As Ultralytics does.
         if self.prototypes:
             masks = _masks(finite(outputs, self.prototypes)[0], extras, boxes, frame)
             return Candidates(classes, scores, boxes, masks)

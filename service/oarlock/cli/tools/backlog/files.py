@@ -1,0 +1,51 @@
+"""The files that a backlog holds, and which of them are one shard's."""
+
+import os
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from oarlock.errors import SetupError
+
+_NEVER_INPUTS = ("__MACOSX", "@eaDir", "lost+found", "Thumbs.db", "desktop.ini")
+
+
+def find_files(inputs: Sequence[Path], output: Path | None = None) -> list[str]:
+    """Each once, by its path from its input. A folder stands for all below it that is not hidden."""
+    found: dict[str, None] = {}
+    for path in inputs:
+        if not os.path.lexists(path):
+            raise SetupError(f"{path} does not exist.")
+        found |= dict.fromkeys(_walk(str(path), frozenset()))
+    if not found:
+        raise SetupError(f"{', '.join(map(str, inputs))} holds no files.")
+    if output is None:
+        return list(found)
+    return [
+        name
+        for name in found
+        if not (name.endswith(output.name) and Path(name).resolve() == output.resolve())
+    ]
+
+
+def _walk(name: str, above: frozenset[Path]) -> Iterator[str]:
+    """A folder that cannot be listed is given as a file, so that it gets a line with its error."""
+    try:
+        with os.scandir(name) as listing:
+            entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+    except OSError:
+        yield name
+        return
+    if (real := Path(name).resolve()) in above:  # A link that leads back up.
+        return
+    for own, is_folder in entries:
+        if own[0] != "." and own not in _NEVER_INPUTS:
+            inner = own if name == "." else f"{name.rstrip('/')}/{own}"
+            yield from _walk(inner, above | {real}) if is_folder else [inner]
+
+
+def shard_of(files: list[str], shard: int, shards: int) -> list[str]:
+    """By the path alone, so that every machine divides them alike, whatever else it finds."""
+    return [
+        name for name in files if int.from_bytes(sha256(os.fsencode(name)).digest()[:8]) % shards == shard
+    ]

@@ -1,0 +1,79 @@
+"""`AsyncClient`, and rows as data frames and sparse matrices."""
+
+import asyncio
+import inspect
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+import oarlock
+from oarlock.errors import NotFound
+from support import onnx_models
+from support.server import ROOT, Server
+
+FRAME = pd.DataFrame(
+    {"id": ["x", "y", "z"], "a": [1, None, 0], "b": [0, None, 0], "c": [0, None, 3]}, [30, 10, 20]
+)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rows")
+    onnx_models.scale(folder / "named")
+    (folder / "named/model.yaml").write_text("columns: [a, b, c]\nlabels: [ay, bee, sea]")
+    with Server(folder) as running:
+        yield running
+
+
+def test_a_data_frame_keeps_its_index_and_the_cells_that_are_asked_for(server):
+    with oarlock.Client(server.url) as client:
+        results = client.classify("named", FRAME, keep=["id"], on_error="mark")
+        kept, plain = (
+            client.predict("named", rows=FRAME, on_error="mark", **more) for more in ({"keep": "id"}, {})
+        )
+    assert [(row["index"], row["kept"]["id"], "error" in row) for row in results] == [
+        (30, "x", False),
+        (10, "y", True),
+        (20, "z", False),
+    ]
+    assert [(row["index"], row["kept"]) for row in kept.results] == [
+        (row["index"], row["kept"]) for row in results
+    ]
+    np.testing.assert_array_equal(kept["y"], plain["y"], strict=True)
+    assert pd.DataFrame(plain["y"], plain.index).loc[20, 2] == 6
+
+
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_matrix, scipy.sparse.coo_array, scipy.sparse.dok_array])
+def test_a_sparse_matrix_is_classified_row_for_row(server, kind):
+    with oarlock.Client(server.url) as client:
+        results = client.classify("named", kind(np.array([[0, 0, 3.0], [0, 2, 0], [0, 0, 0]])), top_k=1)
+    assert [(row["row"], row["labels"][0]["label"]) for row in results] == [(1, "sea"), (2, "bee"), (3, "ay")]
+
+
+def test_the_async_client_has_the_same_methods_and_errors(server):
+    async def ask():
+        async with oarlock.AsyncClient(server.url) as client:
+            with pytest.raises(NotFound):
+                await client.rerank("absent", "a", ["b"])
+            return await asyncio.gather(*(client.predict("named", [[at, 0, 0]]) for at in range(20)))
+
+    assert [each["y"][0, 0] for each in asyncio.run(ask())] == list(range(0, 40, 2))
+    for name in filter(lambda name: name[0] != "_", dir(oarlock.Client)):
+        assert inspect.iscoroutinefunction(getattr(oarlock.AsyncClient, name))
+    assert "timeout_ms" in inspect.signature(oarlock.AsyncClient().predict).parameters
+
+
+def test_the_client_imports_only_numpy_httpx_and_orjson():
+    script = """
+import sys, httpx, numpy, orjson
+httpx.Client(), httpx.AsyncClient()
+before = set(sys.modules)
+from oarlock import AsyncClient, Client, Coo, OarlockError
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+"""
+    imported = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "service", text=True)
+    assert set(imported.split()) - {"numpy", "httpx", "orjson"} == {"oarlock"}
