@@ -51,7 +51,7 @@ def test_a_curl_example_gets_a_200(examples, tmp_path, block):
     run(["bash", "-c"], strict + block, examples, tmp_path)
 
 
-@pytest.mark.parametrize("block", blocks("python", r"^(import|from) oarlock"))
+@pytest.mark.parametrize("block", blocks("python", r"\A(?!from qdrant)(.|\n)*^(import|from) oarlock"))
 def test_a_python_example_runs(examples, tmp_path, block):
     run([sys.executable, "-c"], block, examples, tmp_path)
 

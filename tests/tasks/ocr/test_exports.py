@@ -140,7 +140,7 @@ def test_a_classifier_of_line_orientation_also_classifies(task_of, tmp_path):
     task = task_of(orienter_as_classifier_settings(), (-1, 2))
     assert (task.role, task.route) == ("line orienter", "classify")
     outputs = {"y": np.array([[0.4, 0.6]], np.float32)}
-    tensors, context = task.prepare(task.examples()[0], Options())
+    tensors, _ = task.prepare(task.examples()[0], Options())
     assert tensors["x"].shape == (1, 3, 48, 192)
     assert task.head.top_labels(outputs, 1)[0]["label"] == "180_degree"
     assert task.is_upside_down(outputs)
