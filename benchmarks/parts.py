@@ -25,6 +25,8 @@ PARTS = {
     "documents": Part("benchmarks.ocr.documents", 900, ("rapidocr",)),
     "memory": Part("benchmarks.memory", 1500),
     "text": Part("benchmarks.text", 300, ("sentence-transformers", "infinity")),
+    "search": Part("benchmarks.text.search", 900, ("transformers",)),
+    "pictures": Part("benchmarks.pictures", 900, ("ultralytics",)),
     "toy": Part("benchmarks.toy", 600, ("triton", "mosec")),
     "sparse": Part("benchmarks.sparse.measure", 240, ("spconv",)),
     "features": Part("benchmarks.features", 120),

@@ -21,6 +21,9 @@ PACKAGES = {
         "infinity-emb[server,optimum,torch]==0.0.77",
         *("torch==2.13.0", "optimum<2", "transformers<4.49", "click<8.2", "pyarrow<21", _ONNX_RUNTIME),
     ),
+    "ultralytics": ("ultralytics==8.4.190", "torch==2.13.0", "onnx", "onnxslim", _ONNX_RUNTIME),
+    # With Oarlock, to export what its libraries then serve.
+    "transformers": ("transformers==5.27.1", "torch==2.13.0", f"{Path(__file__).parents[1]}[export]"),
     "rapidocr": ("rapidocr==3.10.0", _ONNX_RUNTIME),
     "paddlex": ("paddlex[ocr-core,serving]==3.7.2", "paddlepaddle==3.2.2", "setuptools"),  # Fails on 3.3.1.
 }
@@ -40,7 +43,17 @@ def peer_environment(peer):
     if not complete.exists():
         print(f"Installing {' '.join(packages)} into {environment}", flush=True)
         _run(peer, sys.executable, "-m", "venv", "--clear", environment)
-        _run(peer, environment / "bin" / "python", "-m", "pip", "install", "--quiet", *packages)
+        _run(
+            peer,
+            sys.executable,
+            "-m",
+            "uv",
+            "pip",
+            "install",
+            "--python",
+            environment / "bin/python",
+            *packages,
+        )
         if peer == "triton":
             _choose_python_stub(triton_home(environment))
         complete.touch()

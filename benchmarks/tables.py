@@ -130,11 +130,10 @@ def _target_row(target, results):
 
 
 def _machines(results):
-    def described(machine):
-        return f"{machine['cores']} cores of {machine['cpu']}, with {', '.join(machine['software'])}"
-
-    machines = dict.fromkeys(described(part["machine"]) for part in results.values())
-    return f"Measured on {'; and on '.join(machines)}." if machines else MISSING
+    machines = [part["machine"] for part in results.values()]
+    cpus = dict.fromkeys(f"{machine['cores']} cores of {machine['cpu']}" for machine in machines)
+    software = dict.fromkeys(name for machine in machines for name in machine["software"])
+    return f"Measured on {' and '.join(cpus)}, with {', '.join(software)}." if machines else MISSING
 
 
 def tables(results):

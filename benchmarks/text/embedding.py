@@ -32,12 +32,12 @@ WORDS = (
 )
 
 
-def sentences(seed):
+def sentences(seed, vocabulary=WORDS):
     """Of 3 to 60 words, about 14 at the median, with a long tail as in real queries and passages."""
-    chance, words = random.Random(seed), WORDS.split()
+    chance, words = random.Random(seed), vocabulary.split()
     while True:
         length = min(max(round(chance.lognormvariate(2.65, 0.6)), 3), 60)
-        yield " ".join(chance.choices(words, k=length)).capitalize() + "."
+        yield f"{(text := ' '.join(chance.choices(words, k=length)))[0].upper()}{text[1:]}."
 
 
 def measure(scratch):
@@ -91,7 +91,7 @@ def minilm_folder(folder, manifest):
     return folder
 
 
-def _body(text):
+def body_of(text):
     return json.dumps({"input": text}).encode()
 
 
@@ -100,7 +100,7 @@ def _compare(servers):
 
     def embed(name, text):
         with connect(servers[name]) as connection:
-            reply = json.loads(connection.call(_PATHS.get(name, "/embed"), _body(text)))
+            reply = json.loads(connection.call(_PATHS.get(name, "/embed"), body_of(text)))
         return (reply.get("results") or reply["data"])[0]["embedding"]
 
     texts = list(islice(sentences("comparison"), 3 * CLIENTS))
@@ -112,14 +112,14 @@ def _compare(servers):
     return difference
 
 
-def _latencies(server, bodies, until, path="/embed"):
+def latencies(server, bodies, until, path="/embed"):
     """In milliseconds, of requests sent one after another."""
-    latencies = []
+    taken = []
     with connect(server) as connection:
         while (sent := time.perf_counter()) < until:
             connection.call(path, next(bodies))
-            latencies.append((time.perf_counter() - sent) * 1e3)
-    return latencies
+            taken.append((time.perf_counter() - sent) * 1e3)
+    return taken
 
 
 def _rate(server, turn, path="/embed"):
@@ -128,7 +128,7 @@ def _rate(server, turn, path="/embed"):
 
     def client(number):
         return len(
-            _latencies(server, map(_body, sentences(f"{turn} {number}")), started + ROUND_SECONDS, path)
+            latencies(server, map(body_of, sentences(f"{turn} {number}")), started + ROUND_SECONDS, path)
         )
 
     with ThreadPoolExecutor(CLIENTS) as pool:
@@ -142,9 +142,9 @@ def _beside_a_huge_text(server):
     for name, text in {"alone": None, "beside_4_kb": megabyte[:4096], "beside_1_mb": megabyte}.items():
         until = time.perf_counter() + ROUND_SECONDS
         with ThreadPoolExecutor(1) as pool:
-            other = text and pool.submit(_latencies, server, repeat(_body(text)), until)
-            latencies = _latencies(server, map(_body, sentences("short")), until)
+            other = text and pool.submit(latencies, server, repeat(body_of(text)), until)
+            taken = latencies(server, map(body_of, sentences("short")), until)
         if other:
             other.result()
-        figures[name] = {"p50": float(np.median(latencies)), "p99": float(np.percentile(latencies, 99))}
+        figures[name] = {"p50": float(np.median(taken)), "p99": float(np.percentile(taken, 99))}
     return figures

@@ -49,12 +49,7 @@ def _cost(folder, rows):
     body, values = _table(rows)
     with oarlock(folder) as server, connect(server) as connection:
         connection.call("/classify", _table(10)[0], "text/csv")
-        processes = [Path(f"/proc/{process.pid}") for process in server.processes()]
-        for process in processes:
-            (process / "clear_refs").write_text("5")  # Resets its peak.
-        before = sum(map(_peak_mb, processes))
-        reply = connection.call("/classify", body, "text/csv")
-        peak = sum(map(_peak_mb, processes)) - before
+        reply, peak = peak_growth(server, lambda: connection.call("/classify", body, "text/csv"))
         _check(json.loads(reply)["results"], values)
         seconds = []
         for _ in range(REPEATS):
@@ -62,6 +57,15 @@ def _cost(folder, rows):
             connection.call("/classify", body, "text/csv")
             seconds.append(time.perf_counter() - sent)
     return {"rows": rows, "ms": statistics.median(seconds) * 1e3, "peak_mb": peak}
+
+
+def peak_growth(server, work):
+    """What `work` gives, and the megabytes by which the server's processes grew at most meanwhile."""
+    processes = [Path(f"/proc/{process.pid}") for process in server.processes()]
+    for process in processes:
+        (process / "clear_refs").write_text("5")  # Resets its peak.
+    before = sum(map(_peak_mb, processes))
+    return work(), sum(map(_peak_mb, processes)) - before
 
 
 def _peak_mb(process):

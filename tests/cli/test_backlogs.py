@@ -72,20 +72,23 @@ def test_a_bad_file_gets_its_line_and_is_tried_again_while_the_rest_are_not(run)
     Path("in/.hidden").write_text("")
     Path("in/cut.png").write_bytes(Path(names[0]).read_bytes()[:90])
     Path("in/0/up").symlink_to("..")
+    Path("in/0/loop").symlink_to("loop")
     ran = run("lenet", "in", names[1], "--on-error", "mark")
-    assert (ran.status, ran.out) == (1, "71 answered, 1 failed, 0 done before: out.jsonl\n")
-    assert [line["file"] for line in lines() if "error" in line] == ["in/cut.png"]
+    assert (ran.status, ran.out) == (1, "71 answered, 2 failed, 0 done before: out.jsonl\n")
+    assert sorted(line["file"] for line in lines() if "error" in line) == ["in/0/loop", "in/cut.png"]
 
+    Path("in/0/loop").unlink()
+    shutil.copy(names[0], "in/0/loop")
     shutil.copy(names[0], "in/cut.png")
     Path(names[2]).write_text("It is not read again.")
-    assert run("lenet", "in", "--on-error", "mark").out.startswith("1 answered, 0 failed, 71 done before")
-    assert files_in() == sorted([*names, odd, "in/cut.png"])
+    assert run("lenet", "in", "--on-error", "mark").out.startswith("2 answered, 0 failed, 71 done before")
+    assert files_in() == sorted([*names, odd, "in/cut.png", "in/0/loop"])
     by_file = {line["file"]: line["results"][0]["labels"][0]["index"] for line in lines()}
     assert by_file[odd] == by_file[names[0]]
 
 
 def test_a_table_in_pieces_gives_what_it_gives_whole(run, monkeypatch):
-    rows = [f'"two\nlines; {at}";{at},5;1;5" nail;2' if at % 7 else ";;;;" for at in range(1, 200)]
+    rows = [f'"two\nlines; {at}";{at},5;1;5" nail, "big;2' if at % 7 else ";;;;" for at in range(1, 200)]
     rows[150], rows[90] = "bad;oops;1;;2", ""
     Path("rows.csv").write_text("\n".join(["Title", "id;a;b;note;c", *rows, ";;;;"]), "utf-16")
     results = []
@@ -108,6 +111,19 @@ def test_a_long_pdf_goes_in_pieces_past_the_servers_limit(run, monkeypatch, is_l
     assert [(page["page"], page["page_count"], page["text"]) for page in lines()[0]["results"]] == [
         (number, 20, f"Page {number} of the log") for number in (*range(2, 19), 20)
     ]
+
+
+def test_a_bad_page_is_marked_alone_and_a_bad_file_still_fails(run):
+    pages = [typeset(20, 50, f"Page {number}", 14) for number in range(1, 21)]
+    file = pdf(pages, (420, 100)).split(b"/Type/Page/")
+    assert len(file) == 21
+    Path("log.pdf").write_bytes(
+        b"/Type/Page/".join(file[:18]) + b"/Type/Font/" + b"/Type/Page/".join(file[18:])
+    )
+    Path("cut.pdf").write_bytes(b"%PDF-1.4")
+    assert run("ocr", "log.pdf", "cut.pdf", "--on-error", "mark").out.startswith("1 answered, 1 failed")
+    [results] = (line["results"] for line in lines() if "results" in line)
+    assert [(page["page"], "error" in page) for page in results] == [(at, at == 18) for at in range(1, 21)]
 
 
 def test_texts_and_arrays(run):

@@ -1,6 +1,7 @@
 """Writes checkpoints for test_export.py, and their libraries' answers. It needs the extra `export`."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -30,6 +31,8 @@ layers = [
     models.Normalize(),
 ]
 SentenceTransformer(modules=layers).save(str(folder / "dense"))
+shutil.copytree(folder / "dense", folder / "shallow")
+transformers.BertConfig(**small | {"num_hidden_layers": 2}).save_pretrained(folder / "shallow")
 encoder.config.architectures = ["BertForSequenceClassification"]
 encoder.config.save_pretrained(folder / "headless")
 

@@ -44,11 +44,15 @@ def export(python, source, output):
 
 def test_a_hub_name_is_exported_into_the_cache_and_served(python, tmp_path):
     photo = (ROOT / "examples/digit.png").read_bytes()
-    with Server("hf://timm/resnet18.a1_in1k", "--cache-dir", tmp_path, python=python) as server:
+    with Server(
+        "hf://timm/resnet18.a1_in1k", "--cache-dir", tmp_path, env=VARIABLES, python=python
+    ) as server:
         assert "Tracing resnet18" in server.log
         best = server.http.post("/classify", content=photo).json()["results"][0]["labels"][0]
     assert not best["label"].isdigit()
-    with Server("hf://timm/resnet18.a1_in1k", "--cache-dir", tmp_path, python=python) as server:
+    with Server(
+        "hf://timm/resnet18.a1_in1k", "--cache-dir", tmp_path, env=VARIABLES, python=python
+    ) as server:
         assert "Tracing" not in server.log
 
 
@@ -65,7 +69,8 @@ def test_a_dense_module_goes_into_the_graph(python, made, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("headless", "lacks weights"), ("two-towers", "T5Model does not run")]
+    ("name", "cause"),
+    [("headless", "lacks weights"), ("shallow", "lacks weights"), ("two-towers", "T5Model does not run")],
 )
 def test_a_checkpoint_that_cannot_be_exported_leaves_nothing(python, made, tmp_path, name, cause):
     assert cause in export(python, made / name, tmp_path / "out")["error"]
@@ -93,9 +98,9 @@ def test_entities_and_sparse_vectors_are_those_of_their_libraries_alone_and_unde
         list(map(check, expected))
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(check, list(expected) * 3))
-        for count in range(440, 452):  # The name moves across the place where two windows meet.
-            text = "The tide came in. " * (count // 5) + "So " * (count % 5) + "Maria Lopez Garcia rowed. "
-            text += "It was calm. " * 150
-            assert [each["text"] for each in client.entities("ner", text)[0]["entities"]] == [
-                "Maria Lopez Garcia"
-            ]
+        # Over so many windows, some of the names lie across an edge.
+        story = " ".join(f"On day {day}, Angela Merkel spoke in New York." for day in range(150))
+        assert [each["text"] for each in client.entities("ner", story)[0]["entities"]] == [
+            "Angela Merkel",
+            "New York",
+        ] * 150

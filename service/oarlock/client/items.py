@@ -49,6 +49,8 @@ def as_array(value: Any) -> Array:
 def named_files(value: Any) -> list[tuple[str, bytes]] | None:
     """Each file's name and bytes, or None where the value is not a file, a data frame or a list of files."""
     if is_frame(value):
+        if hasattr(value, "columns") and value.columns.nlevels > 1:
+            raise InvalidInput("The data frame's columns have several levels; give each one name.")
         return [("rows.csv", value.to_csv(index=False).encode())]
     listed = value if isinstance(value, list | tuple) and value else [value]
     if not all(isinstance(each, bytes | bytearray | PathLike) for each in listed):

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from oarlock.backends.files import is_inner_folder, model_at, visible
 from oarlock.errors import LoadError, quote
 from oarlock.spec.manifest import Manifest
-from oarlock.tasks.export_files import SETTINGS_SUFFIXES, tells_of_preparing
+from oarlock.tasks.export_files import may_be_settings, tells_of_preparing
 
 EXPORTER_FILES = frozenset(
     {
@@ -27,7 +27,6 @@ EXPORTER_FILES = frozenset(
     }
 )
 _MODULE_FOLDER = re.compile(r"\d+_\w+")  # As sentence-transformers names them: 1_Pooling.
-_OWN_FILE = re.compile(r"(model|pipeline)\.ya?ml")
 _DICTIONARY_NAME = re.compile(r"dict|keys|char|label|class", re.IGNORECASE)
 _DICTIONARY_BYTES = 1 << 20
 
@@ -84,10 +83,6 @@ def _written_in(folder: Path) -> list[Path]:
         if path.name in EXPORTER_FILES or _MODULE_FOLDER.fullmatch(path.name) or _is_of_a_stranger(path)
     ]
     return [path for path in paths if path.is_file()]
-
-
-def may_be_settings(name: PurePath) -> bool:
-    return name.suffix in SETTINGS_SUFFIXES and not _OWN_FILE.fullmatch(name.name)
 
 
 def _is_of_a_stranger(path: Path) -> bool:

@@ -13,10 +13,11 @@ from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.checks.golden_files import SUFFIXES
 from oarlock.errors import LoadError, SetupError, quote, suggest
 from oarlock.repository import checkpoints
-from oarlock.repository.companions import is_exporter_file, may_be_settings, names_in
+from oarlock.repository.companions import is_exporter_file, names_in
 from oarlock.repository.hub import Address, Revision
 from oarlock.spec.manifest import Manifest
 from oarlock.spec.yaml_files import read_yaml
+from oarlock.tasks.export_files import may_be_settings
 from oarlock.version import VERSION
 
 log = logging.getLogger(__name__)

@@ -56,12 +56,17 @@ class ModelInfo(BaseModel):
         description="Null where no model file was found."
     )
     runtime: str | None = Field(description="The one in use.", examples=["onnxruntime", "paddle", "openvino"])
+    runtime_choice: Literal["own", "asked", "measured"] | None = Field(
+        description="It is the file's own, model.yaml asks for it, or `oarlock tune` has measured it."
+    )
     device: str | None = Field(description="The one really in use; null while none is.")
     task: str | None = Field(
         description="The task route that it answers on.", examples=[*catalog.routes(), "rerank"]
     )
     takes: Kind | None = Field(description="The items that it takes, besides tensors.")
     steps: list[str] = Field(description="What its task does, as read from the export.")
+    pooling: str | None = Field(description="Of a text embedder. With `splade`, its vectors are sparse.")
+    scan_fields: int | None = Field(description="The values in each point of a scan.")
     license: str | None = Field(description="As the export states it.")
     inputs: list[TensorInfo]
     optional_inputs: list[TensorInfo]
@@ -127,6 +132,8 @@ def _describe(entry: Entry, lineup: ModelVersions) -> ModelInfo:
     description = report and report.description
     runtime = description.details.get("runtime") if description else None
     metadata = description.details.get("metadata", {}) if description else {}
+    facts, manifest = task.facts if task else {}, entry.source.manifest
+    is_own = manifest.runtime in ("auto", "native")
     remarks = [task and (task.refusal or task.advice), entry.wait and entry.wait.note, lineup.routing_error]
     return ModelInfo(
         name=entry.name,
@@ -135,11 +142,14 @@ def _describe(entry: Entry, lineup: ModelVersions) -> ModelInfo:
         error=entry.error,
         backend=entry.source.backend,
         runtime=runtime and runtime.split()[0].lower(),
+        runtime_choice=runtime and ("measured" if status.is_tuned else "own" if is_own else "asked"),
         device=description.device if description else None,
         task=entry.route,
         takes=task.takes if task else None,
         steps=list(task.steps) if task else [],
-        license=(task.facts.get("license") if task else None) or metadata.get("license"),
+        pooling=facts.get("pooling"),
+        scan_fields=manifest.scan.fields if manifest.scan else None,
+        license=facts.get("license") or metadata.get("license"),
         inputs=[_tensor(spec) for spec in description.inputs] if description else [],
         optional_inputs=[_tensor(spec) for spec in description.optional_inputs] if description else [],
         outputs=[_tensor(spec) for spec in description.outputs] if description else [],

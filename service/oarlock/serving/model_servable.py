@@ -64,6 +64,7 @@ class ModelServable(Servable):
             if spec.shape and -1 not in spec.shape[1:]
         )
         limits = _batch_limits(self.report, manifest.batching)
+        self._is_tuned = plan is not None
         if plan is not None:
             self.add_note(plan.note)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
@@ -122,7 +123,11 @@ class ModelServable(Servable):
     def status(self) -> Status:
         queue = self.batcher.queue
         return Status(
-            queue.limits.rows, queue.depth, tuple(map(_status_of, self.instances)), queue.limits.tokens.tokens
+            queue.limits.rows,
+            queue.depth,
+            tuple(map(_status_of, self.instances)),
+            queue.limits.tokens.tokens,
+            self._is_tuned,
         )
 
     def memory_bytes(self) -> int:

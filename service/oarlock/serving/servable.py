@@ -32,6 +32,7 @@ class Status:
     queue_depth: int = 0
     workers: tuple[WorkerStatus, ...] = ()
     max_batch_tokens: int = 0
+    is_tuned: bool = False
 
 
 class Servable(Protocol):

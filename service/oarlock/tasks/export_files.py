@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import yaml
@@ -17,13 +17,16 @@ from oarlock.tasks.base import Export, Unhonoured
 
 METADATA = "The model's metadata"
 """Its name in errors, where that of a file would stand."""
-SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
+_SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
 _MAX_MIB, _SEARCHED_BYTES = 16, 1 << 18
 _PREPARING = re.compile(
-    r"(?<![a-z])(mean|std|norm(al[a-z]*)?|resiz[a-z]*|rescale|crop|interpolation|resample|letterbox|imgsz|bgr"
-    r"|rgb|(img|image|input)[ _-]?size|pre[ _-]?process[a-z]*|transforms?|pixel_(range|format))(?![a-z])",
+    r"(?<![a-z])(normali[sz][a-z]*|resiz[a-z]*|rescale|interpolation|resample|letterbox|imgsz|bgr|rgb|transforms?"
+    r"|pre[ _-]?process[a-z]*|(img|image|input)[ _-]?size|crop[ _-](size|pct|mode)|center[ _-]crop"
+    r"|channels?[ _-]order|pixel[ _-](range|format)|(mean|scale)[ _-]values)(?![a-z])"
+    r"|(^|(img|image|input|norm|pixel|rgb)[ _-]?)(mean|std)s?$",
     re.IGNORECASE,
 )
+_NAME_OF_SETTINGS = re.compile("conf|param|prep|setting|transform", re.IGNORECASE)
 _KEY = re.compile(r"""(?<![\w.-])([\w.-]++)["']? *[:=]""")
 
 
@@ -66,6 +69,15 @@ def read_file(path: Path, name: str) -> Any:
         raise Unhonoured(f"{name}{line} is not valid YAML: {error.problem}.") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise Unhonoured(f"{name} is not {'JSON' if is_json else 'YAML'} in UTF-8.") from None
+
+
+def may_be_settings(name: PurePath) -> bool:
+    """Of a toolkit. Most text files are logs or lists, so only those count whose name says so."""
+    if name.name in ("model.yaml", "model.yml", "pipeline.yaml", "pipeline.yml", "tokenizer.json"):
+        return False
+    return name.suffix in _SETTINGS_SUFFIXES or (
+        name.suffix == ".txt" and bool(_NAME_OF_SETTINGS.search(name.stem))
+    )
 
 
 def is_about_preparing(key: str) -> bool:

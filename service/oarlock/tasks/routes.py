@@ -35,7 +35,8 @@ class MayMark(BaseModel):
 
 class TakesRows(MayMark):
     keep: Annotated[list[str] | None, BeforeValidator(_as_list)] = Field(
-        None, description="Columns whose cells are copied into each row's `kept`. Commas part their names."
+        None,
+        description="Columns to copy into each row's `kept`, parted by commas. `*` is all of a CSV file's.",
     )
     match: Literal["name", "position"] = Field(
         "name", description="With position, a matrix without names takes a table's columns in their order."
@@ -75,6 +76,9 @@ class ClassifyOptions(TakesText, TakesRows):
 
 
 class EmbedOptions(MayMark, TakesText):
+    top_words: Whole = Field(
+        0, ge=0, le=1000, description="How many of a sparse vector's heaviest to spell out."
+    )
     prompt: str | None = Field(None, description="The name of a prompt that the export defines.")
 
 
@@ -105,7 +109,13 @@ class SparseVector(BaseModel):
     size: int
 
 
+class Word(BaseModel):
+    word: str = Field(description="As the tokenizer's vocabulary has it.")
+    weight: float
+
+
 class Embedded(OfText):
+    words: list[Word] | None = Field(None, description="With `top_words`, the heaviest first.")
     embedding: list[float] | None = None
     sparse_embedding: SparseVector | None = Field(
         None, description="From a sparse model, in place of `embedding`."

@@ -20,5 +20,5 @@ def run_copies(page, folder):
         page.sees(".snippet [role=status]", "Copied")
         code = page.sees(f".snippet pre[aria-label={language}]")
         assert KEY not in code
-        printed.append(subprocess.check_output([runner, "-c", code], cwd=folder, env=environment, text=True))
-    return json.loads(printed[0]), printed[1]
+        printed.append(subprocess.check_output([runner], input=code, cwd=folder, env=environment, text=True))
+    return json.loads(printed[0] or "null"), printed[1]

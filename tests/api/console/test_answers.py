@@ -11,6 +11,7 @@ from selenium.webdriver.support.select import Select
 
 from api.console.copies import run_copies
 from api.console.repository import HOSTILE_SETTING
+from oarlock.codecs.run_lengths import decode_mask
 from support.ocr_fakes import bars
 from support.ocr_pages import document
 
@@ -46,6 +47,15 @@ def dropped(page, keyed, model, route, file):
     page.drop(file)
     assert page.outcome().startswith("version 1")
     return keyed.http.post(f"/{route}?model={model}", files={"file": file.read_bytes()}).json()["results"]
+
+
+def copied(page, label):
+    page.driver.execute_cdp_cmd(
+        "Browser.grantPermissions", {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}
+    )
+    page.click(label)
+    page.sees(".stage [role=status]", "Copied")
+    return page.script("return navigator.clipboard.readText()")
 
 
 def test_a_photo_gives_labels_with_bars(page, keyed, photo):
@@ -97,15 +107,12 @@ def test_a_photo_s_lines_are_outlined_beside_text_that_is_copied(page, keyed, tm
     bars(2).save(file := tmp_path / "note.png")
     [result] = dropped(page, keyed, "ocr", "ocr", file)
     assert page.sees(".read") == result["text"] + "\n" == f"{HOSTILE_SETTING}\n" * 2
-    ActionChains(page.driver, duration=0).move_to_element(page.find(".read span:last-child")).perform()
+    ActionChains(page.driver, duration=0).move_to_element(
+        page.find(".read .block:last-child span:last-child")
+    ).perform()
     corners = [",".join(map(str, corner)) for corner in result["lines"][1]["polygon"]]
     assert page.find("polygon.lit").get_attribute("points") == " ".join(corners)
-    page.driver.execute_cdp_cmd(
-        "Browser.grantPermissions", {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}
-    )
-    page.click("Copy text")
-    page.sees(".stage [role=status]", "Copied")
-    assert page.script("return navigator.clipboard.readText()") == result["text"]
+    assert copied(page, "Copy text") == result["text"]
 
 
 def test_each_page_of_a_pdf_is_drawn(page, keyed, tmp_path):
@@ -116,6 +123,11 @@ def test_each_page_of_a_pdf_is_drawn(page, keyed, tmp_path):
         assert page.find(f"img[alt='Page {at + 1}']").get_property("naturalWidth") == result["width"]
         assert len(page.texts(".read span")) == len(page.texts(".overlaid polygon")) == at + 1
     assert run_copies(page, tmp_path)[0]["results"] == results
+    assert page.find(".overlaid").rect["width"] > 550
+    assert page.texts("g.block text") == [str(at + 1) for at in range(len(results[1]["blocks"]))]
+    markdown = keyed.http.post("/ocr?pages=2", content=file.read_bytes(), headers={"accept": "text/markdown"})
+    assert page.sees(".markdown") == markdown.text
+    assert copied(page, "Copy all pages") == "\n\n".join(result["text"] for result in results)
 
 
 def test_sentences_give_their_similarities(page, keyed, tmp_path):
@@ -166,8 +178,8 @@ def test_pasted_and_dropped_rows_give_a_table(page, tmp_path):
     page.run()
     assert page.script(CELLS) == [
         ["Row", "Label", "Probability", "c", "b", "a"],
-        ["1", "cat", "100.00%", "0", "0", "99"],
-        ["2", HOSTILE_SETTING, "100.00%", "0", "99", "0"],
+        ["2", "cat", "100.00%", "0", "0", "99"],
+        ["4", HOSTILE_SETTING, "100.00%", "0", "99", "0"],
     ]
     reply, printed = run_copies(page, tmp_path)
     assert str(reply["results"]) in printed
@@ -201,3 +213,87 @@ def test_a_scan_is_seen_from_above(page, tmp_path):
     page.type("5", ".editor input")
     page.run()
     page.sees(".scan figcaption", "2 points")
+
+
+def on_the_photo(page, selector):
+    """The box of an element, in the pixels of a photo that is 120 wide."""
+    picture, shape = page.find(".overlaid img").rect, page.find(selector).rect
+    left, top = shape["x"] - picture["x"], shape["y"] - picture["y"]
+    return np.array([left, top, left + shape["width"], top + shape["height"]]) * 120 / picture["width"]
+
+
+def test_masks_keypoints_and_rotated_boxes_lie_on_the_photo(page, keyed, photo):
+    [[masked]] = (result["objects"] for result in dropped(page, keyed, "masks", "detect", photo))
+    assert np.array_equal(page.pixels("canvas.masks")[..., 3] > 0, decode_mask(masked["mask"]))
+    assert "AGPL" in page.sees("#facts")
+    [[posed]] = (result["objects"] for result in dropped(page, keyed, "pose", "detect", photo))
+    assert len(page.texts(".shapes circle")) == 1
+    middle = on_the_photo(page, ".shapes circle").reshape(2, 2).mean(axis=0)
+    np.testing.assert_allclose(middle, posed["keypoints"][0][:2], atol=1)
+    [[turned]] = (result["objects"] for result in dropped(page, keyed, "rotated", "detect", photo))
+    np.testing.assert_allclose(on_the_photo(page, ".shapes polygon"), turned["box"], atol=1)
+
+
+def test_a_webp_that_is_stored_on_its_side_is_shown_upright_under_its_outlines(page, keyed, tmp_path):
+    turn = Image.Exif()
+    turn[0x0112] = 6
+    bars(2).rotate(90, expand=True).save(file := tmp_path / "note.webp", exif=turn, lossless=True)
+    [result] = dropped(page, keyed, "ocr", "ocr", file)
+    assert page.find(".overlaid img").get_property("naturalWidth") == result["width"] == bars(2).width
+
+
+def test_entities_are_marked_in_the_text(page):
+    text = f"\N{ROWBOAT} {HOSTILE_SETTING} Oslo\n李明 boat"
+    page.show("tagger")
+    page.type(text)
+    page.run()
+    assert (page.sees(".entities"), page.texts(".entities mark")) == (text, ["Oslo", "李明"])
+    assert page.find("mark").get_attribute("data-label") == HOSTILE_SETTING
+
+
+def test_a_sparse_vector_shows_its_heaviest_words(page, tmp_path):
+    page.show("sparse")
+    page.type("good Oslo")
+    page.run()
+    assert page.texts(".stage tbody th") == ["Oslo", "good", "[SEP]", "[CLS]"]
+    reply, printed = run_copies(page, tmp_path)
+    assert str(reply["results"]) in printed
+
+
+def test_a_dropped_text_file_is_a_text_on_each_line_and_what_was_typed_is_kept(page, tmp_path):
+    page.show("embedder")
+    page.type("my own words")
+    (tmp_path / "lines.txt").write_text("good\r\nbad\r\nboat\r\n", "utf-8-sig")
+    page.drop(tmp_path / "lines.txt")
+    page.outcome()
+    assert page.texts(".stage tbody th") == ["1 good", "2 bad", "3 boat"]
+    (tmp_path / "wrong.doc").write_text("")
+    page.drop(tmp_path / "wrong.doc")
+    page.click("Back to what you typed")
+    assert page.sees("textarea") == "my own words"
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("a|b|c|note\n99|0|0|x, y\n", ["2", "cat", "100.00%", "99", "0", "0", "x, y"]),
+        ("Sales in May\n\na,b,c\n99,0,0\n", ["4", "cat", "100.00%", "99", "0", "0"]),
+        ("99,5;0,5;0\n", ["1", "cat", "100.00%", "99,5", "0,5", "0"]),
+    ],
+)
+def test_the_cells_are_those_that_the_server_read(page, text, row):
+    page.show("table")
+    page.click("Table")
+    page.type(text)
+    page.run()
+    assert page.script(CELLS)[1:] == [row]
+
+
+def test_a_large_answer_keeps_its_digits_and_many_rows_can_be_copied(page, tmp_path):
+    page.show("optional")
+    page.click("Table")
+    # Chromium takes minutes to insert so many lines as typing.
+    page.script("arguments[0].value = arguments[1]", page.find("textarea"), "118517.53\n" * 15_000)
+    page.run()
+    assert page.script(CELLS)[1][1] == "237035.06"
+    assert len(run_copies(page, tmp_path)[0]["results"]) == 15_000

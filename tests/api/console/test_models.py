@@ -8,6 +8,7 @@ import pytest
 
 from api.console.repository import HOSTILE, HOSTILE_SETTING
 from support import onnx_models
+from support.server import Server
 
 pytestmark = pytest.mark.system
 
@@ -84,7 +85,7 @@ def test_passing_states_an_empty_server_and_a_lost_connection(page, keyed, proxy
     assert (page.texts("#connection"), page.texts("#facts h1")) == (["Disconnected"], ["broken"])
 
     proxy.canned = {"/models": (200, '{"models": []}')}
-    page.sees("#nothing", "No models yet")
+    page.sees("#nothing", "No models for this key")
     assert (page.texts("#connection"), page.texts("#offline")) == (["Live"], [])
     proxy.canned = {}
     page.sees("nav", "scale")
@@ -102,9 +103,11 @@ def test_the_plots_follow_traffic(page, keyed):
     sender = threading.Thread(target=send)
     sender.start()
     try:
-        page.until(lambda: page.texts(".legend .rows") == ["5 rows"], "batches of five")
-        page.until(lambda: page.texts(".legend .failed") != ["0 failed"], "failures")
-        ok, failed, mean, p99, _, waiting = (float(t.replace(",", "")) for t in page.texts(".legend strong"))
+        page.until(lambda: page.texts("#plots .legend .rows") == ["5 rows"], "batches of five")
+        page.until(lambda: page.texts("#plots .legend .failed") != ["0 failed"], "failures")
+        ok, failed, mean, p99, _, waiting = (
+            float(t.replace(",", "")) for t in page.texts("#plots .legend strong")
+        )
     finally:
         done.set()
         sender.join()
@@ -123,7 +126,7 @@ def test_a_request_that_fails_early_shows_in_its_model_s_plot(page, keyed, model
     if model == "table":
         page.click("Tensors")
     page.write_request(body)
-    page.until(lambda: page.texts(".legend .failed") == ["0 failed"], "a reading to compare with")
+    page.until(lambda: page.texts("#plots .legend .failed") == ["0 failed"], "a reading to compare with")
     assert page.run().startswith("40")
     page.sees("#traffic-note", "failed in the last two minutes")
     assert page.script(PEAK_ABOVE_AXIS, "failed") > 0
@@ -182,3 +185,55 @@ def test_readings_become_rates_means_and_quantiles(page):
         "waiting": 6,
     }
     assert points == [pytest.approx(expected)]
+
+
+def test_optional_inputs_a_pipelines_batching_and_a_plain_models_route_are_shown(page):
+    for model, facts in {
+        "optional": ["Optionalgain"],
+        "ocr": ["POST /ocr takes pictures, PDF and TIFF", "BatchingEach"],
+        "mixed": ["POST /predict takes tensors"],
+    }.items():
+        page.show(model)
+        assert [fact for fact in facts if fact not in page.sees("#facts")] == []
+
+
+def test_the_filter_finds_what_the_rows_show(page, keyed):
+    page.type("onnx", "#filter")
+    assert len(page.texts("nav li")) == sum(entry["backend"] == "onnx" for entry in keyed.models()) > 10
+    page.find("#filter").send_keys("\b" * 4)
+
+
+def test_requests_that_reach_no_model_show_on_the_servers_plot(browser, tmp_path):
+    onnx_models.scale(tmp_path / "models/scale")
+    (tmp_path / "keys.yaml").write_text("all: {key: first-key}\nnone: {key: second-key, models: [absent]}")
+    browser.expected = ["/models .* 401"]
+    with Server(tmp_path / "models", "--keys-file", tmp_path / "keys.yaml") as server:
+        browser.visit(server.url, "/")
+        assert "OARLOCK_API_KEY" not in browser.sees("#key-prompt")
+        browser.press("first-key\n")
+        browser.sees(".legend .no-key", "0 no key")
+        for key in ("first-key", "wrong"):
+            server.http.post("/predict?model=absent", headers={"authorization": f"Bearer {key}"})
+        browser.sees("#server-note", "2 failed")
+        assert all(browser.find(f"path.{line}").rect["height"] > 5 for line in ("no-key", "no-model"))
+
+        browser.click("Forget key")
+        browser.sees("#key-prompt")
+        browser.press("second-key\n")
+        browser.sees("#nothing", "No models for this key")
+        browser.driver.get("about:blank")
+
+
+def test_traffic_while_the_tab_was_hidden_is_counted(page, keyed):
+    page.show("points")
+    page.sees("#plots .legend .ok", "0 ok")
+    # A poll may be under way, so the clock moves on only once the page has seen that it is hidden.
+    page.script(
+        "Object.defineProperty(document, 'hidden', {configurable: true, get: () => (window.isAway = true)})"
+    )
+    page.until(lambda: page.script("return window.isAway"), "the page to stop polling")
+    for _ in range(3):
+        keyed.predict("points", {"x": [[1, 2, 3, 4]]})
+    page.script("const now = Date.now; Date.now = () => now() + 30_000; delete document.hidden")
+    page.sees("#traffic-note", "3 came while this page was not watching")
+    page.driver.refresh()

@@ -2,6 +2,8 @@
 
 import ast
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -76,6 +78,25 @@ def test_a_colour_photo_s_grey_result_is_explained_and_a_large_one_comes_as_png(
     assert ("PNG" in shown) == is_file
     shipped.click("Copy as curl")
     assert ("Accept: image/png" in shipped.sees(".snippet pre")) == is_file
+    if is_file:
+        shipped.click("Copy as Python")
+        subprocess.run(
+            [sys.executable, "-c", shipped.sees(".snippet pre", "httpx")], cwd=tmp_path, check=True
+        )
+        assert Image.open(tmp_path / "result.png").width == 3 * size[0]
+
+    shipped.driver.execute_cdp_cmd(
+        "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
+    )
+    shipped.click("Download")
+    shipped.until((tmp_path / "after.png").exists, "the download")
+    assert Image.open(tmp_path / "after.png").width == 3 * size[0]
+    shipped.click("Enlarge")
+    width = shipped.find("dialog img").rect["width"]
+    shipped.click("Zoom in")
+    assert shipped.find("dialog img").rect["width"] > 1.9 * width > 2000
+    shipped.click("Close")
+    shipped.find(".pictures figure:first-child img")
 
 
 def test_a_reply_past_what_the_browser_can_read_names_the_limit(page):
@@ -165,7 +186,7 @@ def test_a_large_reply_is_cut_short(page):
     page.show("mixed")
     page.write_request(mixed(size=[1, 1, 1500, 1100], outputs=["grown"]))
     assert "MB" in page.run()
-    assert page.pixels(".pictures canvas").shape[:2] == (1024, 751)
+    assert page.pixels(".pictures canvas").shape[:2] == (1500, 1100)
     page.click("JSON")
     text = page.sees(".stage pre")
     assert len(text) < 2000

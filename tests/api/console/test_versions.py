@@ -78,12 +78,11 @@ def test_the_task_and_the_runtime_are_shown_with_the_reason(page, keyed, proxy):
     page.show("detector")
     facts = page.sees("#facts", "POST /detect takes pictures")
     assert all(step in facts for step in entry["steps"])
-    reason = "runtime: auto chose openvino, which is 2.00x as fast as onnxruntime."
-    proxy.canned = {
-        "/models": (200, json.dumps({"models": [entry | {"runtime": "openvino", "notes": [reason]}]}))
-    }
-    page.sees("#facts dd", f"OpenVINO. {reason}")
-    assert page.texts("#facts .note") == []
+    assert "ONNX Runtime. It is the file's own" in facts
+    tuned = entry | {"runtime": "openvino", "runtime_choice": "measured", "notes": ["Any words."]}
+    proxy.canned = {"/models": (200, json.dumps({"models": [tuned]}))}
+    page.sees("#facts dd", "OpenVINO. Tuning has chosen it")
+    assert page.texts("#facts .note") == ["Any words."]
 
 
 def test_a_thousand_models_can_be_searched_and_their_rows_stay_in_place(page, keyed, proxy):

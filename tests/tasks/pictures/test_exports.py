@@ -55,6 +55,20 @@ def test_a_raw_head_is_thinned_suppressed_and_taken_back_to_the_picture(tmp_path
     assert len(found(tmp_path, threshold=0.1)) == 3
 
 
+def test_a_grey_export_gets_its_letterbox_too(tmp_path):
+    assert brief(found(yolo(tmp_path, "detect", [BOATS], (1, 1, 64, 64), channels=1)))[0][2] == [
+        20,
+        18,
+        60,
+        38,
+    ]
+
+
+def test_a_timm_graph_that_gives_features_is_no_classifier(tmp_path):
+    with pytest.raises(Unhonoured, match=r"3 classes.*1000"):
+        Loaded(tmp_path, ECHO, {"config.json": {"num_classes": 1000, "pretrained_cfg": HALVES}})
+
+
 def test_a_free_size_is_padded_only_to_its_stride(tmp_path):
     yolo(tmp_path, "detect", [BOATS], ("N", 3, "H", "W"), imgsz=[96, 96])
     [images] = loaded_tasks.Loaded(pictures.find, tmp_path).tensors(Picture(PHOTO))["images"]
@@ -99,6 +113,7 @@ def test_rotated_boxes_that_cross_are_both_kept(tmp_path):
         ("segment", [BOATS], {}, "the task 'segment'"),
         ("detect", [BOATS], {"imgsz": [32, 32]}, "32 x 32 pixels, which do not fit"),
         ("detect", [BOATS], {"names": "__import__('os')"}, "names is not a plain"),
+        ("detect", [BOATS], {"channels": 1}, "prepares 1 channels"),
         ("depth", [BOATS], {}, "the task 'depth'"),
         ("detect", [BOATS], {"author": "YOLOv5"}, "metadata holds settings that Oarlock cannot read"),
     ],
@@ -239,7 +254,7 @@ def server(tmp_path_factory):
     for name, files in {
         "stranger": {"open_clip_config.json": {"preprocess_cfg": HALVES}},
         "half": {"config.json": {"architectures": ["ViTForImageClassification"]}},
-        "bare": {"training.json": {"epochs": 3}},
+        "bare": {"training.json": {"crop": 0, "mean_accuracy": 0.9}},
     }.items():
         write_export(
             folder / name,

@@ -10,7 +10,7 @@ from oarlock.tasks.base import Unhonoured
 from oarlock.tasks.items import Text
 from support import onnx_models
 from support.loaded_tasks import Loaded
-from support.text_models import splade, tiny, tiny_embedder, tiny_scorer
+from support.text_models import by_table, splade, tiny, tiny_embedder, tiny_scorer
 
 SEQUENCE = {"architectures": ["BertForSequenceClassification"]}
 SENTIMENT = SEQUENCE | {"id2label": {"1": "liked", "0": "disliked"}}
@@ -216,8 +216,9 @@ def test_no_pooling_is_guessed_for_a_decoder_or_for_a_language_models_scores(tmp
     with pytest.raises(Unhonoured, match="not the mean of its tokens"):
         Loaded(text.find, decoder)
     assert embed(Loaded(text.find, decoder, text={"pooling": "last"}), "good")["embedding"] == [5]
-    with pytest.raises(Unhonoured, match="pooling: splade"):
-        Loaded(text.find, splade(tmp_path / "masked"), task="embed")
+    for folder in (splade(tmp_path / "masked"), by_table(tmp_path / "bare", [[0] * 14] * 14, {}, "output")):
+        with pytest.raises(Unhonoured, match="pooling: splade"):
+            Loaded(text.find, folder, task="embed")
 
 
 def test_prompts_in_model_yaml(tmp_path):

@@ -13,7 +13,7 @@ from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.tei import replies, schema
 from oarlock.api.tei.schema import Body, EmbedBody, Empty, Info, PredictBody, RerankBody, TeiError
-from oarlock.errors import InvalidInput, ModelError, OarlockError, TooLarge
+from oarlock.errors import InvalidInput, ModelError, NotFound, OarlockError, TooLarge
 from oarlock.host.threads import PARSING, offload
 from oarlock.serving.request import Request
 from oarlock.spec.yaml_files import explain
@@ -32,6 +32,7 @@ _ERRORS: dict[str, tuple[int | None, Any]] = {
     "rate_limited": (429, "Overloaded"),
     "unavailable": (503, "Unhealthy"),
 }
+_LACKING = ("/embed_all", "/tokenize", "/decode", "/similarity")
 _ONLY_LABEL = "LABEL_0"
 
 
@@ -40,6 +41,8 @@ class Tei(Routes):
     prefixes = (schema.PREFIX,)
 
     def handler(self, path: str) -> Handler | None:
+        if path.startswith(schema.PREFIX) and path.endswith(_LACKING):
+            return _refuse
         found = _PATH.fullmatch(path)
         return partial(self._answer, found[1], found[2]) if found else None
 
@@ -123,6 +126,10 @@ class Tei(Routes):
         )
         status = status_of(error) if hasattr(error, "status") else status
         return error_response(error, TeiError(error=message_of(error), error_type=kind).model_dump(), status)
+
+
+async def _refuse(_: Exchange) -> None:
+    raise NotFound(f"Of TEI's routes, Oarlock lacks {', '.join(_LACKING)}.")
 
 
 def _actions_of(name: str, task: PackedTask | None) -> tuple[str, ...]:

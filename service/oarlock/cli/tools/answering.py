@@ -15,7 +15,7 @@ from oarlock.cli.tools.selection import Selection
 from oarlock.codecs.file_types import file_type
 from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import write_json
-from oarlock.errors import SetupError, suggest
+from oarlock.errors import InvalidInput, SetupError, suggest
 from oarlock.repository.source import Source
 from oarlock.serving.golden_items import OPTION_KEYS
 from oarlock.serving.pipelines.automatic_ocr import with_automatic
@@ -64,11 +64,18 @@ def check_options(route: str | None, takes: Kind | None, asked: Mapping[str, Any
         raise SetupError(f"In the options, {explain(error)}") from None
 
 
+def holds_tensors(data: bytes, takes: Kind | None) -> bool:
+    kinds = {"anything": (), "scans": ("npz",)}.get(takes or "", ("npy", "npz"))
+    return file_type(data) in kinds
+
+
 def request_for(model: LocalClient, files: Sequence[bytes], asked: Mapping[str, Any]) -> Request[Any]:
     """For the model's task if it has a route, unless the files hold arrays."""
     task = model.task
-    has_arrays = any(file_type(data) in ("npy", "npz") for data in files)
-    if not (task and task.route and task.takes) or (has_arrays and task.takes != "anything"):
+    has_tensors = any(holds_tensors(data, task.takes if task else None) for data in files)
+    if task and task.takes == "scans" and not has_tensors and len(files) == 1:
+        request = Request[Any](items=[item_from_file(files[0], task.takes)])
+    elif has_tensors or not (task and task.route and task.takes):
         if len(files) > 1:
             raise SetupError("This input gives tensors, so give one file, or add --output.")
         request = request_in(files[0], model)
@@ -94,7 +101,13 @@ async def answer(selection: Selection, name: str | None, question: Question, pro
     selection, source = chosen_model(selection, name)
     async with load_one(selection, source, progress) as model:
         if question.files:
-            request = request_for(model, [file.read_bytes() for file in question.files], question.asked)
+            files = [file.read_bytes() for file in question.files]
+            for file, data in zip(question.files, files, strict=True):
+                try:
+                    request_for(model, [data], question.asked)
+                except InvalidInput as error:
+                    raise InvalidInput(f"{file}: {error}") from None
+            request = request_for(model, files, question.asked)
         else:
             request = _as_asked(Request(items=list(map(Text, question.texts))), question.asked)
             request.wants = "results" if model.task and model.task.route else "outputs"

@@ -60,19 +60,24 @@ def open_checkpoint(source: Path, target: Path) -> Checkpoint:
     kind = getattr(transformers, architecture, None)
     if "auto_map" in config or not hasattr(kind, "from_pretrained"):
         raise LoadError(f"transformers has no code for {quote(architecture)}, and Oarlock runs no other.")
-    model, found = kind.from_pretrained(source, output_loading_info=True, **_SAFELY, **_LOADING)  # type: ignore[union-attr]
-    if lacking := sorted(
-        name for name in found["missing_keys"] if "pooler." not in name or "For" in architecture
-    ):
-        raise LoadError(f"it lacks weights that {architecture} needs, such as {lacking[0]}.")
+    model, has_pooler = _load(kind, source)
     model.config.to_json_file(target / "config.json", use_diff=False)
     if model.main_input_name == "pixel_values":
-        return _picture_model(source, target, model.eval(), has_pooler=not found["missing_keys"])
+        return _picture_model(source, target, model.eval(), has_pooler)
     if model.main_input_name != "input_ids":
         raise LoadError(
             f"{architecture} takes {model.main_input_name}, and only text and pictures are exported."
         )
     return _text_model(target, model.eval(), transformers.AutoTokenizer.from_pretrained(source, **_SAFELY))
+
+
+def _load(kind: Any, source: Path) -> tuple[Any, bool]:
+    """The model, and whether it has its pooler. Other missing weights would be filled in at random."""
+    model, found = kind.from_pretrained(source, output_loading_info=True, **_SAFELY, **_LOADING)
+    has_a_head = "For" in (architecture := type(model).__name__)
+    if lacking := sorted(name for name in found["missing_keys"] if has_a_head or "pooler." not in name):
+        raise LoadError(f"it lacks weights that {architecture} needs, such as {lacking[0]}.")
+    return model, not found["missing_keys"]
 
 
 def _read(path: Path) -> Any:
@@ -113,9 +118,12 @@ def _text_model(target: Path, model: Any, tokenizer: Any) -> Checkpoint:
             return {"texts.json": {"input": texts, "results": [_entities(text, tag(text)) for text in texts]}}
         if not architecture.endswith("ForSequenceClassification"):
             return {}
+        saved = _read(target / "config_sentence_transformers.json") or {}
+        prompt = (saved.get("prompts") or {}).get(saved.get("default_prompt_name")) or ""
         pair = _TEXTS[0] if config.num_labels == 1 else None
         logits = [
-            model(**tokenizer(text, pair, truncation=True, return_tensors="pt")).logits[0] for text in texts
+            model(**tokenizer(prompt + text, pair, truncation=True, return_tensors="pt")).logits[0]
+            for text in texts
         ]
         if pair:
             results = [{"relevance": each.sigmoid().item()} for each in logits]
@@ -146,6 +154,13 @@ def _sentence_transformer(source: Path, target: Path, modules: list[dict[str, st
     library = sentence_transformers.SparseEncoder if is_sparse else sentence_transformers.SentenceTransformer
     model = library(str(source), device="cpu", model_kwargs=_LOADING, **_SAFELY).eval()
     encoder = model[0].auto_model
+    _load(type(encoder), source / modules[0].get("path", ""))
+    if (
+        is_whole
+        and any(model.prompts.values())
+        and not all(getattr(each, "include_prompt", True) for each in model)
+    ):
+        raise LoadError("its pooling leaves out the prompt, which a graph with a Dense module cannot do.")
     encoder.config.use_cache = False
     encoder.config.to_json_file(target / "config.json", use_diff=False)
 

@@ -86,18 +86,18 @@ def feeding_by_exporter(export: Export, picture: InputSpec, exported: Exported) 
     fixed = sizes["W"], sizes["H"]
     steps = exported.steps(fixed)
     dtype = DTYPES[picture.dtype]
-    if sizes.get("C") not in (3, -1) or dtype.kind != "f":
+    if sizes.get("C") not in (exported.channels, -1) or dtype.kind != "f":
         raise Unhonoured(
-            f"{exported.file} prepares three channels of floats, and the input {picture.name!r} is "
-            f"{picture.dtype} {list(shape)}; set `image:` in model.yaml."
+            f"{exported.file} prepares {exported.channels} channels of floats, and the input "
+            f"{picture.name!r} is {picture.dtype} {list(shape)}; mend whichever is wrong."
         )
     wide, tall = size_after(steps, (640, 480)), size_after(steps, (300, 500))
     if wide == tall and any(own not in (-1, made) for own, made in zip(fixed, wide, strict=True)):
         raise Unhonoured(
             f"{exported.file} prepares {wide[0]} x {wide[1]} pixels, which do not fit the input "
-            f"{picture.name!r} of shape {list(shape)}; set `image:` in model.yaml."
+            f"{picture.name!r} of shape {list(shape)}; mend whichever is wrong."
         )
-    return Feeding(picture, Preparation(steps, axes, picture.dtype), _companions(export))
+    return Feeding(picture, Preparation(steps, axes, picture.dtype, exported.channels), _companions(export))
 
 
 def _companions(export: Export) -> dict[str, InputSpec]:

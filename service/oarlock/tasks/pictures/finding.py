@@ -8,8 +8,8 @@ from oarlock.spec.description import InputSpec
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.export_files import (
     METADATA,
-    SETTINGS_SUFFIXES,
     is_about_preparing,
+    may_be_settings,
     read_settings,
     tells_of_preparing,
 )
@@ -101,7 +101,7 @@ def _read_exporter(export: Export) -> Exported | None:
 def _unread_settings(export: Export) -> str | None:
     """Where no reader has known the export: what shows that it is not bare, and the defaults may be wrong."""
     for path in sorted({*export.graph.parent.iterdir(), *export.folder.iterdir()} - {export.graph}):
-        is_settings = path.suffix in SETTINGS_SUFFIXES and path.stem != "tokenizer" and path.is_file()
+        is_settings = may_be_settings(path) and path.is_file()
         if is_settings and (path.name in _TOOLKITS_FILES or tells_of_preparing(path)):
             return path.name
     keys = export.metadata

@@ -51,3 +51,4 @@ class Exported:
     """Given the width and height of the model's input, in which -1 is free."""
     answering: Callable[[], Answering]
     license: str | None = None
+    channels: int = 3

@@ -56,7 +56,7 @@ def _header_with(names: tuple[str, ...], tops: dict[str, list[Row]]) -> tuple[st
 def _below_header(delimiter: str, header: Row, columns: Columns, options: Options) -> Layout:
     number, cells = header
     places = places_in(cells[: width_of(cells)], columns, options, f"The header (row {number})")
-    return Layout(delimiter, number + 1, places, width_of(cells), has_header=True)
+    return Layout(delimiter, number + 1, places, width_of(cells), cells)
 
 
 def _in_order(tops: dict[str, list[Row]], columns: Columns, options: Options) -> Layout:
@@ -86,7 +86,7 @@ def _layout_in_order(
 ) -> Layout:
     first_row, first = rows[0]
     width = len(first) if columns.any_width else len(columns.dtypes)
-    plain = Layout(delimiter, first_row, places_without_header(width, columns, Options()), width, False)
+    plain = Layout(delimiter, first_row, places_without_header(width, columns, Options()), width, None)
     for number, cells in above:
         if any(map(is_number, cells)):
             raise uneven(number, cells, plain, columns)
@@ -102,7 +102,7 @@ def _layout_in_order(
             "write it without a header, or send `match=position` if it is one."
         )
     return Layout(
-        delimiter, first_row if above else 1, places_without_header(width, columns, options), width, False
+        delimiter, first_row if above else 1, places_without_header(width, columns, options), width, None
     )
 
 

@@ -4,8 +4,9 @@ import codecs
 import csv
 import io
 from array import array
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from oarlock.errors import InvalidInput, quote
@@ -22,7 +23,17 @@ class Layout:
     places: Places
     width: int
     """A row has this many cells, and past them only empty ones."""
-    has_header: bool
+    header: list[str] | None
+
+    def keeping_all(self) -> "Layout":
+        """A column that has no name of its own goes by its number."""
+        names = (self.header or [""] * self.width)[: self.width]
+        counts = Counter(names)
+        kept = {
+            name if name and counts[name] == 1 else f"{name} (column {place + 1})".strip(): place
+            for place, name in enumerate(names)
+        }
+        return replace(self, places=Places(self.places.taken, kept))
 
 
 def csv_rows(data: bytes, layout: Layout, columns: Columns, skip_empty: bool) -> Iterator[Rows]:
@@ -62,7 +73,7 @@ def _data_rows(data: bytes, layout: Layout, skip_empty: bool) -> Iterator[Row]:
 
 
 def uneven(number: int, cells: list[str], layout: Layout, columns: Columns) -> InvalidInput:
-    model = "the header" if layout.has_header else "the first row"
+    model = "the header" if layout.header else "the first row"
     problem = f"Row {number} has {len(cells)} cell{'s' * (len(cells) != 1)}, and {model} has {layout.width}"
     if len(cells) > layout.width:
         return InvalidInput(f"{problem}; put a cell that holds {layout.delimiter!r} in double quotes.")

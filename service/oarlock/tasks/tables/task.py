@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -89,7 +89,9 @@ class TableTask(Task[Table]):
         columns = self._columns
         if item.format == "json":
             return json_rows(item.data, columns, options), CellReader(columns, self._categories, None)
-        layout = find_layout(item.data, columns, options)
+        keeps_all = list(options.keep) == ["*"]
+        layout = find_layout(item.data, columns, replace(options, keep=()) if keeps_all else options)
+        layout = layout.keeping_all() if keeps_all else layout
         rows = csv_rows(item.data, layout, columns, options.skip_empty_rows)
         return rows, CellReader(columns, self._categories, layout.delimiter)
 

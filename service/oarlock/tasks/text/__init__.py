@@ -50,7 +50,9 @@ def _task(export: Export, file: Path, ids: InputSpec) -> TextTask:
             raise LoadError("model.yaml: text.activation is for classifiers and rerankers, and this embeds.")
         if given.pooling == "splade" or (sentence.splade_file and not given.pooling):
             return embed_sparse(export, text, sentence, given)
-        return EmbedText(text, plan_reduction(export, model, sentence, given))
+        return EmbedText(
+            text, plan_reduction(export, model, text.tokenizer.vocabulary_size(), sentence, given)
+        )
     if given.pooling or given.normalize is not None:
         raise LoadError("model.yaml: text: `pooling` and `normalize` are for models whose task is embed.")
     if route in ("classify", "rerank"):
@@ -68,6 +70,8 @@ def _task(export: Export, file: Path, ids: InputSpec) -> TextTask:
         )
     if model.head == "masked words":
         task.advice = "If it was trained as a SPLADE model, set `text: {pooling: splade}` in model.yaml."
+    elif not task.advice and (model.head != "unknown" or export.output("logits")):
+        task.advice = "Its outputs are those of a head that has no route of its own."
     return task
 
 
@@ -131,7 +135,9 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
             raise LoadError(f"model.yaml: labels: there are {mismatch}")
         raise Unhonoured(f"config.json's id2label has {mismatch}")
     usual: Activation = "sigmoid" if classes == 1 or model.problem == "many labels" else "softmax"
+    if model.problem == "regression" and not given.activation:
+        raise LoadError("model.yaml: config.json says that this model is a regression, which has no classes.")
     name = logits.name.lower()
     if ending in ("softmax", "sigmoid") or name in ("probabilities", "probs") or name.startswith("softmax"):
         usual = "none"
-    return ClassifyText(text, Classifier(logits.name, given.activation or usual, labels), usual != "none")
+    return ClassifyText(text, Classifier.of(logits, given.activation or usual, labels), usual != "none")

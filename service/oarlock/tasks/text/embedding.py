@@ -104,15 +104,16 @@ def _pool(mode: Pooling, every_token: Array, skipped: int) -> Array:
 
 
 def plan_reduction(
-    export: Export, model: TextModel, sentence: SentenceModel, given: TextOptions
+    export: Export, model: TextModel, words: int, sentence: SentenceModel, given: TextOptions
 ) -> Reduction:
+    """`words` is the size of the tokenizer's vocabulary."""
     floats = [spec for spec in export.description.outputs if spec.dtype.startswith("float")]
     per_token, pooled = _named(export, TOKEN_OUTPUTS), _named(export, POOLED_OUTPUTS)
     if not pooled and model.has_pooler and not sentence.pooling_file:
         pooled = export.output("pooler_output")
     if not per_token:
         per_token = next((spec for spec in floats if len(spec.shape or ()) == 3), None)
-        if per_token and _holds_scores(export, per_token, model):
+        if per_token and _holds_scores(export, per_token, model, words):
             if not pooled:
                 raise Unhonoured(
                     f"The output {quote(per_token.name)} holds scores for each token, which are no "
@@ -153,10 +154,13 @@ def plan_reduction(
     return Reduction(per_token.name, modes, pools_prompt, normalize, sentence.dimensions, is_assumed)
 
 
-def _holds_scores(export: Export, output: OutputSpec, model: TextModel) -> bool:
+def _holds_scores(export: Export, output: OutputSpec, model: TextModel, words: int) -> bool:
     """Over the vocabulary or over tags. A folder's config.json may also name a head that was not exported."""
+    if output == export.output("logits") or "logits" in output.name.lower():
+        return True
+    width = (output.shape or ())[-1]
     has_a_head = model.head in ("masked words", "next word", "token classification")
-    return output == export.output("logits") or (has_a_head and (output.shape or ())[-1] != model.hidden_size)
+    return width != model.hidden_size and (has_a_head or words <= width <= 1.1 * words)
 
 
 def _named(export: Export, names: tuple[str, ...]) -> OutputSpec | None:

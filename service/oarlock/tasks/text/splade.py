@@ -11,7 +11,7 @@ from oarlock.spec.runs import Reduce, Run, Runs
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.tasks.base import Export, Unhonoured
 from oarlock.tasks.export_files import read_settings, reading
-from oarlock.tasks.heads import finite
+from oarlock.tasks.heads import finite, ranking
 from oarlock.tasks.items import Options, Result, Text
 from oarlock.tasks.text.embedding import token_counts
 from oarlock.tasks.text.sbert import SentenceModel
@@ -43,7 +43,13 @@ class EmbedSparse(TextTask):
         [weights] = finite(outputs, "weights")
         indices = np.flatnonzero(weights)
         vector = {"indices": indices, "values": weights[indices], "size": len(weights)}
-        return [{"sparse_embedding": vector, **context.as_result()}]
+        result = {"sparse_embedding": vector, **context.as_result()}
+        if count := options.own.get("top_words"):
+            heaviest = indices[ranking(weights[indices], count)].tolist()
+            result["words"] = [
+                {"word": self.text.tokenizer.word_of(at), "weight": weights[at]} for at in heaviest
+            ]
+        return [result]
 
 
 def pool(outputs: Outputs, inputs: Tensors, name: str, sums: bool, logs: int, tokens: str | int) -> Outputs:

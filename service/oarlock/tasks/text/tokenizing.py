@@ -82,6 +82,9 @@ class Tokenizer:
     def vocabulary_size(self) -> int:
         return int(self._library.get_vocab_size())
 
+    def word_of(self, index: int) -> str:
+        return str(self._library.id_to_token(index) or index)
+
     def id_of(self, token: str) -> int | None:
         found: int | None = self._library.token_to_id(token)
         return found

@@ -6,9 +6,11 @@ export const count = (number) => number.toLocaleString("en");
 export const rough = (number) =>
   number.toLocaleString("en", { maximumSignificantDigits: 3, notation: number >= 1e4 ? "compact" : "standard" });
 
-/** A tensor's element: an integer in full, and a float to five digits. */
-export const element = (value) =>
-  typeof value === "number" && !Number.isSafeInteger(value) ? String(Number(value.toPrecision(5))) : String(value);
+/** A tensor's element: an integer in full, and a float to five digits, or to two past the point if that is more. */
+export function element(value) {
+  if (typeof value !== "number" || Number.isSafeInteger(value)) return String(value);
+  return String(Number(Math.abs(value) < 1000 ? value.toPrecision(5) : value.toFixed(2)));
+}
 
 export const duration = (milliseconds) =>
   milliseconds < 1000 ? `${rough(milliseconds)} ms` : `${rough(milliseconds / 1000)} s`;

@@ -8,8 +8,8 @@ import { versionLink } from "./models/labels.js";
 import { showList } from "./models/list.js";
 import { pick, versionsOf } from "./models/versions.js";
 import { showTrial } from "./request/panel.js";
-import { History } from "./traffic/history.js";
-import { showTraffic } from "./traffic/panel.js";
+import { History, SERVER } from "./traffic/history.js";
+import { showServerTraffic, showTraffic } from "./traffic/panel.js";
 
 const POLL_MS = 1000;
 const SLOWEST_POLL_MS = 4000;
@@ -30,7 +30,9 @@ const showConnection = whenChanged((state, label, problem = "") => {
 const numbersOf = (name) => versions.filter((item) => item.name === name).map((item) => item.version);
 
 function whyNothing(name, version, numbers, hasModels) {
+  if (!hasModels && hasKey()) return ["No models for this key", "It has been granted none that the server has."];
   if (!hasModels) return ["No models yet", "Put a Paddle or ONNX model into a folder of its own in the repository."];
+  if (!numbers.length && hasKey()) return [`This key has no model named “${name}”`, "Pick one from the list."];
   if (!numbers.length) return [`There is no model named “${name}”`, "It may have been removed. Pick another from the list."];
   const links = numbers.map((number, at) => [at > 0 && ", ", versionLink(name, number)]);
   return [`“${name}” has no version ${version}`, ["It may have been retired. The model now has ", links, "."]];
@@ -53,9 +55,10 @@ function render() {
   byId("model").hidden = !shown;
   byId("nothing").hidden = Boolean(shown);
   document.title = shown ? `${shown.name} · Oarlock` : "Oarlock";
+  showServerTraffic(history, SERVER, metricsError);
   if (!shown) return showNothing(name, version, numbersOf(name), versions.length > 0);
   showFacts(shown);
-  showTraffic(history.of(shown.name), metricsError);
+  showTraffic(history, shown.name, metricsError);
   showTrial(shown, version ? shown.version : undefined, isLive);
 }
 
@@ -95,6 +98,7 @@ addEventListener("hashchange", render);
 byId("skip").addEventListener("click", () => document.querySelector("main").focus());
 byId("forget-key").addEventListener("click", () => {
   setKey(null);
+  window.history.replaceState(null, "", location.pathname); // The next key may not have this model.
   location.reload();
 });
 

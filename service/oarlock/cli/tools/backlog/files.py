@@ -10,7 +10,7 @@ from oarlock.errors import SetupError
 _NEVER_INPUTS = ("__MACOSX", "@eaDir", "lost+found", "Thumbs.db", "desktop.ini")
 
 
-def find_files(inputs: Sequence[Path], output: Path | None = None) -> list[str]:
+def find_files(inputs: Sequence[Path], output: Path) -> list[str]:
     """Each once, by its path from its input. A folder stands for all below it that is not hidden."""
     found: dict[str, None] = {}
     for path in inputs:
@@ -19,20 +19,16 @@ def find_files(inputs: Sequence[Path], output: Path | None = None) -> list[str]:
         found |= dict.fromkeys(_walk(str(path), frozenset()))
     if not found:
         raise SetupError(f"{', '.join(map(str, inputs))} holds no files.")
-    if output is None:
-        return list(found)
-    return [
-        name
-        for name in found
-        if not (name.endswith(output.name) and Path(name).resolve() == output.resolve())
-    ]
+    # The results of this run and of other shards may lie among the inputs.
+    home, endings = output.resolve().parent, (output.name, ".jsonl")
+    return [name for name in found if not (name.endswith(endings) and Path(name).parent.resolve() == home)]
 
 
 def _walk(name: str, above: frozenset[Path]) -> Iterator[str]:
     """A folder that cannot be listed is given as a file, so that it gets a line with its error."""
     try:
         with os.scandir(name) as listing:
-            entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+            entries = sorted((entry.name, _is_folder(entry)) for entry in listing)
     except OSError:
         yield name
         return
@@ -42,6 +38,10 @@ def _walk(name: str, above: frozenset[Path]) -> Iterator[str]:
         if own[0] != "." and own not in _NEVER_INPUTS:
             inner = own if name == "." else f"{name.rstrip('/')}/{own}"
             yield from _walk(inner, above | {real}) if is_folder else [inner]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (never raises)
 
 
 def shard_of(files: list[str], shard: int, shards: int) -> list[str]:

@@ -8,13 +8,12 @@ from urllib.parse import quote as percent_encoded
 import httpx
 import orjson
 
-from oarlock.cli.tools.answering import request_for
+from oarlock.cli.tools.answering import holds_tensors, request_for
 from oarlock.cli.tools.loading import LocalClient
 from oarlock.client import AsyncClient, calls
-from oarlock.codecs.file_types import file_type
 from oarlock.codecs.json_tensors import write_tensor
 from oarlock.codecs.json_writer import write_json
-from oarlock.errors import InvalidInput, SetupError
+from oarlock.errors import InvalidInput, SetupError, Timeout
 from oarlock.tasks.forms import item_from_file
 from oarlock.tasks.items import Kind, Text
 from oarlock.tasks.stages import as_json
@@ -82,7 +81,7 @@ class RemoteModel:
 
     async def answer(self, data: bytes, asked: Asked) -> bytes:
         query = {"model": self.name, "version": self.version, **asked}
-        is_array = file_type(data) in ("npy", "npz") and self.takes != "anything"
+        is_array = holds_tensors(data, self.takes)
         route = self.route if self.route and not is_array else "predict"
         request: dict[str, Any] = {"content": data, "headers": {"content-type": "application/x-npz"}}
         if self.takes == "text" and not is_array:
@@ -93,11 +92,15 @@ class RemoteModel:
         elif not is_array:
             part = {"scans": "scan", "rows": "rows"}.get(self.takes or "", "file" if self.route else "input")
             request = {"files": [(part, ("file", data))]}
-        reply = await self.client.send(
-            calls.Call(
-                "POST", f"/{route}", lambda reply: orjson.loads(reply.content), request | {"params": query}
-            )
+        call = calls.Call(
+            "POST", f"/{route}", lambda reply: orjson.loads(reply.content), request | {"params": query}
         )
+        try:
+            reply = await self.client.send(call)
+        except Timeout as error:
+            if error.__cause__:  # The server is silent. Its own 504 is the file's fault, or the load's.
+                raise SetupError(str(error)) from None
+            raise
         if route != "predict":
             return orjson.dumps(reply["results"])[1:-1]
         if "results" in reply:

@@ -17,6 +17,7 @@ from oarlock.codecs.file_types import file_type
 from oarlock.errors import InvalidInput, OarlockError, Timeout, TooLarge
 from oarlock.host.threads import COPYING, offload
 from oarlock.spec.limits import MIB
+from oarlock.tasks.items import ITS_OWN_FAULTS, marked
 from oarlock.tasks.ocr.settings import page_ranges
 from oarlock.tasks.tables.csv_layout import DELIMITERS, TOP_ROWS
 from oarlock.tasks.tables.csv_rows import encoding_of
@@ -26,10 +27,9 @@ Ask = Callable[[bytes, Asked], Awaitable[bytes]]
 _PAGES_AT_ONCE, _TABLE_BYTES_AT_ONCE, _PDF_BYTES_AT_ONCE = 16, MIB // 2, 16 * MIB
 _MOST_WHOLE_BYTES = 1024 * MIB
 _ROW_NUMBER = re.compile(r"(?<=^Row )\d+")
-# A double quote opens a cell only at its start. Elsewhere it is a character, as in 5" nail.
-_OPEN_CELL = re.compile(
-    rf'(?:(?:^|(?<=[{DELIMITERS}])) *"(?:[^"]|"")*+"|(?!(?:^|(?<=[{DELIMITERS}])) *").)*+.', re.DOTALL
-)
+# Only the task knows the delimiter. So a quoted cell is one with any delimiter before it, and after it too.
+_QUOTED = rf'(?<![^{DELIMITERS}\r\n]) *"(?:[^"]++|"")*+(?:"(?=[{DELIMITERS}\r\n])|\Z)'
+_ROW = re.compile(rf'(?:{_QUOTED}|[^\r\n" ]++|[^\r\n])*+(?:\r\n|\r|\n)')
 _EMPTY_ROW = re.compile(rf'[\s"{DELIMITERS}]*')
 
 
@@ -73,29 +73,36 @@ def _pages(asked: Asked, first: int, last: int) -> list[int]:
 
 
 async def _document(data: bytes, ask: Ask, asked: Asked) -> AsyncIterator[bytes]:
-    """The first piece is one range, which may reach past the end, since the length is not yet known."""
+    """A piece that fails is halved, since a server may take fewer pages, or only one may be at fault."""
+    may_mark, strict = asked.get("on_error") == "mark", {**asked, "on_error": "fail"}
     first, last = min(page_ranges(asked.get("pages", "1-")))
-    some, left, at_once = list(range(first, min(last + 1, first + _PAGES_AT_ONCE))), None, _PAGES_AT_ONCE
-    while some:
-        pages = f"{some[0]}-{some[-1]}" if left is None else ",".join(map(str, some))
+    # Until an answer tells the length, a piece is one range, which may reach past the end.
+    left, count, at_once = list(range(first, min(last + 1, first + _PAGES_AT_ONCE))), 0, _PAGES_AT_ONCE
+    errors: list[tuple[int, OarlockError]] = []
+    while some := left[:at_once]:
         try:
-            piece = await ask(data, {**asked, "pages": pages})
-        except (Timeout, TooLarge):  # A server may take fewer at a time.
-            if (at_once := len(some) // 2) == 0:
+            piece = await ask(
+                data, strict | {"pages": ",".join(map(str, some)) if count else f"{some[0]}-{some[-1]}"}
+            )
+        except (*ITS_OWN_FAULTS, Timeout) as error:
+            if len(some) > 1 and (may_mark or isinstance(error, Timeout | TooLarge)):
+                at_once = len(some) // 2
+                continue
+            if not may_mark:
                 raise
-            some = some[:at_once]
-            continue
-        results = orjson.loads(b"[%b]" % piece)
-        if some[0] == first and len(results) == 1 and "error" in results[0] and len(some) > 1:
-            raise InvalidInput(results[0]["error"])  # The mark is the whole file's.
-        yield piece
-        if count := next((each["page_count"] for each in results if "page_count" in each), None):
-            left = _pages(asked, some[-1] + 1, count)
-        elif left is None:  # Every page so far is marked, so none has told the length.
-            some = _pages(asked, some[-1] + 1, some[-1] + at_once) if len(results) == len(some) > 1 else []
-            continue
-        left = [page for page in left if page > some[-1]]
-        some = left[:at_once]
+            errors.append((left.pop(0), error))
+        else:
+            count = count or orjson.loads(b"[%b]" % piece)[0]["page_count"]
+            left, at_once = _pages(asked, some[-1] + 1, count), min(2 * at_once, _PAGES_AT_ONCE)
+            yield _marks(errors) + piece
+            errors.clear()
+    if not count:
+        raise errors[0][1]
+    yield _marks(errors)[:-1]
+
+
+def _marks(errors: list[tuple[int, OarlockError]]) -> bytes:
+    return b"".join(orjson.dumps({"page": page, **marked(error)}) + b"," for page, error in errors)
 
 
 async def _large_pdf(path: Path, size: int, ask: Ask, asked: Asked) -> AsyncIterator[bytes]:
@@ -106,6 +113,8 @@ async def _large_pdf(path: Path, size: int, ask: Ask, asked: Asked) -> AsyncIter
             split = await run_child(f"{__package__}.pdf_child", order, Path(scratch))
         except ChildFailed as failure:
             raise InvalidInput(f"It could not be divided, since PDFium {failure}.") from None
+        if not _pages(asked, 1, split["count"]):
+            raise InvalidInput(f"None of the pages is in the file, which has {split['count']}.")
         for first, last in split["parts"]:
             if pages := _pages(asked, first, last):
                 data = await asyncio.to_thread(Path(scratch, f"{first}.pdf").read_bytes)
@@ -114,10 +123,11 @@ async def _large_pdf(path: Path, size: int, ask: Ask, asked: Asked) -> AsyncIter
                     async for piece in _document(data, ask, own):
                         results = orjson.loads(b"[%b]" % piece)
                         for result in results:
-                            if "page" in result:
-                                result |= {"page": result["page"] + first - 1, "page_count": split["count"]}
-                            else:
+                            result["page"] += first - 1
+                            if "error" in result:
                                 result["error"] = _in_part(first, last, result["error"])
+                            else:
+                                result["page_count"] = split["count"]
                         yield orjson.dumps(results)[1:-1]
                 except (InvalidInput, TooLarge) as error:
                     raise type(error)(_in_part(first, last, str(error))) from None
@@ -156,17 +166,17 @@ async def _table(path: Path, encoding: str, ask: Ask, asked: Asked) -> AsyncIter
 
 def _rows(file: IO[str]) -> Iterator[str]:
     """Each that is not empty, with the empty ones above it. A quoted cell may hold line ends."""
-    lines: list[str] = []
-    is_open = False
-    for line in file:
-        lines.append(line)
-        if '"' in line:
-            is_open = _OPEN_CELL.match('"' * is_open + line) is not None
-        if not is_open and not _EMPTY_ROW.fullmatch(line):
-            yield "".join(lines)
-            lines.clear()
-    if lines:
-        yield "".join(lines)
+    text = ""
+    while lines := file.readlines(max(len(text), _TABLE_BYTES_AT_ONCE)):
+        text, start, end = text + "".join(lines), 0, 0
+        while row := _ROW.match(text, end):
+            end = row.end()
+            if not _EMPTY_ROW.fullmatch(row[0]):
+                yield text[start:end]
+                start = end
+        text = text[start:]
+    if text:
+        yield text
 
 
 def _next_piece(rows: Iterator[str]) -> str | None:

@@ -38,8 +38,11 @@ class ResultsFile:
         done, dropped, end = set(), [], 0
         for head, start, end in self._lines():
             self._check_origin(head)
-            if head["file"] in files:
-                done.add(head["file"]) if "results" in head else dropped.append((start, end))
+            name = head["file"]
+            if "results" in head and name in files:
+                done.add(name)
+            elif "error" in head and (name in files or os.path.isdir(name)):  # noqa: PTH112 (never raises)
+                dropped.append((start, end))
         self._file.truncate(end)
         if dropped:
             self._rewrite(dropped, end)

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import httpx
+
 from oarlock.cli.tools.answering import check_options, chosen_model
 from oarlock.cli.tools.backlog.files import find_files, shard_of
 from oarlock.cli.tools.backlog.models import Asked, LocalModel, Model, RemoteModel
@@ -69,7 +71,11 @@ async def loaded_here(selection: Selection, name: str | None, progress: Progress
 @asynccontextmanager
 async def on_a_server(url: str, name: str, version: int | None) -> AsyncIterator[Opened]:
     key = os.environ.get("OARLOCK_API_KEY")
-    async with AsyncClient(url, api_key=key, timeout=600, retries=0) as client:
+    try:
+        client = AsyncClient(url, api_key=key, timeout=600, retries=0)
+    except httpx.InvalidURL as error:
+        raise SetupError(f"--url is not valid: {error}.") from None
+    async with client:
         try:
             async with AsyncClient(url, api_key=key, retries=30) as patient:
                 model = replace(await RemoteModel.on(patient, name, version), client=client)

@@ -81,6 +81,8 @@ class YoloHead(Detect):
                 f"The model gave rows of {rows.shape[-1]}, where its metadata calls for {6 + self.extras}."
             )
         check_scores(rows[:, 4], "rows of box, score and class", rows[:, 5])
+        if (highest := rows[:, 5].max(initial=0)) >= len(self.labels or ()):
+            raise ModelError(f"The model gave the class {highest:.0f}, which its metadata does not name.")
         if self.yolo.in_shares:
             rows[:, :4] = from_centres(rows) * (frame.fed * 2)
         return rows

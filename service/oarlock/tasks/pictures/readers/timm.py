@@ -74,5 +74,6 @@ def _classifier(given: dict[str, Any]) -> Answering:
     if isinstance(names, dict):
         names = labels_by_index(names)
     described = given.get("label_descriptions") or {}
-    labels = [str(described.get(name, name)) for name in names] if names else None
-    return Answering("classify", labels, "softmax")
+    # Classes without names go by number. Their count shows if the graph gives features instead.
+    names = names or range(min(given.get("num_classes", 0), 1 << 20))
+    return Answering("classify", [str(described.get(name, name)) for name in names] or None, "softmax")

@@ -36,6 +36,7 @@ class _Metadata(BaseModel):
     names: dict[int, str | int]
     stride: PositiveInt = 32
     batch: PositiveInt = 1
+    channels: PositiveInt = 3
     end2end: bool = False
     args: dict[str, Any] = {}
     kpt_shape: tuple[PositiveInt, Literal[2, 3]] | None = None
@@ -66,11 +67,18 @@ def read_ultralytics(export: Export) -> Exported | None:
         raise Unhonoured(f"{source} names the task {quote(known.task)}, which Oarlock does not have.")
     if known.task == "pose" and known.kpt_shape is None:
         raise Unhonoured(f"{source} names the task 'pose', and has no kpt_shape.")
+    if known.channels not in (1, 3):
+        raise Unhonoured(
+            f"{source} asks for pictures of {known.channels} channels, which Oarlock cannot read."
+        )
     is_rt_detr = known.head == "RTDETRDecoder"
 
     def steps(fixed: Size) -> list[Step]:
         with reading(source):
-            return [*_resizing(known, is_rt_detr, -1 in fixed), Normalise(1 / 255, (0, 0, 0), (1, 1, 1))]
+            return [
+                *_resizing(known, is_rt_detr, -1 in fixed),
+                Normalise(1 / 255, (0,) * known.channels, (1,) * known.channels),
+            ]
 
     def answering() -> Answering:
         labels, has_nms = labels_by_index(known.names), bool(known.args.get("nms"))
@@ -81,7 +89,8 @@ def read_ultralytics(export: Export) -> Exported | None:
         yolo = Yolo(known.task, is_end_to_end, is_rt_detr, known.kpt_shape or (0, 0), most_rows)
         return Answering("detect", labels, threshold=_THRESHOLD, yolo=yolo)
 
-    return Exported(source, steps, answering, str(given["license"]) if "license" in given else None)
+    license = str(given["license"]) if "license" in given else None
+    return Exported(source, steps, answering, license, known.channels)
 
 
 def _resizing(known: _Metadata, is_rt_detr: bool, has_free_size: bool) -> list[Step]:

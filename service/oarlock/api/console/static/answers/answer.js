@@ -1,6 +1,7 @@
 // Picks the view that shows a reply as an answer to the items that were sent.
 
-import { labelsView, rankingView } from "./labels.js";
+import { entitiesView } from "./entities.js";
+import { labelsView, rankingView, wordsView } from "./labels.js";
 import { maskView, objectsView } from "./objects.js";
 import { pagesView } from "./pages.js";
 import { scanView } from "./scan.js";
@@ -13,12 +14,14 @@ const BY_ROUTE = {
   segment: ["Mask", maskView],
   ocr: ["Text", pagesView],
   embed: ["Vector", vectorView],
+  entities: ["Entities", entitiesView],
   "v2/rerank": ["Ranking", rankingView],
 };
 
-function choose({ request, scan, table, results }) {
+function choose({ request, scan, isTable, results }) {
   if (scan) return ["From above", scanView];
-  if (table) return ["Table", tableView];
+  if (isTable) return ["Table", tableView];
+  if (results?.[0]?.words) return ["Heaviest words", wordsView];
   if (request.route === "embed" && results.length > 1) return ["Similarity", similarityView];
   return BY_ROUTE[request.route];
 }

@@ -14,7 +14,7 @@ async function pointsOf({ scan, fields, model }) {
     const { values, shape } = readNpy(buffer);
     return { values, width: shape[1] };
   }
-  return { values: new Float32Array(buffer), width: Number(fields ?? /(\d+) fields/.exec(model.steps[0])[1]) };
+  return { values: new Float32Array(buffer), width: Number(fields ?? model.scan_fields) };
 }
 
 function extent(values) {

@@ -1,4 +1,4 @@
-// The rows of a table, each with the model's answer.
+// The rows of a table, as the server read them, each with the model's answer.
 
 import { sizeOf } from "../data/elements.js";
 import { h } from "../dom.js";
@@ -31,20 +31,14 @@ function outputColumns({ name, shape, values }, results) {
   ]);
 }
 
-/** None, unless it is certain which row got which answer. */
-function sentColumns({ rows, count }, answers) {
-  const headers = count - answers;
-  const width = rows[0]?.length ?? 0;
-  if (![0, 1].includes(headers)) return [];
-  return upTo(width).map((at) => [headers ? rows[0][at] : `Column ${at + 1}`, (row) => rows[row + headers][at]]);
-}
+const keptColumns = (results) => Object.keys(results[0]?.kept ?? {}).map((name) => [name, (row) => results[row].kept[name]]);
 
-export function tableView({ table, results = [], outputs, count = outputs[0]?.shape[0] ?? 0 }) {
+export function tableView({ results, outputs, count }) {
   const byRow = outputs.filter(({ shape, values }) => values && shape[0] === count);
   const scores = outputs.length ? byRow.flatMap((output) => outputColumns(output, results)) : labelColumns(results);
   const answers = [...scores, ...remarkColumns(results)];
   // The answers come first, where a wide table cannot push them out of sight.
-  const columns = [["Row", (row) => String(row + 1)], ...answers, ...sentColumns(table, count).slice(0, 100)];
+  const columns = [["Row", (row) => String(results[row].row)], ...answers, ...keptColumns(results).slice(0, 100)];
   const kind = (at) => ({ class: at > 0 && at <= answers.length && "answer" });
   const head = h("tr", {}, columns.map(([name], at) => h("th", { scope: "col", ...kind(at) }, name)));
   const line = (row) => h("tr", {}, columns.map(([, cell], at) => h("td", kind(at), cell(row))));

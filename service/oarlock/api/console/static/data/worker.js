@@ -1,6 +1,5 @@
 // Reads bodies off the page's thread, where a large body would freeze it.
 
-import { readCsv } from "./csv.js";
 import { parseExactly, readTensor } from "./json_tensors.js";
 import { readNpy } from "./npy.js";
 import { outline } from "./outline.js";
@@ -23,9 +22,6 @@ const JOBS = {
     const { model, version, outputs = {}, results } = parseExactly(text);
     const answers = results && { results: results.slice(0, MOST_ITEMS), count: results.length };
     return { model, version, text: outline(text, cut), tensors: tensorsIn(outputs), ...answers };
-  },
-  async csv(blob) {
-    return readCsv(await blob.text(), MOST_ITEMS);
   },
   async npy(blob) {
     return { tensors: [readNpy(await blob.arrayBuffer())] };

@@ -19,8 +19,11 @@ const OTHER_STATES = {
   draining: "The copy that this one replaces is draining",
 };
 const RUNTIMES = { onnxruntime: "ONNX Runtime", paddle: "Paddle Inference", openvino: "OpenVINO" };
-const OWN_RUNTIMES = { onnx: "onnxruntime", paddle: "paddle" };
-const ABOUT_THE_RUNTIME = /\bruntime: |^Measured on |could not be measured/;
+const CHOICES = {
+  own: "It is the file's own, and no other has been chosen.",
+  asked: "model.yaml asks for it.",
+  measured: "Tuning has chosen it; the notes have the figures.",
+};
 
 function notices({ state, error, others, failures, routing_error: routingError }) {
   const tone = (text) => (text ? "bad" : "");
@@ -35,7 +38,7 @@ function notices({ state, error, others, failures, routing_error: routingError }
   ];
 }
 
-function signature({ inputs, outputs }) {
+function signature({ inputs, optional_inputs: optional, outputs }) {
   const rows = (role, tensors) =>
     tensors.map(({ name, dtype, shape, sparse }) =>
       h(
@@ -46,29 +49,30 @@ function signature({ inputs, outputs }) {
         h("td", {}, h("code", { class: "muted" }, h("span", {}, dtype), " ", h("span", {}, format.shape(shape)))),
       ),
     );
-  return h("table", { "aria-label": "Signature" }, h("tbody", {}, rows("Input", inputs), rows("Output", outputs)));
+  return h("table", { "aria-label": "Signature" }, h("tbody", {}, rows("Input", inputs), rows("Optional", optional), rows("Output", outputs)));
 }
 
+/** Whether it has been loaded, now or before. */
+const isKnown = ({ outputs, task }) => outputs.length > 0 || task !== null;
+
 function taskFact({ task, takes, steps }) {
-  if (!takes) return false;
-  const route = [h("code", {}, `POST /${routeOf({ task })}`), ` takes ${takes}.`];
+  const items = task === "ocr" ? "pictures, PDF and TIFF" : takes;
+  const inputs = task ? items : [items, "tensors"].filter(Boolean).join(" or ");
+  const route = [h("code", {}, `POST /${routeOf({ task })}`), ` takes ${inputs}.`];
   return [h("p", {}, task && h("strong", {}, `${task}. `), route), h("p", { class: "muted" }, steps.join(" → "))];
 }
 
-function runtimeFact({ runtime, backend, notes }) {
-  const reasons = notes.filter((note) => ABOUT_THE_RUNTIME.test(note));
-  const isOwn = runtime === OWN_RUNTIMES[backend];
-  const usual = isOwn ? "It is the file's own, and no other has been chosen." : "model.yaml asks for it.";
-  return runtime && [h("strong", {}, `${RUNTIMES[runtime] ?? runtime}. `), reasons.join(" ") || usual];
-}
+const runtimeFact = ({ runtime, runtime_choice: choice }) =>
+  runtime && [h("strong", {}, `${RUNTIMES[runtime] ?? runtime}. `), CHOICES[choice]];
 
 function servingFacts(item) {
   const { batching, workers } = item;
   const verdict = batching.enabled ? `On, up to ${batching.max_size} rows. ` : "Off. ";
-  const notes = item.notes.filter((note) => !(item.runtime && ABOUT_THE_RUNTIME.test(note)) && note !== item.routing_error);
+  const notes = item.notes.filter((note) => note !== item.routing_error);
   return [
     ["Runtime", runtimeFact(item)],
-    ["Batching", item.outputs.length > 0 && [h("strong", {}, verdict), batching.reason]],
+    ["Batching", isKnown(item) && [item.backend !== "pipeline" && h("strong", {}, verdict), batching.reason]],
+    ["Licence", item.license],
     ["Workers", workers.map(({ pid, state }) => (pid ? `${state} (pid ${pid})` : state)).join(", ")],
     ...routingFacts(item),
     ["Notes", notes.length > 0 && notes.map((note) => h("p", { class: "note" }, note))],
@@ -82,7 +86,7 @@ function definitions(facts, attributes = {}) {
 
 function card(item) {
   const parts = [
-    definitions([["Task", taskFact(item)]], { class: "wide" }),
+    definitions([[item.task ? "Task" : "Route", isKnown(item) && taskFact(item)]], { class: "wide" }),
     item.outputs.length > 0 && signature(item),
     definitions(servingFacts(item)),
   ];

@@ -15,8 +15,7 @@ let revealed;
 const summaryOf = ({ name, link, version, task, backend, device, state, others }) => ({
   name,
   link,
-  task,
-  facts: [`v${version}`, task ?? backendName(backend), device].filter(Boolean).join(" · "),
+  facts: [`v${version}`, task, backendName(backend), device].filter(Boolean).join(" · "),
   states: [state, ...others.map((other) => other.state)],
 });
 
@@ -32,8 +31,9 @@ function row({ name, link, facts, states }) {
 function applyFilter() {
   const words = filter.value.toLowerCase().split(/\s+/);
   let matches = 0;
-  for (const { name, task, states, element } of rows.values()) {
-    element.hidden = !words.every((word) => name.toLowerCase().includes(word) || [task, ...states].includes(word));
+  for (const { name, facts, states, element } of rows.values()) {
+    const shown = [name, facts, ...states].join(" ").toLowerCase();
+    element.hidden = !words.every((word) => shown.includes(word));
     matches += !element.hidden;
   }
   byId("no-match").hidden = matches > 0 || !filter.value;

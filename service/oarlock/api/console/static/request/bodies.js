@@ -32,7 +32,8 @@ function queryFor({ model, version }, text) {
 export const typedRequest = (route, target, text) =>
   request("typed", route, target, text, JSON_TYPE, queryFor(target, text));
 
-export const csvRequest = (route, target, text) => request("csv", route, target, text, "text/csv");
+/** The reply brings back each row's cells as the server read them. */
+export const csvRequest = (route, target, body) => request("csv", route, target, body, "text/csv", { ...target, keep: "*" });
 
 /** `source` is where the body was fetched from. */
 export const exampleRequest = (route, target, blob, source) => ({
@@ -50,7 +51,7 @@ export const scanRequest = (target, file, fields) => ({
 export function endingsFor({ task, takes }) {
   if (takes === "anything") return [];
   if (task === "ocr") return ["pdf", ...PICTURE_ENDINGS];
-  const own = { text: task === "rerank" ? [] : ["txt"], rows: ["csv", "tsv"], scans: ["bin"] }[takes] ?? PICTURE_ENDINGS;
+  const own = { text: ["txt"], rows: ["csv", "tsv"], scans: ["bin"] }[takes] ?? PICTURE_ENDINGS;
   return [...own, ...Object.keys(ARRAY_TYPES)];
 }
 
@@ -66,7 +67,7 @@ export function fileRequest(model, target, file) {
   if (model.takes === "scans" && ending !== "npz") return scanRequest(target, file);
   if (ending in ARRAY_TYPES) return send(ending, ARRAY_TYPES[ending], "predict");
   if (ending === "pdf") return send("pdf", "application/pdf");
-  return ending === "txt" ? send("text", "text/plain") : send("csv", "text/csv");
+  return ending === "txt" ? send("text") : csvRequest(routeOf(model), target, file);
 }
 
 export function fetchOptions({ kind, type, accept, body }) {

@@ -15,18 +15,23 @@ async function ofItems({ input, query, documents }) {
   return input.scan ? { scan: asBlob(input.scan), fields: input.fields } : { texts: input.text };
 }
 
+/** Browsers pass over a WebP file's rotation, which the server follows. */
+async function isWebpWithExif(file) {
+  const start = new Uint8Array(await file.slice(0, 21).arrayBuffer());
+  return String.fromCharCode(...start.slice(8, 16)) === "WEBPVP8X" && Boolean(start[20] & 8);
+}
+
 async function inspect({ kind, body, fields, holdsItems }) {
   const blob = new Blob([body]);
   if (holdsItems) return ofItems(await json(blob));
-  if (kind === "image") return { image: await loadImage(body, body.name) };
+  if (kind === "image") return (await isWebpWithExif(body)) ? {} : { image: await loadImage(body, body.name) };
   if (kind === "scan") return { scan: body, fields };
-  if (kind === "csv") return { table: await read("csv", blob) };
-  if (kind === "text") return { texts: [await body.text()] };
+  if (kind === "csv") return { isTable: true };
   if (["npz", "pdf", "file"].includes(kind)) return {};
   return { inputs: (await read(kind === "npy" ? "npy" : "inputs", blob)).tensors };
 }
 
-/** It has `inputs`, and one of `image`, `texts`, `table` and `scan` where the request holds such items. */
+/** It has `inputs`, and one of `image`, `texts`, `isTable` and `scan` where the request holds such items. */
 export function contentsOf(request) {
   // If the body is at fault, the server says how.
   if (!known.has(request)) known.set(request, inspect(request).catch(() => ({})));

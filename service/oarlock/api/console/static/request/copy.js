@@ -11,7 +11,7 @@ export function copyButtons(request, place) {
       const block = h("pre", { class: "code", tabindex: 0, role: "group", "aria-label": language }, write(request()));
       const status = h("p", { class: "hint", role: "status" });
       fill(place, block, status);
-      status.textContent = await copyText(block);
+      status.textContent = await copyText(block.textContent);
       place.scrollIntoView({ block: "nearest" });
     });
   return [copyAs("curl", asCurl), copyAs("Python", asPython)];

@@ -1,4 +1,5 @@
 // The ways to write a request. A draft has `content` to show, and `request()` for what it holds now.
+// One that `isTyped` is kept when a file takes its place.
 
 import { call, exampleUrl, json } from "../api.js";
 import { read } from "../data/reader.js";
@@ -10,6 +11,8 @@ import { fileCard } from "./file_draft.js";
 const EDITABLE_BYTES = 40_000;
 const QUESTION = "When does the boat leave?";
 const SENTENCES = ["The ferry leaves at noon.", "Our boat departs at twelve.", "Bread needs a hot oven."];
+const STORY = "Maria Lopez of Nordic Oars rowed from Oslo to Bergen.";
+const TOP_WORDS = 15;
 
 const hint = (...words) => h("p", { class: "hint" }, words);
 const linesOf = (field) => field.value.split("\n").filter((line) => line.trim());
@@ -23,6 +26,7 @@ function jsonDraft(route, target, text) {
   return {
     content: [field, hint("Edit the JSON, or drop a file here.")],
     request: () => typedRequest(route, target, field.value),
+    isTyped: true,
   };
 }
 
@@ -51,18 +55,22 @@ async function anything(_, target) {
   return jsonDraft("invoke", target, text);
 }
 
-function text(model, target) {
-  const isRanking = model.task === "rerank";
+/** `given` is what the box starts with, and `source` the file that it came from. */
+export function textDraft(model, target, given, source) {
+  const [isRanking, isOneText] = [model.task === "rerank", model.task === "entities"];
   const query = h("input", { type: "text", value: QUESTION });
-  const field = textarea(isRanking ? "Documents" : "Sentences", SENTENCES.join("\n"), { class: "prose" });
-  const body = () => (isRanking ? { query: query.value, documents: linesOf(field) } : { input: { text: linesOf(field) } });
+  const label = isRanking ? "Documents" : isOneText ? "Text" : "Sentences";
+  const field = textarea(label, given ?? (isOneText ? STORY : SENTENCES.join("\n")), { class: "prose" });
+  function body() {
+    if (isRanking) return { query: query.value, documents: linesOf(field) };
+    const words = model.pooling === "splade" && { top_words: TOP_WORDS };
+    return { input: { text: isOneText ? [field.value] : linesOf(field) }, ...words };
+  }
+  const rule = isOneText ? "All of it is one text." : `One ${isRanking ? "document" : "text"} on each line.`;
   return {
-    content: [
-      isRanking && h("label", { class: "query" }, "Query", query),
-      field,
-      hint(`One ${isRanking ? "document" : "text"} on each line.`),
-    ],
+    content: [isRanking && h("label", { class: "query" }, "Query", query), field, hint(source && `From ${source}. `, rule)],
     request: () => ({ ...typedRequest(routeOf(model), target, JSON.stringify(body())), holdsItems: true }),
+    isTyped: !source,
   };
 }
 
@@ -80,6 +88,7 @@ async function rows(model, target) {
   return {
     content: [field, hint("Paste CSV or a spreadsheet's rows, or drop a file here.")],
     request: () => csvRequest(routeOf(model), target, field.value),
+    isTyped: true,
   };
 }
 
@@ -94,7 +103,7 @@ async function file(model, target) {
 
 const ITEMS = {
   pictures: { name: "Picture", start: file },
-  text: { name: "Text", start: text },
+  text: { name: "Text", start: (model, target) => textDraft(model, target) },
   rows: { name: "Table", start: rows },
   scans: { name: "Scan", start: file },
   anything: { name: "Hooks", start: anything },

@@ -2,7 +2,7 @@
 
 import { button, callout, fill, h } from "../dom.js";
 import { endingsFor, fileRequest } from "./bodies.js";
-import { TENSORS, modesFor } from "./drafts.js";
+import { TENSORS, modesFor, textDraft } from "./drafts.js";
 import { fileDraft } from "./file_draft.js";
 
 const notice = (content) => ({ content, request: () => undefined });
@@ -19,6 +19,7 @@ export class Editor {
   #mode;
   #choices;
   #drafts = new Map();
+  #typed = new Map();
 
   /** `onReplace` is called whenever another request is shown, and `onFile` once a file is ready to send. */
   constructor(model, target, { onReplace, onFile }) {
@@ -58,12 +59,15 @@ export class Editor {
 
   #show() {
     this.#choices.forEach((choice, at) => choice.setAttribute("aria-pressed", this.#modes[at] === this.#mode));
-    fill(this.element, this.#drafts.get(this.#mode).content);
+    const [draft, typed] = [this.#drafts.get(this.#mode), this.#typed.get(this.#mode)];
+    const back = button("Back to what you typed", () => this.#set(this.#mode, typed), { class: "link" });
+    fill(this.element, draft.content, typed && typed !== draft && back);
     this.#onReplace();
   }
 
   #set(mode, draft) {
     this.#drafts.set(mode, draft);
+    if (draft.isTyped) this.#typed.set(mode, draft);
     if (mode === this.#mode) this.#show();
   }
 
@@ -100,6 +104,16 @@ export class Editor {
     }
     const holdsTensors = ["npy", "npz"].includes(request.kind);
     this.#mode = (!holdsTensors && this.#modes.find((mode) => mode !== TENSORS)) || TENSORS;
-    if (await this.#setWhenMade("Opening the file…", fileDraft(this.#model, request))) this.#onFile();
+    const making = request.kind === "text" ? this.#draftOfText(file) : fileDraft(this.#model, request);
+    if (await this.#setWhenMade("Opening the file…", making)) this.#onFile();
+  }
+
+  async #draftOfText(file) {
+    try {
+      const text = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+      return textDraft(this.#model, this.#target, text, file.name);
+    } catch {
+      return notice(callout("bad", `Cannot send ${file.name}`, "It is not UTF-8 text; save it as that."));
+    }
   }
 }

@@ -39,7 +39,7 @@ export class Trial {
     const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && this.run();
     this.element = h(
       "div",
-      { class: model.task ? "trial of-task" : "trial", onkeydown },
+      { class: { ocr: "trial of-pages", null: "trial" }[model.task] ?? "trial of-task", onkeydown },
       h(
         "div",
         { class: "card request", oninput: () => fill(snippet) },

@@ -4,10 +4,11 @@ import { button, h, loadImage } from "../dom.js";
 import * as format from "../format.js";
 import { NOT_FINITE, paint } from "./canvas.js";
 import { planeView } from "./controls.js";
+import { enlargeButton } from "./enlarge.js";
 import { download } from "./json.js";
 import { Planes } from "./planes.js";
 
-const LONGEST_SIDE = 1024;
+const LONGEST_SIDE = 2048;
 const SMALL_SIDE = 256; // Enlarged without smoothing, which would flatter the input.
 
 /** The values for black and white. A model's pixels overshoot their range a little. */
@@ -16,10 +17,20 @@ function levels(low, high) {
   return low >= -32 && high > 32 && high <= 288 ? [0, 255] : [low, high];
 }
 
+/** A canvas or a picture at its own size, as a PNG file. */
+async function fileOf(picture) {
+  const bitmap = await createImageBitmap(picture);
+  const canvas = new OffscreenCanvas(bitmap.width, bitmap.height);
+  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  return canvas.convertToBlob();
+}
+
 function figure(picture, title, width, height, note) {
   picture.classList.toggle("small", Math.max(width, height) <= SMALL_SIDE);
   const caption = h("figcaption", {}, h("strong", {}, title), ` ${width} × ${height}`, h("br"), note);
-  return h("figure", {}, picture, caption);
+  const save = () => fileOf(picture).then((file) => download(file, `${title.toLowerCase()}.png`));
+  const tools = h("div", { class: "controls tools" }, enlargeButton(picture, width), title !== "Before" && button("Download", save));
+  return h("figure", {}, picture, caption, tools);
 }
 
 function shrunk({ height, width }) {
@@ -73,6 +84,5 @@ export function pictureView(tensor, sent) {
 export async function pictureFileView(sent) {
   const image = await loadImage(sent.body, "After");
   const after = figure(image, "After", image.naturalWidth, image.naturalHeight, "as the server's PNG");
-  const save = h("div", { class: "controls" }, button("Download", () => download(sent.body, "result.png")));
-  return h("div", { class: "stage" }, h("div", { class: "pictures" }, before(sent, 0), after), whyGrey(sent), save);
+  return h("div", { class: "stage" }, h("div", { class: "pictures" }, before(sent, 0), after), whyGrey(sent));
 }

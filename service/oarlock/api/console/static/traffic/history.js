@@ -9,11 +9,15 @@ export const GAP_SECONDS = 8;
 const TOTALS = ["request_seconds_sum", "request_seconds_count", "batch_size_sum", "batch_size_count"];
 const NAMES = new Set([...TOTALS, "request_seconds_bucket", "requests_total", "queue_depth"]);
 
+/** Stands for all models, and for the requests that reached none. */
+export const SERVER = Symbol("server");
+
 export const now = () => Date.now() / 1000;
 
 /** By model, with its versions added up: what each counter has gained, and the queue's depth. */
 function changes(reading, before) {
-  const models = new Map();
+  const server = { buckets: new Map(), ok: 0, failed: 0, unauthorized: 0, unrouted: 0 };
+  const models = new Map([[SERVER, server]]);
   for (const { id, name, labels, value } of reading) {
     if (!models.has(labels.model)) models.set(labels.model, { buckets: new Map() });
     const sums = models.get(labels.model);
@@ -25,6 +29,9 @@ function changes(reading, before) {
     } else {
       const key = name !== "requests_total" ? name : labels.outcome === "ok" ? "ok" : "failed";
       sums[key] = (sums[key] ?? 0) + change;
+      if (name !== "requests_total") continue;
+      server[key] += change;
+      if (!labels.model) server[labels.outcome === "unauthorized" ? "unauthorized" : "unrouted"] += change;
     }
   }
   return models;
@@ -38,6 +45,7 @@ function point(sums, time, seconds) {
     ok: (sums.ok ?? 0) / seconds,
     failed: (sums.failed ?? 0) / seconds,
     failures: sums.failed ?? 0,
+    ...("unrouted" in sums && { "no model": sums.unrouted / seconds, "no key": sums.unauthorized / seconds }),
     mean: milliseconds(mean("request_seconds")),
     p99: milliseconds(quantile(0.99, sums.buckets)),
     rows: mean("batch_size"),
@@ -49,21 +57,32 @@ export class History {
   #points = new Map();
   // By process: behind a load balancer, one replica's counters must not be taken from another's.
   #lastReadings = new Map();
+  #missed = new Map();
+  #lastTime = -Infinity;
 
   add(metricsText, time = now()) {
-    for (const [process, last] of this.#lastReadings) {
-      if (time - last.time > GAP_SECONDS) this.#lastReadings.delete(process);
-    }
     const reading = [...samples(metricsText, NAMES)];
     const process = /^process_start_time_seconds (.*)$/m.exec(metricsText)?.[1];
     const last = this.#lastReadings.get(process);
-    if (last && time > last.time) {
-      for (const [model, sums] of changes(reading, last.values)) {
-        const kept = this.of(model).filter((old) => time - old.time <= WINDOW_SECONDS);
-        this.#points.set(model, [...kept, point(sums, time, time - last.time)]);
-      }
+    const wasAway = time - this.#lastTime > GAP_SECONDS;
+    for (const [model, sums] of last && time > last.time ? changes(reading, last.values) : []) {
+      const requests = (sums.ok ?? 0) + (sums.failed ?? 0);
+      if (wasAway && requests) this.#missed.set(model, { time, requests, failures: sums.failed ?? 0 });
+      if (time - last.time > GAP_SECONDS) continue;
+      const kept = this.of(model).filter((old) => time - old.time <= WINDOW_SECONDS);
+      this.#points.set(model, [...kept, point(sums, time, time - last.time)]);
+    }
+    for (const [other, { time: read }] of this.#lastReadings) {
+      if (time - read > GAP_SECONDS) this.#lastReadings.delete(other);
     }
     this.#lastReadings.set(process, { time, values: new Map(reading.map(({ id, value }) => [id, value])) });
+    this.#lastTime = time;
+  }
+
+  /** The `requests` and `failures` of a recent time in which the page read nothing, as in a hidden tab. */
+  missed(model) {
+    const found = this.#missed.get(model);
+    return found && now() - found.time <= WINDOW_SECONDS ? found : undefined;
   }
 
   of(model) {

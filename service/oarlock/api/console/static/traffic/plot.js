@@ -31,6 +31,8 @@ function trace(points, key, x, y) {
   return steps.join("");
 }
 
+const classOf = (key) => key.replace(" ", "-");
+
 export class Plot {
   #options;
   #points = [];
@@ -77,7 +79,7 @@ export class Plot {
     fill(
       this.#legend,
       series.map((key) =>
-        h("span", { class: key }, h("strong", {}, read?.[key] != null && rough(read[key])), ` ${key}`),
+        h("span", { class: classOf(key) }, h("strong", {}, read?.[key] != null && rough(read[key])), ` ${key}`),
       ),
     );
     fill(
@@ -90,7 +92,7 @@ export class Plot {
         svg("text", { class: anchor, x: x(age), y: HEIGHT - 3, "text-anchor": anchor }, label),
       ),
       pointed && svg("line", { class: "cursor", x1: x(pointed.age), x2: x(pointed.age), y1: MARGIN.top, y2: bottom }),
-      [...series].reverse().map((key) => svg("path", { class: key, d: trace(points, key, x, y) })),
+      [...series].reverse().map((key) => svg("path", { class: classOf(key), d: trace(points, key, x, y) })),
     );
   }
 }
