@@ -30,6 +30,11 @@ class PackedTask:
     key: str = field(default_factory=token_hex)
     """Stands for `data` in a task worker's cache."""
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether its embeddings are."""
+        return self.facts.get("pooling") == "splade"
+
 
 def pack(task: Task[Any]) -> PackedTask:
     steps, example = tuple(task.steps()), next(iter(task.examples()), None)

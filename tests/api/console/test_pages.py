@@ -55,7 +55,8 @@ def test_every_example_runs_on_the_models_that_are_served(keyed, examples):
             assert reply.status_code == 200, (filled, reply.text)
             paths.add(path)
     assert paths == {
-        *("/predict", "/classify", "/detect", "/segment", "/ocr", "/embed"),
+        *("/predict", "/classify", "/detect", "/segment", "/ocr", "/embed", "/entities"),
+        *(f"/tei/{{name}}/{action}" for action in ("embed", "embed_sparse", "rerank", "predict")),
         *("/v1/embeddings", "/v1/rerank", "/v2/rerank", "/paddlex/{name}/ocr"),
         *("/v2/models/{name}/infer", "/v2/models/{name}/versions/{version}/infer"),
     }

@@ -104,7 +104,7 @@ def test_a_thousand_models_can_be_searched_and_their_rows_stay_in_place(page, ke
         ("P-777", ["shop-777"]),
         ("embed", ["shop-123"]),
         ("shop failed", ["shop-000"]),
-        ("x", []),
+        ("paddle", []),
     ):
         page.type(words, "#filter")
         assert page.texts("nav .name") == names

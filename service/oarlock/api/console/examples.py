@@ -69,8 +69,14 @@ def _body(path: str, servable: Servable) -> Json | None:
         return _v2_body(servable)
     if path == f"/{route}":
         return _items(servable)
-    if path == "/v1/embeddings" and route == "embed" and isinstance(item, Text):
+    is_sparse = servable.task and servable.task.is_sparse
+    if path == "/v1/embeddings" and route == "embed" and isinstance(item, Text) and not is_sparse:
         return {"input": item.text}
+    if path.startswith("/tei/"):
+        action = "embed_sparse" if is_sparse else "predict" if route == "classify" else route
+        if not (isinstance(item, Text) and path.endswith(f"/{action}")):
+            return None
+        return {"query": item.text, "texts": [item.pair]} if item.pair else {"inputs": item.text}
     if path.endswith("/rerank") and route == "rerank":
         return _RANKING
     if path.startswith("/paddlex/") and route == "ocr" and isinstance(item, Picture):

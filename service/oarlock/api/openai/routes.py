@@ -32,7 +32,7 @@ class OpenAi(Routes):
     async def _embed(self, exchange: Exchange) -> None:
         submission = await read_submission(self.core, exchange, schema.EmbeddingsRequest, "embed")
         body, task = submission.envelope, submission.servable.task
-        if task and task.facts.get("pooling") == "splade":
+        if task and task.is_sparse:
             raise InvalidInput(
                 "This model's vectors are sparse, which OpenAI's format cannot hold; use /embed."
             )

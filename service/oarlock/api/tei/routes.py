@@ -135,7 +135,7 @@ async def _refuse(_: Exchange) -> None:
 def _actions_of(name: str, task: PackedTask | None) -> tuple[str, ...]:
     route = task.route if task and task.takes == "text" else None
     if task and route == "embed":
-        return ("embed_sparse",) if task.facts["pooling"] == "splade" else ("embed",)
+        return ("embed_sparse",) if task.is_sparse else ("embed",)
     if route not in ("classify", "rerank"):
         why = task and (task.refusal or task.advice)
         raise ModelError(f"Model {name!r} does not embed, rerank or classify text. {why or ''}".rstrip())

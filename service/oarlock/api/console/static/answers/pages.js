@@ -23,7 +23,7 @@ function marked({ text, score, polygon }) {
 function numbered({ label, box: [left, top, right, bottom], lines }, at, pairs, { width }) {
   const size = width / 55;
   const outline = svg("rect", { x: left, y: top, width: right - left, height: bottom - top });
-  const number = svg("text", { x: Math.max(left - size / 3, size), y: top + size, "font-size": size }, String(at + 1));
+  const number = svg("text", { x: Math.max(left - 1.2 * size, size), y: top + size, "font-size": size }, String(at + 1));
   const text = h("div", { class: "block", "data-title": `${at + 1} · ${label}` }, lines.map((line) => pairs[line][1]));
   return [svg("g", { class: "block" }, outline, number), text];
 }
