@@ -63,24 +63,29 @@ def _boxes(scratch):
             print(seconds, file=loop.stdin)
             return {"rate": float(loop.stdout.readline())}
 
-        contenders = {"oarlock": partial(_detect, server, photos, expected), "ultralytics": theirs}
+        own = {name: options["threshold"] for name, options in expected["options"].items()}
+        contenders = {
+            "oarlock": partial(_detect, server, photos, own, expected["results"]),
+            "ultralytics": theirs,
+        }
         for warm in contenders.values():
             warm(2)
-        return race(contenders | {"backlog": partial(_as_a_backlog, model, photos, expected)}, seconds=6)
+        # A backlog has one threshold for all photos, so the server is measured with that one too.
+        common = np.median(list(own.values()))
+        contenders["served"] = partial(_detect, server, photos, dict.fromkeys(own, common), {})
+        return race(contenders | {"backlog": partial(_as_a_backlog, model, photos, common)}, seconds=6)
 
 
-def _detect(server, photos, expected, seconds):
-    waiting, started = (
-        cycle([(name, (photos / name).read_bytes()) for name in expected["results"]]),
-        time.perf_counter(),
-    )
+def _detect(server, photos, thresholds, expected, seconds):
+    waiting = cycle([(name, (photos / name).read_bytes()) for name in thresholds])
+    started = time.perf_counter()
 
     def client(_):
         replies = []
         with connect(server) as connection:
             while time.perf_counter() - started < seconds:
                 name, data = next(waiting)
-                path = f"/detect?threshold={expected['options'][name]['threshold']}"
+                path = f"/detect?threshold={thresholds[name]}"
                 replies.append((name, connection.call(path, data, "image/jpeg")))
         return replies
 
@@ -88,12 +93,12 @@ def _detect(server, photos, expected, seconds):
         replies = [reply for own in pool.map(client, range(CLIENTS)) for reply in own]
     rate = len(replies) / (time.perf_counter() - started)
     for name, reply in replies:
-        assert_alike(json.loads(reply)["results"][0], expected["results"][name])
+        if expected:
+            assert_alike(json.loads(reply)["results"][0], expected[name])
     return {"rate": rate}
 
 
-def _as_a_backlog(model, photos, expected, _):
-    threshold = np.median([each["threshold"] for each in expected["options"].values()])
+def _as_a_backlog(model, photos, threshold, _):
     with tempfile.TemporaryDirectory() as name:
         for at in range(FILES_A_ROUND):
             Path(name, f"{at}.jpg").symlink_to(photos / f"{at % PHOTOS}.jpg")

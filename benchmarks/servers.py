@@ -1,6 +1,7 @@
 """Starting and stopping servers, on 127.0.0.1 only."""
 
 import contextlib
+import re
 import socket
 import subprocess
 import sys
@@ -42,6 +43,17 @@ class Server:
             with contextlib.suppress(psutil.NoSuchProcess):
                 total += process.memory_full_info().pss
         return total / 2**20
+
+    def peak_growth(self, work):
+        """What `work` gives, and the MiB by which the processes that outlast it grew at most meanwhile."""
+        for process in self.processes():
+            Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # Resets its peak.
+        before, result = self._peaks(), work()
+        return result, sum(peak - before.get(pid, 0) for pid, peak in self._peaks().items())
+
+    def _peaks(self):
+        statuses = {each.pid: Path(f"/proc/{each.pid}/status").read_text() for each in self.processes()}
+        return {pid: int(re.search(r"VmHWM:\s*(\d+) kB", text)[1]) / 1024 for pid, text in statuses.items()}
 
 
 def _answers(server, path):

@@ -150,7 +150,7 @@ TARGETS = (
     Target(
         "pictures",
         "The same as a backlog, against the server",
-        _over("boxes", "backlog", "oarlock"),
+        _over("boxes", "backlog", "served"),
         least=0.9,
     ),
     Target(

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 import statistics
 import tempfile
 import time
@@ -142,18 +141,6 @@ def _cost(folder, weights, count):
     rows = _rows(count)
     with oarlock(folder) as server, connect(server) as connection:
         _poster(connection, _rows(2))()
-        post, processes = (
-            _poster(connection, rows),
-            [Path(f"/proc/{each.pid}") for each in server.processes()],
-        )
-        for process in processes:
-            (process / "clear_refs").write_text("5")  # Resets its peak.
-        before = sum(map(_peak_mb, processes))
-        answer = post()
-        peak = sum(map(_peak_mb, processes)) - before
+        answer, peak = server.peak_growth(post := _poster(connection, rows))
         _check(answer, rows, weights)
         return {"rows": count, "ms": _median_ms(post), "peak_mb": peak}
-
-
-def _peak_mb(process):
-    return int(re.search(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())[1]) / 1024

@@ -1,10 +1,8 @@
 """What ten times as many CSV rows cost on /classify, in time and in the server's memory."""
 
 import json
-import re
 import statistics
 import time
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -49,7 +47,7 @@ def _cost(folder, rows):
     body, values = _table(rows)
     with oarlock(folder) as server, connect(server) as connection:
         connection.call("/classify", _table(10)[0], "text/csv")
-        reply, peak = peak_growth(server, lambda: connection.call("/classify", body, "text/csv"))
+        reply, peak = server.peak_growth(lambda: connection.call("/classify", body, "text/csv"))
         _check(json.loads(reply)["results"], values)
         seconds = []
         for _ in range(REPEATS):
@@ -57,19 +55,6 @@ def _cost(folder, rows):
             connection.call("/classify", body, "text/csv")
             seconds.append(time.perf_counter() - sent)
     return {"rows": rows, "ms": statistics.median(seconds) * 1e3, "peak_mb": peak}
-
-
-def peak_growth(server, work):
-    """What `work` gives, and the megabytes by which the server's processes grew at most meanwhile."""
-    processes = [Path(f"/proc/{process.pid}") for process in server.processes()]
-    for process in processes:
-        (process / "clear_refs").write_text("5")  # Resets its peak.
-    before = sum(map(_peak_mb, processes))
-    return work(), sum(map(_peak_mb, processes)) - before
-
-
-def _peak_mb(process):
-    return int(re.search(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())[1]) / 1024
 
 
 def _check(results, values):

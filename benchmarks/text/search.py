@@ -18,7 +18,6 @@ from benchmarks.rounds import race
 from benchmarks.servers import PEER_SOURCES, oarlock, serving
 from benchmarks.text.connections import connect
 from benchmarks.text.embedding import WORDS, body_of, latencies, sentences
-from benchmarks.text.rows import peak_growth
 from benchmarks.wire import Request
 from oarlock.checks.result_differences import result_difference
 from oarlock.spec.manifest import Golden
@@ -88,7 +87,7 @@ def _long_texts(model):
         with oarlock(model) as server, connect(server) as connection:
             connection.call("/entities", body_of("Oslo"))
             started = time.perf_counter()
-            _, megabytes = peak_growth(server, partial(connection.call, "/entities", body))
+            _, megabytes = server.peak_growth(partial(connection.call, "/entities", body))
             costs.append({"bytes": len(body), "seconds": time.perf_counter() - started, "peak_mb": megabytes})
             huge, started = Request("/entities", {}, body_of("word " * 400_000)), time.perf_counter()
             if server.client.exchange(huge)[0] != 413:

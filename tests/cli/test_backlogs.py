@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oarlock.cli.tools.backlog import pieces
+from oarlock.cli.tools.backlog import documents, tables
 from support import ocr_models, onnx_models, text_models
 from support.documents import pdf, typeset
 from support.server import MODELS, ROOT, Server, wait_for
@@ -93,7 +93,7 @@ def test_a_table_in_pieces_gives_what_it_gives_whole(run, monkeypatch):
     Path("rows.csv").write_text("\n".join(["Title", "id;a;b;note;c", *rows, ";;;;"]), "utf-16")
     results = []
     for size in (1 << 20, 300):
-        monkeypatch.setattr(pieces, "_TABLE_BYTES_AT_ONCE", size)
+        monkeypatch.setattr(tables, "BYTES_AT_ONCE", size)
         assert run("double", "rows.csv", "--keep", "id", "--on-error", "mark").status == 0
         results += [line["results"] for line in lines()]
         Path("out.jsonl").unlink()
@@ -106,7 +106,7 @@ def test_a_table_in_pieces_gives_what_it_gives_whole(run, monkeypatch):
 def test_a_long_pdf_goes_in_pieces_past_the_servers_limit(run, monkeypatch, is_large):
     pages = [typeset(20, 50, f"Page {number} of the log", 14) for number in range(1, 21)]
     Path("log.pdf").write_bytes(pdf([page + " " * 60_000 * is_large for page in pages], (420, 100)))
-    monkeypatch.setattr(pieces, "_PDF_BYTES_AT_ONCE", 400_000)
+    monkeypatch.setattr(documents, "PDF_BYTES_AT_ONCE", 400_000)
     assert run("ocr", "log.pdf", "--pages", "2-18,20-").status == 0
     assert [(page["page"], page["page_count"], page["text"]) for page in lines()[0]["results"]] == [
         (number, 20, f"Page {number} of the log") for number in (*range(2, 19), 20)

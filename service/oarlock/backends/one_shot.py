@@ -40,7 +40,7 @@ def started(
     in_worker: bool = False,
     variables: Mapping[str, str] = {},
 ) -> Iterator[Callable[[Callable[[Any], None]], dict[str, Any]]]:
-    """Gives what waits for the module's result, and passes on each step that it says it has reached.
+    """Yields `wait(on_step)`, which blocks until the module has its result, and returns that.
 
     The module calls `serve_order`, and whatever it leaves behind lies in `scratch`. It ends with the block.
     """

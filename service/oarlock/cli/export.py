@@ -31,12 +31,12 @@ def export(
 
     async def work(progress: "Progress") -> Result:
         from oarlock.cli.tools import exporting
+        from oarlock.tasks.packed import path_of
 
         settings = read_settings(options.flags(cache_dir, allow_code))
         done = await exporting.export(source, output, force, settings, progress)
         agreement = f"It agrees with PyTorch in {done.golden_cases} golden cases."
-        route = {None: "predict", "rerank": "v2/rerank"}.get(done.task, done.task)
-        lines = [*[agreement] * done.was_converted, f"It answers on /{route}."]
+        lines = [*[agreement] * done.was_converted, f"It answers on {path_of(done.task)}."]
         return Result(True, done, [*lines, *closing_lines(done.notes, done.output)])
 
     run(work, as_json)

@@ -89,7 +89,8 @@ def run(
     asked = {key: value for key, value in asked.items() if value != _DEFAULTS.get(key)}
 
     async def answer_once(progress: "Progress") -> running.Result:
-        from oarlock.cli.tools.answering import Question, answer, check_options
+        from oarlock.cli.tools.answering import Question, answer
+        from oarlock.cli.tools.requests import check_options
 
         if url or shard != "0/1":
             raise SetupError("--url and --shard need --output.")
@@ -105,7 +106,7 @@ def run(
         assert output is not None
         if text or draw or not files:
             raise SetupError("--output takes files and folders, and neither --text nor --draw.")
-        backlog = backlogs.Backlog(files, output, asked, _read_shard(shard))
+        backlog = backlogs.BacklogOrder(files, output, asked, _read_shard(shard))
         if url:
             opening = backlogs.on_a_server(url, model or path, version)
         else:

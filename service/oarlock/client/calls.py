@@ -17,7 +17,7 @@ _ITEM_KEYWORDS = ("image", "text", "text_pair", "rows", "columns")
 
 
 @dataclass(frozen=True, slots=True)
-class Call(Generic[Answer]):
+class HttpCall(Generic[Answer]):
     method: str
     path: str
     read: Callable[[httpx.Response], Answer]
@@ -34,7 +34,7 @@ def predict(
     outputs: Sequence[str] | None = None,
     timeout_ms: float | None = None,
     **named: Any,
-) -> Call[Prediction]:
+) -> HttpCall[Prediction]:
     """Run a model, and return its outputs by name.
 
     Inputs are keywords, or a mapping for any name at all, or the one value of a model with one input.
@@ -60,10 +60,10 @@ def predict(
         "files": form_files({**given, **named}),
         "headers": {"accept": accept},
     }
-    return Call("POST", "/predict", partial(Prediction, index=_index_of(named.get("rows"))), request)
+    return HttpCall("POST", "/predict", partial(Prediction, index=_index_of(named.get("rows"))), request)
 
 
-def classify(model: str | None, items: Any = None, /, **keywords: Any) -> Call[Results]:
+def classify(model: str | None, items: Any = None, /, **keywords: Any) -> HttpCall[Results]:
     """The labels of pictures, text or rows. `model` may be None where only one has the task.
 
     Items are a file as `bytes` or a `Path`, a string, a list of either, records, a data frame or a SciPy
@@ -73,56 +73,56 @@ def classify(model: str | None, items: Any = None, /, **keywords: Any) -> Call[R
     return task("classify", model, items, keywords)
 
 
-def detect(model: str | None, items: Any = None, /, **keywords: Any) -> Call[Results]:
+def detect(model: str | None, items: Any = None, /, **keywords: Any) -> HttpCall[Results]:
     """The objects in pictures. See `classify`."""
     return task("detect", model, items, keywords)
 
 
-def segment(model: str | None, items: Any = None, /, **keywords: Any) -> Call[Results]:
+def segment(model: str | None, items: Any = None, /, **keywords: Any) -> HttpCall[Results]:
     """A mask for each picture. See `classify`."""
     return task("segment", model, items, keywords)
 
 
-def ocr(model: str | None, items: Any = None, /, **keywords: Any) -> Call[Results]:
+def ocr(model: str | None, items: Any = None, /, **keywords: Any) -> HttpCall[Results]:
     """The text on each page of pictures and documents. See `classify`."""
     return task("ocr", model, items, keywords)
 
 
-def embed(model: str | None, items: Any = None, /, **keywords: Any) -> Call[Results]:
+def embed(model: str | None, items: Any = None, /, **keywords: Any) -> HttpCall[Results]:
     """A vector for each text or picture, which the results' `to_matrix` stacks. See `classify`."""
     return task("embed", model, items, keywords)
 
 
-def entities(model: str | None, items: Any = None, /, **keywords: Any) -> Call[Results]:
+def entities(model: str | None, items: Any = None, /, **keywords: Any) -> HttpCall[Results]:
     """The named things in each text. See `classify`."""
     return task("entities", model, items, keywords)
 
 
-def invoke(model: str | None, item: Any = None, /, **keywords: Any) -> Call[Results]:
+def invoke(model: str | None, item: Any = None, /, **keywords: Any) -> HttpCall[Results]:
     """What the model's hooks make of a file, or of anything that JSON can hold."""
     return task("invoke", model, item, keywords)
 
 
 def rerank(
     model: str | None, /, query: str, documents: Sequence[Any], **keywords: Any
-) -> Call[list[dict[str, Any]]]:
+) -> HttpCall[list[dict[str, Any]]]:
     """Each document's `index` and `relevance_score`, best first. Keywords are those of /v2/rerank."""
     listed = documents if isinstance(documents, str) else list(documents)
     body = as_json(_given({"model": model, "query": query, "documents": listed, **keywords}))
     request = {"content": body, "headers": {"content-type": "application/json"}}
-    return Call("POST", "/v2/rerank", lambda reply: list(reply.json()["results"]), request)
+    return HttpCall("POST", "/v2/rerank", lambda reply: list(reply.json()["results"]), request)
 
 
-def models() -> Call[list[dict[str, Any]]]:
+def models() -> HttpCall[list[dict[str, Any]]]:
     """Every version of every model, as `GET /models` describes them."""
-    return Call("GET", "/models", lambda reply: list(reply.json()["models"]), {})
+    return HttpCall("GET", "/models", lambda reply: list(reply.json()["models"]), {})
 
 
-def task(route: str, model: str | None, items: Any, keywords: dict[str, Any]) -> Call[Results]:
+def task(route: str, model: str | None, items: Any, keywords: dict[str, Any]) -> HttpCall[Results]:
     named = {key: keywords.pop(key, None) for key in _ITEM_KEYWORDS}
     request = {"params": _given({"model": model, **keywords}), **task_body(items, named, route == "invoke")}
     index = None if route == "invoke" else _index_of(named["rows"] if items is None else items)
-    return Call("POST", f"/{route}", lambda reply: Results(reply.json(), index), request)
+    return HttpCall("POST", f"/{route}", lambda reply: Results(reply.json(), index), request)
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 import httpx
 
 from oarlock.client import calls
-from oarlock.client.calls import Answer, Call
+from oarlock.client.calls import Answer, HttpCall
 from oarlock.errors import OarlockError, Overloaded, RateLimited, Timeout, Unavailable, error_for, quote
 
 Arguments = ParamSpec("Arguments")
@@ -28,7 +28,7 @@ _CODES |= {413: "too_large", 429: "overloaded", 502: "unavailable", 503: "unavai
 _NEVER_PROXIED = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 
 
-class _Connection(Generic[Http]):
+class _BaseClient(Generic[Http]):
     _kind: type[Http]
 
     def __init__(
@@ -70,7 +70,7 @@ class _Connection(Generic[Http]):
         wait = _seconds_to_wait(response.headers.get("retry-after", ""))
         return None if self._timeout is not None and wait > max(self._timeout, 1) else wait
 
-    def _read(self, call: Call[Answer], response: httpx.Response) -> Answer:
+    def _read(self, call: HttpCall[Answer], response: httpx.Response) -> Answer:
         if response.status_code != 200:
             error = _error_in(response)
             if isinstance(error, Overloaded | RateLimited):
@@ -84,7 +84,9 @@ class _Connection(Generic[Http]):
             ) from None
 
 
-def _blocking(build: Callable[Arguments, Call[Answer]]) -> Callable[Concatenate["Client", Arguments], Answer]:
+def _blocking(
+    build: Callable[Arguments, HttpCall[Answer]],
+) -> Callable[Concatenate["Client", Arguments], Answer]:
     def method(self: "Client", /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
         return self.send(build(*arguments, **keywords))
 
@@ -92,7 +94,7 @@ def _blocking(build: Callable[Arguments, Call[Answer]]) -> Callable[Concatenate[
 
 
 def _awaitable(
-    build: Callable[Arguments, Call[Answer]],
+    build: Callable[Arguments, HttpCall[Answer]],
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Answer]]:
     async def method(
         self: "AsyncClient", /, *arguments: Arguments.args, **keywords: Arguments.kwargs
@@ -110,7 +112,7 @@ def _documented(method: Method, build: Callable[..., Any]) -> Method:
     return method
 
 
-class Client(_Connection[httpx.Client]):
+class Client(_BaseClient[httpx.Client]):
     """A connection to a server. Threads may share one.
 
     `timeout` is the seconds to wait for the server at each step, or None. A 503 is tried again
@@ -139,7 +141,7 @@ class Client(_Connection[httpx.Client]):
     def close(self) -> None:
         self._http.close()
 
-    def send(self, call: Call[Answer]) -> Answer:
+    def send(self, call: HttpCall[Answer]) -> Answer:
         for attempt in count():
             with self._sending():
                 response = self._http.request(call.method, call.path, **call.options)
@@ -149,7 +151,7 @@ class Client(_Connection[httpx.Client]):
         return self._read(call, response)
 
 
-class AsyncClient(_Connection[httpx.AsyncClient]):
+class AsyncClient(_BaseClient[httpx.AsyncClient]):
     """`Client` for asyncio: the same arguments, and the same methods to await."""
 
     _kind = httpx.AsyncClient
@@ -175,7 +177,7 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
 
     aclose = close
 
-    async def send(self, call: Call[Answer]) -> Answer:
+    async def send(self, call: HttpCall[Answer]) -> Answer:
         for attempt in count():
             with self._sending():
                 response = await self._http.request(call.method, call.path, **call.options)

@@ -80,12 +80,12 @@ def _written_in(folder: Path) -> list[Path]:
     paths = [
         path / "config.json" if _MODULE_FOLDER.fullmatch(path.name) else path
         for path in visible(folder)
-        if path.name in EXPORTER_FILES or _MODULE_FOLDER.fullmatch(path.name) or _is_of_a_stranger(path)
+        if path.name in EXPORTER_FILES or _MODULE_FOLDER.fullmatch(path.name) or _is_of_another_toolkit(path)
     ]
     return [path for path in paths if path.is_file()]
 
 
-def _is_of_a_stranger(path: Path) -> bool:
+def _is_of_another_toolkit(path: Path) -> bool:
     """Settings of a toolkit that Oarlock cannot read. The model's task must see them, to refuse pictures."""
     try:
         return may_be_settings(path) and path.is_file() and not model_at(path) and tells_of_preparing(path)

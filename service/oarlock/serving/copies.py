@@ -13,7 +13,6 @@ from oarlock.checks.golden import output_difference
 from oarlock.checks.result_differences import Difference, result_difference
 from oarlock.errors import NotFound, OarlockError, Overloaded, Unavailable, for_the_log
 from oarlock.serving.call import Call
-from oarlock.serving.golden_items import results_in
 from oarlock.serving.offload import Offload
 from oarlock.serving.recorder import Recorder
 from oarlock.serving.registry.entry import Entry
@@ -24,7 +23,7 @@ from oarlock.settings import Settings
 from oarlock.spec.runs import Reduce
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 from oarlock.tasks.items import Item, Options, Text
-from oarlock.tasks.stages import Render, Rendered, also_as_json, as_json
+from oarlock.tasks.stages import Render, Rendered, also_as_json, as_json, results_in
 
 log = logging.getLogger(__name__)
 

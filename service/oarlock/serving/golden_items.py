@@ -8,8 +8,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import orjson
+from typing import Any
 
 from oarlock.checks.golden import Match
 from oarlock.checks.golden_files import ITEM_SUFFIXES
@@ -19,6 +18,7 @@ from oarlock.errors import InvalidInput, LoadError
 from oarlock.spec.manifest import Golden
 from oarlock.tasks.forms import item_from_file, read_items
 from oarlock.tasks.items import Item, Kind, Options, Result
+from oarlock.tasks.stages import results_in
 
 OPTION_KEYS = (
     "top_k",
@@ -96,12 +96,11 @@ def options_of_format_2(case: ItemCase) -> Options | None:
     return replace(case.options, own={"overrides": overrides, "text_layer": "false"})
 
 
-def results_in(pieces: Sequence[bytes]) -> list[Result]:
-    """Parse the results that `as_json` rendered."""
-    results: list[Result] = orjson.loads(b"[%b]" % b",".join(filter(None, pieces)))
-    return results
-
-
 def compare(case: ItemCase, pieces: Sequence[bytes], rules: Golden) -> Match:
     difference = result_difference(results_in(pieces), case.expected, rules)
     return Match(case.name, "results", difference.largest, difference.problem)
+
+
+def changed_options(options: Options) -> dict[str, Any]:
+    """Those that a case must state."""
+    return {key: value for key in OPTION_KEYS if (value := getattr(options, key)) != getattr(Options(), key)}

@@ -17,7 +17,7 @@ import orjson
 from oarlock.checks.golden_files import as_case_arrays
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import OarlockError, SetupError, for_the_log
-from oarlock.serving.golden_items import OPTION_KEYS
+from oarlock.serving.golden_items import changed_options
 from oarlock.serving.registry.entry import Entry
 from oarlock.settings import Settings
 from oarlock.spec.limits import MIB
@@ -126,9 +126,7 @@ class Recorder:
 
 def item_case(items: Sequence[Item], options: Options, pieces: Sequence[bytes]) -> Files:
     """The case's JSON is written last, so that it never exists without its input file."""
-    case = {
-        key: getattr(options, key) for key in OPTION_KEYS if getattr(options, key) != getattr(Options(), key)
-    }
+    case = changed_options(options)
     files: Files = {}
     if (given := write_items(items)) is not None:
         case["input"] = given

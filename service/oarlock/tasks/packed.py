@@ -68,6 +68,10 @@ _WHAT_ITEMS_NEED = {
 }
 
 
+def path_of(route: str | None) -> str:
+    return "/v2/rerank" if route == "rerank" else f"/{route or 'predict'}"
+
+
 def require_route(task: PackedTask | None, route: str, model: str) -> PackedTask:
     if task is None or task.route != route:
         needs = _RERANK_NEEDS if route == "rerank" else catalog.routes()[route].needs
@@ -86,8 +90,7 @@ def _cannot(task: PackedTask | None, what: str, needs: str) -> InvalidInput:
         return InvalidInput(f"{what}. {task.refusal}")
     can = "tensors on /predict"
     if task is not None:
-        route = "v2/rerank" if task.route == "rerank" else task.route
-        can = f"{task.takes} on /{route}, and {can}" if route else f"{task.takes} or {can}"
+        can = f"{task.takes} on {path_of(task.route)}, and {can}" if task.route else f"{task.takes} or {can}"
         # An export that is known to be for something else would answer wrongly if `task:` forced it.
         if task.advice or (task.takes in ("pictures", "text") and task.route and "`task:" in needs):
             return InvalidInput(f"{what}; it takes {can}. {task.advice or ''}".rstrip())

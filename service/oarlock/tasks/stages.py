@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
+import orjson
+
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, TooLarge
 from oarlock.spec.runs import KeptFile, Run, Runs
@@ -26,6 +28,12 @@ def as_json(results: Sequence[Result]) -> bytes:
     """The results parted by commas, to go inside a JSON list."""
     starts = range(0, len(results), _RESULTS_AT_ONCE)
     return b",".join([write_json(results[at : at + _RESULTS_AT_ONCE])[1:-1] for at in starts])
+
+
+def results_in(pieces: Sequence[bytes]) -> list[Result]:
+    """Parse the results that `as_json` rendered."""
+    results: list[Result] = orjson.loads(b"[%b]" % b",".join(filter(None, pieces)))
+    return results
 
 
 def also_as_json(render: Render[Rendered], results: Sequence[Result]) -> tuple[Rendered, bytes]:

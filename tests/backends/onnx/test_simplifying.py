@@ -90,6 +90,17 @@ def test_a_block_of_pp_ocr_is_left_with_convolutions_and_its_activation():
     assert kinds == ["Conv", "HardSigmoid", "Mul", "Conv", "Conv"]
 
 
+@pytest.mark.parametrize("opset", [12, 13, 18])
+def test_a_softmax_over_channels_is_spelled_out_where_it_means_that(opset):
+    model = network([("Mul", (), False), ("Relu",), ("Conv", 1, 1, True)])
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.float32(50), "c0"))  # Exp would overflow.
+    model.graph.node[1].CopyFrom(helper.make_node("Softmax", ["v0"], ["v1"], axis=1))
+    model.opset_import[0].version = opset
+    expected, (rewritten, _) = answers(model)["v2"], rewrite(model)
+    assert any(node.op_type == "Softmax" for node in rewritten.graph.node) == (opset == 12)
+    np.testing.assert_allclose(answers(rewritten)["v2"], expected, atol=1e-5)
+
+
 def test_a_constant_that_a_request_may_replace_is_not_folded():
     assert not rewrite(network(BLOCK, replaceable=True))[1]
 

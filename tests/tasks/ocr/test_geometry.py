@@ -7,7 +7,7 @@ import pytest
 from oarlock.errors import TooLarge
 from oarlock.spec.description import Description, InputSpec
 from oarlock.spec.limits import NO_LIMIT
-from oarlock.tasks.ocr import ctc, spelling
+from oarlock.tasks.ocr import ctc, pdf_lines
 from oarlock.tasks.ocr.order import paragraphs
 from oarlock.tasks.ocr.paddle_ocr import _line_preparation
 from oarlock.tasks.ocr.regions import cut_out, direction_of, find_regions
@@ -83,6 +83,9 @@ PAGES = {
         *column(100, 0, 1), *column(0, 20, 4), *column(215, 20, 4),
         *column(100, 80, 1), *column(0, 100, 4), *column(215, 100, 4),
     ],
+    "a centred heading that only reaches into the gutter": [
+        *column(0, 0, 4), *column(230, 0, 4), *column(210, 70, 1), *column(0, 95, 4), *column(230, 95, 4),
+    ],
     "a short title and a page number": [
         ((250, 0, 380, 20), "Title"), *column(0, 26, 5), *column(215, 26, 5), *column(430, 26, 5),
         *column(0, 160, 1, "7", 10),
@@ -153,5 +156,5 @@ def test_right_to_left_text_is_spelt_by_its_places_whatever_order_the_pdf_has():
     seen = "12 (םלוע) םולש"
     places = [at for at in np.random.default_rng(0).permutation(len(seen)) if seen[at] != " "]
     texts, cells = [seen[at] for at in places], np.array([[6 * at, 0, 6 * at + 6, 12] for at in places])
-    order = spelling.left_to_right(texts, cells, sizes := np.full(len(texts), 12))
-    assert spelling.spell([texts[at] for at in order], cells[order], sizes) == "שלום (עולם) 12"
+    order = pdf_lines.left_to_right(texts, cells, sizes := np.full(len(texts), 12))
+    assert pdf_lines.spell([texts[at] for at in order], cells[order], sizes) == "שלום (עולם) 12"

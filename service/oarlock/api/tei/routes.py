@@ -12,7 +12,7 @@ from oarlock.api.http.errors import error_response, message_of, status_of
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.tei import replies, schema
-from oarlock.api.tei.schema import Body, EmbedBody, Empty, Info, PredictBody, RerankBody, TeiError
+from oarlock.api.tei.schema import EmbedBody, Empty, Info, PredictBody, RerankBody, TeiBody, TeiError
 from oarlock.errors import InvalidInput, ModelError, NotFound, OarlockError, TooLarge
 from oarlock.host.threads import PARSING, offload
 from oarlock.serving.request import Request
@@ -41,7 +41,7 @@ class Tei(Routes):
     prefixes = (schema.PREFIX,)
 
     def handler(self, path: str) -> Handler | None:
-        if path.startswith(schema.PREFIX) and path.endswith(_LACKING):
+        if path.startswith(schema.PREFIX) and path.endswith(_LACKING) and path.count("/") > 2:
             return _refuse
         found = _PATH.fullmatch(path)
         return partial(self._answer, found[1], found[2]) if found else None
@@ -142,7 +142,7 @@ def _actions_of(name: str, task: PackedTask | None) -> tuple[str, ...]:
     return ("rerank", "predict") if route == "rerank" else ("predict",)
 
 
-def _read(kind: type[Body], data: bytes) -> Body:
+def _read(kind: type[TeiBody], data: bytes) -> TeiBody:
     try:
         return kind.model_validate_json(data)
     except ValidationError as error:
@@ -151,7 +151,7 @@ def _read(kind: type[Body], data: bytes) -> Body:
         raise InvalidInput(f"In the body, {explain(error)}") from None
 
 
-def _render(body: Body, task: PackedTask) -> Render[Any]:
+def _render(body: TeiBody, task: PackedTask) -> Render[Any]:
     if isinstance(body, EmbedBody):
         return partial(replies.write_dense, body.normalize is not False, body.dimensions)
     if isinstance(body, RerankBody):

@@ -16,7 +16,7 @@ class Empty(InvalidInput):
     pass
 
 
-class Body(BaseModel):
+class TeiBody(BaseModel):
     model_config = ConfigDict(strict=True)
 
     truncate: bool | None = True
@@ -39,7 +39,7 @@ class Body(BaseModel):
         )
 
 
-class SparseBody(Body):
+class SparseBody(TeiBody):
     inputs: str | list[str] = Field(description="Token ids are refused.")
     prompt_name: str | None = None
 
@@ -52,7 +52,7 @@ class EmbedBody(SparseBody):
     dimensions: int | None = Field(None, ge=1)
 
 
-class RerankBody(Body):
+class RerankBody(TeiBody):
     query: str
     documents: list[str] = Field(alias="texts")
     raw_scores: bool | None = False
@@ -62,7 +62,7 @@ class RerankBody(Body):
         return [Text(self.query, document) for document in self.documents]
 
 
-class PredictBody(Body):
+class PredictBody(TeiBody):
     inputs: str | list[str] | list[list[str]] = Field(
         description='One text, one pair as `["a", "b"]`, or a batch as `[["a"], ["b", "c"]]`.'
     )
@@ -91,7 +91,7 @@ class Rank(BaseModel):
     text: str | None = None
 
 
-class Prediction(BaseModel):
+class TeiLabel(BaseModel):
     label: str
     score: float
 
@@ -119,7 +119,7 @@ class TeiError(BaseModel):
     error_type: Literal["Empty", "Validation", "Backend", "Overloaded", "Unhealthy"]
 
 
-BODIES: dict[str, type[Body]] = {
+BODIES: dict[str, type[TeiBody]] = {
     "embed": EmbedBody,
     "embed_sparse": SparseBody,
     "rerank": RerankBody,
@@ -129,7 +129,7 @@ _REPLIES: dict[str, tuple[str, Any]] = {
     "embed": ("A vector for each text", list[list[float]]),
     "embed_sparse": ("A sparse vector for each text", list[list[SparseValue]]),
     "rerank": ("Texts by how well they answer a query", list[Rank]),
-    "predict": ("The labels of texts or pairs", list[Prediction] | list[list[Prediction]]),
+    "predict": ("The labels of texts or pairs", list[TeiLabel] | list[list[TeiLabel]]),
 }
 _MEANINGS = {
     400: "There is no text.",

@@ -23,6 +23,9 @@ Rule = Callable[[ir.Node], bool]
 
 # A larger one takes an offset off the input, such as a pressure's. Done last, that would lose its digits.
 _LARGEST_SHIFT = 4
+_FEW_CHANNELS = 32
+SPELLED_OUT = "softmaxes over channels spelled out"
+"""The one rewrite that makes more ops, and not fewer."""
 
 
 def rewrite(proto: ModelProto) -> tuple[ModelProto, Counter[str]]:
@@ -102,11 +105,29 @@ def _keep_blocked_layout(conv: ir.Node) -> bool:
     return True
 
 
+def _spell_out_softmax(softmax: ir.Node) -> bool:
+    """The runtime transposes twice for a softmax over a few channels, as in the box heads of YOLO."""
+    if softmax.op_type != "Softmax" or softmax.attributes.get_int("axis") != 1 or softmax.graph is None:
+        return False
+    opset, conv = softmax.graph.opset_imports.get("", 0), _only_reader(softmax)
+    # Before opset 13, a softmax also ran over all later axes.
+    if opset < 13 or not (parameters := conv and _parameters(conv)) or parameters[0].shape[1] > _FEW_CHANNELS:
+        return False
+    x, axes = softmax.inputs[0], ir.node("Constant", [], {"value_ints": [1]})
+    top = ir.node("ReduceMax", [x], {"axes": [1]}) if opset < 18 else ir.node("ReduceMax", [x, *axes.outputs])
+    below = ir.node("Sub", [x, *top.outputs])
+    powers = ir.node("Exp", below.outputs)
+    total = ir.node("ReduceSum", [*powers.outputs, *axes.outputs])
+    _replace(softmax, axes, top, below, powers, total, ir.node("Div", [*powers.outputs, *total.outputs]))
+    return True
+
+
 _RULES: tuple[tuple[str, Rule], ...] = (
     ("HardSwish activations joined", _join_hard_swish),
     ("scales and shifts folded into convolutions", _fold_what_follows),
     ("scales and shifts folded into convolutions", _fold_what_precedes),
     ("shifts made depthwise convolutions", _keep_blocked_layout),
+    (SPELLED_OUT, _spell_out_softmax),
 )
 
 

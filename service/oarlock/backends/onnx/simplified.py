@@ -22,7 +22,7 @@ def simplified(files: ModelFiles, cache_dir: Path) -> tuple[ModelFiles, str]:
 
 def _write(original: Path, target: Path) -> None:
     from oarlock.backends.onnx.graph import read_onnx
-    from oarlock.backends.onnx.rewrites import rewrite
+    from oarlock.backends.onnx.rewrites import SPELLED_OUT, rewrite
 
     try:
         model, done = rewrite(read_onnx(original).proto)
@@ -32,7 +32,9 @@ def _write(original: Path, target: Path) -> None:
     if done:
         target.write_bytes(model.SerializeToString())
     # ONNX Runtime makes some of these rewrites itself.
-    if not done or _ops_run(target, target.parent) > _ops_run(original, target.parent) * _MOST_OPS_LEFT:
+    if SPELLED_OUT not in done and (
+        not done or _ops_run(target, target.parent) > _ops_run(original, target.parent) * _MOST_OPS_LEFT
+    ):
         raise LoadError("There is nothing to simplify.")
     target.with_name("done.txt").write_text(", ".join(f"{count} {kind}" for kind, count in done.items()))
 

@@ -15,7 +15,7 @@ from oarlock.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
-class Exported:
+class ExportReport:
     output: Path
     was_converted: bool
     """Otherwise its files were only fetched."""
@@ -24,7 +24,9 @@ class Exported:
     notes: list[str]
 
 
-async def export(source: str, output: Path, force: bool, settings: Settings, progress: Progress) -> Exported:
+async def export(
+    source: str, output: Path, force: bool, settings: Settings, progress: Progress
+) -> ExportReport:
     is_on_the_hub = source.startswith("hf://")
     with new_folder.drafted(output, [] if is_on_the_hub else [Path(source)], force) as draft:
         if is_on_the_hub:
@@ -42,7 +44,7 @@ async def export(source: str, output: Path, force: bool, settings: Settings, pro
         async with load_one(*new_folder.select_draft(draft, settings), progress) as model:
             task, cases = model.task, {match.case for match in model.report.golden}
     notes = list(filter(None, [task.refusal, task.advice])) if task else []
-    return Exported(output, bool(checkpoint), task.route if task else None, len(cases), notes)
+    return ExportReport(output, bool(checkpoint), task.route if task else None, len(cases), notes)
 
 
 def _checkpoint_in(source: str) -> dict[PurePosixPath, Path]:

@@ -11,14 +11,13 @@ from oarlock.repository.scan import ModelFolder, Scanner
 from oarlock.repository.source import Source
 from oarlock.serving.call import Call
 from oarlock.serving.core import Core
-from oarlock.serving.golden_items import results_in
 from oarlock.serving.inputs import decode
 from oarlock.serving.registry.entry import Entry
 from oarlock.serving.request import Reply, Request
 from oarlock.serving.tuning.tuner import Outcome
 from oarlock.spec.tensors import Outputs, Tensors
 from oarlock.tasks.items import Item, Options, Result
-from oarlock.tasks.stages import Rendered, as_json
+from oarlock.tasks.stages import Rendered, as_json, results_in
 
 _AS_A_COMMAND = {"poll_seconds": 0, "load": "eager", "max_models_mb": None, "record_dir": None}
 

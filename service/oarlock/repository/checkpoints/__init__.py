@@ -49,7 +49,7 @@ def needed_files(source: str, files: Iterable[PurePosixPath]) -> list[PurePosixP
 def exporting(
     source: str, files: Mapping[PurePosixPath, Path], folder: Path
 ) -> Iterator[Callable[[Callable[[str], None]], object]]:
-    """Gives what waits until `folder` is filled, and passes on each stage. That raises `LoadError`."""
+    """Yields `wait(on_stage)`, which blocks until `folder` is filled, or raises `LoadError`."""
     with tempfile.TemporaryDirectory(prefix=PRIVATE, dir=folder.parent) as scratch:
         checkpoint = Path(scratch, "checkpoint")
         for name, path in files.items():

@@ -14,7 +14,9 @@ import torch
 
 from oarlock.backends.one_shot import say, serve_order
 from oarlock.errors import LoadError, OarlockError
-from oarlock.repository.checkpoints.libraries import Checkpoint, Inputs, open_checkpoint
+from oarlock.repository.checkpoints.checkpoint import Checkpoint, Inputs
+from oarlock.repository.checkpoints.opening import open_checkpoint
+from oarlock.spec.comparing import Tolerance, compare
 from oarlock.spec.tensors import Array
 
 _OPSET = 17
@@ -113,7 +115,7 @@ def _trace(opened: Checkpoint, answers: list[dict[str, Array]], file: Path) -> N
 
 def _compare(architecture: str, ours: dict[str, Array], theirs: dict[str, Array]) -> None:
     for name, expected in theirs.items():
-        if ours[name].shape != expected.shape or not np.allclose(ours[name], expected, _RTOL, _ATOL):
+        if not compare(ours[name], expected, Tolerance(_ATOL, _RTOL)).agrees:
             raise LoadError(
                 f"the graph of {architecture} differs from PyTorch in {name} {list(expected.shape)}; "
                 "its code takes paths that one trace does not see."

@@ -13,10 +13,10 @@ from oarlock.tasks.ocr.ctc import has_right_to_left
 from oarlock.tasks.ocr.ink import paper_colour
 from oarlock.tasks.ocr.order import Rows, paragraphs, rows_of
 from oarlock.tasks.ocr.regions import axes_at, direction_of
-from oarlock.tasks.ocr.results import Block, Line
+from oarlock.tasks.ocr.results import Line, TextBlock
 from oarlock.tasks.ocr.tables import TableReader
 from oarlock.tasks.ocr.view import View
-from oarlock.tasks.pictures.boxes import areas, corners, hulls, ious, shared_areas
+from oarlock.tasks.pictures.boxes import areas, corners, far_corner, hull_of, hulls, ious, shared_areas
 from oarlock.tasks.pictures.detect import Detect
 from oarlock.tasks.pictures.steps import size_of
 
@@ -27,7 +27,7 @@ _LEAST_SKEW = np.radians(0.3)
 
 
 @dataclass(frozen=True, slots=True)
-class Area:
+class LayoutArea:
     """What the layout model has found."""
 
     label: str
@@ -42,14 +42,14 @@ class Area:
 
 def find_blocks(
     view: View, lines: list[Line], layout: Detect | None, table: TableReader | None, limit: Limit
-) -> Runs[list[Block]]:
+) -> Runs[list[TextBlock]]:
     """Every line is in exactly one."""
     polygons = view.from_page(np.array([line.polygon for line in lines]).reshape(-1, 4, 2))
     skew = direction_of(list(polygons))
     skew = skew if _LEAST_SKEW < abs(skew) < np.pi / 4 else 0
     centre, axes = np.divide(size_of(view.pixels), 2), axes_at(skew)
     boxes, texts = hulls((polygons - centre) @ axes + centre), [line.text for line in lines]
-    found: list[Area] = []
+    found: list[LayoutArea] = []
     if layout is not None:
         pixels = _levelled(view.pixels, axes, centre) if skew else view.pixels
         least = min(_THRESHOLDS.values())
@@ -59,24 +59,24 @@ def find_blocks(
     for area, rows in _in_order(found, boxes, texts):
         members, html = [at for row in rows for at in row], None
         own = [*boxes[members], *([area.box] if area else [])]
-        box = np.concatenate([np.min(own, axis=0)[:2], np.max(own, axis=0)[2:]])
+        box = hull_of(np.array(own))
         if area and area.label.lower() == "table" and table and members:
             left, top, right, bottom = (box + np.array([-2, -2, 3, 3])).clip(0).astype(int)
             inside, cells = boxes[members] - [left, top, left, top], [texts[at] for at in members]
             if read := (yield from table.read(pixels[top:bottom, left:right], inside, cells, limit)):
                 html, rows = read[0], [[members[at] for at in read[1]]]
         on_page = hulls(view.to_page((corners(box) - centre) @ axes.T + centre)[None])[0].clip(
-            0, view.size * 2
+            0, far_corner(view.size)
         )
-        blocks.append(Block(area.label if area else "text", on_page, rows, html))
+        blocks.append(TextBlock(area.label if area else "text", on_page, rows, html))
     return blocks
 
 
-def as_one_block(view: View, lines: list[Line]) -> list[Block]:
+def as_one_block(view: View, lines: list[Line]) -> list[TextBlock]:
     """Row by row across the whole page."""
     polygons = view.from_page(np.array([line.polygon for line in lines]).reshape(-1, 4, 2))
     boxes = hulls(polygons @ axes_at(direction_of(list(polygons))))
-    return [Block("text", np.array([0, 0, *view.size]), rows_of(boxes, range(len(lines))), None)]
+    return [TextBlock("text", np.array([0, 0, *view.size]), rows_of(boxes, range(len(lines))), None)]
 
 
 def _levelled(pixels: Array, axes: Array, centre: Array) -> Array:
@@ -88,19 +88,23 @@ def _levelled(pixels: Array, axes: Array, centre: Array) -> Array:
     )
 
 
-def _areas(objects: list[dict[str, Any]], pixels: Array) -> list[Area]:
+def _areas(objects: list[dict[str, Any]], pixels: Array) -> list[LayoutArea]:
     """The best first, without those that repeat a better one, or call the whole page a picture."""
-    kept: list[Area] = []
+    kept: list[LayoutArea] = []
     for each in objects:
-        area = Area(each["label"], np.array(each["box"]), each.get("order"))
+        area = LayoutArea(each["label"], np.array(each["box"]), each.get("order"))
         is_the_page = area.label.lower() in _FIGURES and areas(area.box) > 0.82 * pixels[..., 0].size
         repeats = any(ious(area.box[None], other.box[None]).item() > 0.6 for other in kept)
-        if each["score"] > _THRESHOLDS.get(area.label, _USUAL_THRESHOLD) and not (is_the_page or repeats):
+        if each["score"] > _THRESHOLDS.get(area.label.lower(), _USUAL_THRESHOLD) and not (
+            is_the_page or repeats
+        ):
             kept.append(area)
     return kept
 
 
-def _in_order(found: list[Area], boxes: Array, texts: list[str]) -> list[tuple[Area | None, Rows]]:
+def _in_order(
+    found: list[LayoutArea], boxes: Array, texts: list[str]
+) -> list[tuple[LayoutArea | None, Rows]]:
     owners, area_boxes = np.full(len(boxes), -1), np.array([area.box for area in found]).reshape(-1, 4)
     if found:
         # A model's box may clip a line. Of those that hold it, a table wins, or else the one with most.
@@ -117,7 +121,7 @@ def _in_order(found: list[Area], boxes: Array, texts: list[str]) -> list[tuple[A
     pieces = paragraphs(
         np.vstack([boxes[loose], area_boxes[wholes]]), [*(texts[at] for at in loose), *[None] * len(wholes)]
     )
-    blocks: dict[object, tuple[Area | None, Rows]] = {}
+    blocks: dict[object, tuple[LayoutArea | None, Rows]] = {}
     for number, paragraph in enumerate(pieces):
         for row in paragraph:
             begun, first = set(), next((owners[loose[at]] for at in row if at < len(loose)), -1)
@@ -138,7 +142,9 @@ def _in_order(found: list[Area], boxes: Array, texts: list[str]) -> list[tuple[A
     return _by_the_models_order(list(blocks.values()))
 
 
-def _by_the_models_order(blocks: list[tuple[Area | None, Rows]]) -> list[tuple[Area | None, Rows]]:
+def _by_the_models_order(
+    blocks: list[tuple[LayoutArea | None, Rows]],
+) -> list[tuple[LayoutArea | None, Rows]]:
     """Where the model gives one. Lines outside its blocks stay behind the block that they followed."""
     ranks, rank = [], -1
     for area, _ in blocks:

@@ -113,8 +113,11 @@ class _Page:
             line, *others = bands[band]
             is_large = self._texts[line] is not None and self._heights[line] > _HEADING_HEIGHT * self._height
             is_set_off = not band or distance(band - 1) > _BEFORE_A_HEADING
-            has_columns_below = len(self._strips(_joined(bands[band + 1 : band + 3]))) > 1
-            return is_large and not others and is_set_off and has_columns_below
+            below = self._strips(_joined(bands[band + 1 : band + 3]))
+            # A detector's heights are rough, but a centred heading also begins where no column does.
+            indents = [(self._left[line] - self._left[strip].min()) / self._height for strip in below]
+            is_centred = not any(-1 < indent < 2 for indent in indents)
+            return (is_large or is_centred) and not others and is_set_off and len(below) > 1
 
         return distance(above) > _NEW_SECTION or is_heading(above) or is_heading(above + 1)
 

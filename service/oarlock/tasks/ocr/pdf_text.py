@@ -13,7 +13,7 @@ from pypdfium2 import raw
 
 from oarlock.errors import InvalidInput, quote
 from oarlock.spec.tensors import Array
-from oarlock.tasks.ocr.spelling import GUESSED_SPACE
+from oarlock.tasks.ocr.pdf_lines import GUESSED_SPACE
 
 _DEVICE = 1 << 24
 _FIRST_RARE_CHARACTER = 0x250  # PDFium's own fonts have the Latin ones below it.

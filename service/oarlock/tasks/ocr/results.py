@@ -40,7 +40,7 @@ class Line:
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class TextBlock:
     label: str
     box: Array
     rows: list[list[int]]
@@ -53,7 +53,7 @@ class Page:
     size: tuple[int, int]
     rotation: int
     lines: list[Line]
-    blocks: list[Block]
+    blocks: list[TextBlock]
     """In reading order."""
     dropped: list[Line]
     """The regions in which nothing was read, or nothing above the threshold."""

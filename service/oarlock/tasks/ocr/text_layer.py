@@ -19,14 +19,14 @@ from pypdfium2 import raw
 from oarlock.spec.limits import MIB, Limit
 from oarlock.spec.runs import Runs
 from oarlock.spec.tensors import Array
-from oarlock.tasks.ocr import pdf, spelling
+from oarlock.tasks.ocr import pdf, pdf_lines
 from oarlock.tasks.ocr.ink import ruled_columns
 from oarlock.tasks.ocr.parts import Recogniser
 from oarlock.tasks.ocr.pdf_text import Characters, read_characters
 from oarlock.tasks.ocr.recognition import read_crops
 from oarlock.tasks.ocr.results import Line
 from oarlock.tasks.ocr.view import View
-from oarlock.tasks.pictures.boxes import corners, hulls
+from oarlock.tasks.pictures.boxes import corners, hull_of, hulls
 
 _LEAST_FONT_PIXELS = 12
 _FOR_SMALL_PRINT = Limit(64 * MIB, "no setting")
@@ -71,8 +71,8 @@ def read_pdf_page(document: Any, number: int, recogniser: Recogniser | None, lim
     spans = [span for span in spans if not garbled.intersection(layer.fonts[span].tolist())]
     if not spans:
         return OpenPage(view, view, [])
-    polygons = layer.view.to_page(corners(np.array([_hull(layer.cells[span]) for span in spans])))
-    inked = layer.view.to_page(corners(np.array([_hull(layer.ink[span]) for span in spans])))
+    polygons = layer.view.to_page(corners(np.array([hull_of(layer.cells[span]) for span in spans])))
+    inked = layer.view.to_page(corners(np.array([hull_of(layer.ink[span]) for span in spans])))
     lines = [
         Line(layer.text_of(span), 1.0, polygon, "text") for span, polygon in zip(spans, polygons, strict=True)
     ]
@@ -94,7 +94,7 @@ class _Layer:
         level = np.flatnonzero(np.abs((angles + 180) % 360 - 180) < 0.5)
         cells = hulls(view.from_page(corners(characters.cells[level]) * view.size))
         sizes = np.array([characters.objects[at].points for at in level]) * zoom
-        order = spelling.left_to_right([characters.texts[at] for at in level], cells, sizes)
+        order = pdf_lines.left_to_right([characters.texts[at] for at in level], cells, sizes)
         level, self.cells, self._sizes = level[order], cells[order], sizes[order]
         self._texts = [characters.texts[at] for at in level]
         self._objects = [characters.objects[at] for at in level]
@@ -112,7 +112,7 @@ class _Layer:
         return pixels
 
     def text_of(self, span: Array) -> str:
-        return spelling.spell([self._texts[at] for at in span], self.cells[span], self._sizes[span])
+        return pdf_lines.spell([self._texts[at] for at in span], self.cells[span], self._sizes[span])
 
     def visible_lines(self) -> list[Array]:
         """The places of each one's characters."""
@@ -123,7 +123,7 @@ class _Layer:
         breaks = np.flatnonzero(self._ends_a_line() | (is_hidden[1:] != is_hidden[:-1])) + 1
         spans = [span for span in np.split(np.arange(len(is_seen)), breaks) if not is_hidden[span[0]]]
         is_sound = is_seen & np.array([bool(text) for text in self._texts])
-        is_alone = _overlap_no_other(np.array([_hull(self.ink[span]) for span in spans]).reshape(-1, 4))
+        is_alone = _overlap_no_other(np.array([hull_of(self.ink[span]) for span in spans]).reshape(-1, 4))
         return [span for span, alone in zip(spans, is_alone, strict=True) if alone and is_sound[span].all()]
 
     def _seen_and_hidden(self) -> tuple[Array, Array]:
@@ -189,17 +189,13 @@ class _Layer:
 
     def _crop(self, sample: Array) -> Array:
         """With a margin of the page as it is without text, so that no neighbour shows."""
-        (left, top, right, bottom), size = _hull(self.ink[sample]), self._sizes[sample].max()
+        (left, top, right, bottom), size = hull_of(self.ink[sample]), self._sizes[sample].max()
         inner = np.array([left - 1, top - 1, right + 2, bottom + 2]).clip(0).astype(int)
         outer = (inner + np.array([-1, -1, 1, 1]) * size / 4).clip(0).astype(int)
         crop = replace(self.view, drawn=self.blank).pixels[outer[1] : outer[3], outer[0] : outer[2]].copy()
         text = self.view.pixels[inner[1] : inner[3], inner[0] : inner[2]]
         crop[inner[1] - outer[1] :, inner[0] - outer[0] :][: len(text), : text.shape[1]] = text
         return crop
-
-
-def _hull(boxes: Array) -> Array:
-    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
 
 def _overlap_no_other(boxes: Array) -> list[bool]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from oarlock.tasks.ocr.results import Block, Page, PageResult
+from oarlock.tasks.ocr.results import Page, PageResult, TextBlock
 
 _HEADINGS = {"doc_title": 1, "paragraph_title": 2, "title": 2}
 _SECTION_NUMBER = re.compile(r"\d+((?:\.\d+)*)")
@@ -20,7 +20,7 @@ def as_markdown(results: Sequence[PageResult]) -> bytes:
     return "\n".join(f"{_markdown(block, page)}\n" for block in page.blocks if block.rows).encode()
 
 
-def _markdown(block: Block, page: Page) -> str:
+def _markdown(block: TextBlock, page: Page) -> str:
     if block.html:
         return block.html
     rows = [" ".join(" ".join(page.lines[at].text for at in row).split()) for row in block.rows]

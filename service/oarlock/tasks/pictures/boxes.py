@@ -4,6 +4,8 @@ import numpy as np
 
 from oarlock.spec.tensors import Array
 
+MOST_CANDIDATES, _MOST_OBJECTS = 30_000, 300  # Before NMS, and after it.
+
 
 def from_centres(boxes: Array) -> Array:
     """From rows of centre and size."""
@@ -12,6 +14,15 @@ def from_centres(boxes: Array) -> Array:
 
 def hulls(polygons: Array) -> Array:
     return np.hstack([polygons.min(axis=1), polygons.max(axis=1)])
+
+
+def hull_of(boxes: Array) -> Array:
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+
+
+def far_corner(size: tuple[int, int]) -> Array:
+    """A picture's width and height under each of a box's four numbers, to clip it or scale it by."""
+    return np.tile(size, 2)
 
 
 def corners(boxes: Array) -> Array:
@@ -34,10 +45,10 @@ def ious(boxes: Array, others: Array) -> Array:
     return np.asarray(shared / np.maximum(areas(boxes)[:, None] + areas(others) - shared, 1e-9))
 
 
-def suppress(boxes: Array, scores: Array, classes: Array, iou: float, most: int) -> Array:
+def suppress(boxes: Array, scores: Array, classes: Array, iou: float) -> Array:
     """Greedy NMS within each class: the places of the boxes that stay, the best first."""
     left, kept = np.argsort(-scores, kind="stable"), list[int]()
-    while len(left) and len(kept) < most:
+    while len(left) and len(kept) < _MOST_OBJECTS:
         kept.append(best := left[0])
         left = left[1:]
         left = left[(classes[left] != classes[best]) | (ious(boxes[[best]], boxes[left])[0] <= iou)]
@@ -52,15 +63,15 @@ def rotated_corners(boxes: Array) -> Array:
     return np.asarray(boxes[:, None, :2] + reaches / 2)
 
 
-def suppress_rotated(boxes: Array, scores: Array, classes: Array, iou: float, most: int) -> Array:
-    """As `suppress`, for rows of centre, size and angle. A box also falls to one that has itself fallen."""
+def suppress_rotated(boxes: Array, scores: Array, classes: Array, iou: float) -> Array:
+    """As `suppress`, for rows of centre, size and angle. A suppressed box still suppresses others."""
     order, kept = np.argsort(-scores, kind="stable"), list[int]()
     gaussians, classes = _as_gaussians(boxes[order]), classes[order]
     for at in range(len(order)):
         better = gaussians[:, :at][:, classes[:at] == classes[at]]
         if not (_gaussian_overlaps(better, gaussians[:, at]) > iou).any():
             kept.append(order[at])
-            if len(kept) == most:
+            if len(kept) == _MOST_OBJECTS:
                 break
     return np.array(kept, int)
 

@@ -62,7 +62,7 @@ class Detect(PictureTask):
         self, tensors: Tensors, frame: Frame, threshold: float, iou: float | None = None
     ) -> Runs[list[dict[str, Any]]]:
         """The best first."""
-        cutoffs = Cutoffs(threshold, self._usual_iou() or 1 if iou is None else iou)
+        cutoffs = Cutoffs(threshold, (self._usual_iou() or 1) if iou is None else iou)
         [outputs] = yield [replace(self._run(tensors, cutoffs), role=self.role)]
         found = self._candidates(outputs, frame, cutoffs)
         classes, scores, boxes = found.classes, found.scores, found.boxes
@@ -86,7 +86,7 @@ class Detect(PictureTask):
 
         return draw_objects(item.data, result["objects"], options.limit)
 
-    def _said_last(self) -> str:
+    def _filter_step(self) -> str:
         names = f"{len(self.labels)} labels" if self.labels else "classes by number"
         nms = f"NMS within each class at {iou:g}, then " if (iou := self._usual_iou()) else ""
         return f"{nms}keep scores above {self.threshold:g}, with {names}"

@@ -20,8 +20,9 @@ def find_files(inputs: Sequence[Path], output: Path) -> list[str]:
     if not found:
         raise SetupError(f"{', '.join(map(str, inputs))} holds no files.")
     # The results of this run and of other shards may lie among the inputs.
-    home, endings = output.resolve().parent, (output.name, ".jsonl")
-    return [name for name in found if not (name.endswith(endings) and Path(name).parent.resolve() == home)]
+    own = (name for name in found if name.endswith(".jsonl") or name.rpartition("/")[2] == output.name)
+    results = {name for name in own if Path(name).parent.resolve() == output.resolve().parent}
+    return [name for name in found if name not in results]
 
 
 def _walk(name: str, above: frozenset[Path]) -> Iterator[str]:

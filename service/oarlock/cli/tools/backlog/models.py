@@ -1,6 +1,6 @@
 """The model that a backlog goes through: loaded here, or on a running server."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import quote as percent_encoded
@@ -8,29 +8,29 @@ from urllib.parse import quote as percent_encoded
 import httpx
 import orjson
 
-from oarlock.cli.tools.answering import holds_tensors, request_for
 from oarlock.cli.tools.loading import LocalClient
+from oarlock.cli.tools.requests import as_reply, holds_tensors, request_for
 from oarlock.client import AsyncClient, calls
-from oarlock.codecs.json_tensors import write_tensor
-from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput, SetupError, Timeout
 from oarlock.tasks.forms import item_from_file
 from oarlock.tasks.items import Kind, Text
 from oarlock.tasks.stages import as_json
 from oarlock.tasks.tables.replies import row_outputs
 
-Asked = Mapping[str, Any]
+RequestOptions = Mapping[str, Any]
 """Options, by their names in a request."""
+Ask = Callable[[bytes, RequestOptions], Awaitable[bytes]]
+"""`FileModel.answer`, sent when there is room for it."""
 _LONGEST_PIECE_MS = 3_600_000.0  # No caller waits for a piece, so the model's own deadline does not apply.
 
 
-class Model(Protocol):
+class FileModel(Protocol):
     name: str
     version: str
     route: str | None
     takes: Kind | None
 
-    async def answer(self, data: bytes, asked: Asked) -> bytes:
+    async def answer(self, data: bytes, asked: RequestOptions) -> bytes:
         """A file's results, as the items of a JSON list. Raises `OarlockError`."""
 
 
@@ -40,7 +40,7 @@ class LocalModel:
         self.name, self.version = client.source.name, str(client.source.version)
         self.route, self.takes = (task.route, task.takes) if task else (None, None)
 
-    async def answer(self, data: bytes, asked: Asked) -> bytes:
+    async def answer(self, data: bytes, asked: RequestOptions) -> bytes:
         request = request_for(self._client, [data], asked)
         is_table = bool(request.items) and self.takes == "rows"
         request.render = as_json if request.wants == "results" else row_outputs if is_table else None
@@ -51,9 +51,7 @@ class LocalModel:
         if is_table:
             [rows] = reply.rendered
             outputs, remarks = rows.outputs, {"results": orjson.Fragment(b"[%b]" % rows.results)}
-        whole = write_json(
-            remarks | {"outputs": {name: write_tensor(array) for name, array in outputs.items()}}
-        )
+        whole = as_reply(outputs, remarks)
         return _by_row(orjson.loads(whole)) if is_table else whole
 
 
@@ -73,13 +71,13 @@ class RemoteModel:
             {} if version is None else {"version": version},
         )
         # Asking for its example loads a model that is idle.
-        await client.send(calls.Call("GET", f"{path}/example", lambda _: None, {"params": query}))
-        found = await client.send(calls.Call("GET", path, httpx.Response.json, {"params": query}))
+        await client.send(calls.HttpCall("GET", f"{path}/example", lambda _: None, {"params": query}))
+        found = await client.send(calls.HttpCall("GET", path, httpx.Response.json, {"params": query}))
         if found["task"] == "rerank":
             raise SetupError("A server's reranker takes no files; leave out --url.")
         return cls(client, found["name"], found["version"], found["task"], found["takes"])
 
-    async def answer(self, data: bytes, asked: Asked) -> bytes:
+    async def answer(self, data: bytes, asked: RequestOptions) -> bytes:
         query = {"model": self.name, "version": self.version, **asked}
         is_array = holds_tensors(data, self.takes)
         route = self.route if self.route and not is_array else "predict"
@@ -92,7 +90,7 @@ class RemoteModel:
         elif not is_array:
             part = {"scans": "scan", "rows": "rows"}.get(self.takes or "", "file" if self.route else "input")
             request = {"files": [(part, ("file", data))]}
-        call = calls.Call(
+        call = calls.HttpCall(
             "POST", f"/{route}", lambda reply: orjson.loads(reply.content), request | {"params": query}
         )
         try:

@@ -13,34 +13,35 @@ from typing import Any
 
 import httpx
 
-from oarlock.cli.tools.answering import check_options, chosen_model
+from oarlock.cli.tools.answering import chosen_model
 from oarlock.cli.tools.backlog.files import find_files, shard_of
-from oarlock.cli.tools.backlog.models import Asked, LocalModel, Model, RemoteModel
-from oarlock.cli.tools.backlog.pace import Pace
+from oarlock.cli.tools.backlog.models import FileModel, LocalModel, RemoteModel, RequestOptions
 from oarlock.cli.tools.backlog.pieces import results_of
 from oarlock.cli.tools.backlog.results_file import ResultsFile
+from oarlock.cli.tools.backlog.window import Window
 from oarlock.cli.tools.loading import load_one
 from oarlock.cli.tools.progress import Progress
+from oarlock.cli.tools.requests import check_options
 from oarlock.cli.tools.selection import Selection, without_golden
 from oarlock.client import AsyncClient
 from oarlock.errors import Forbidden, NotFound, OarlockError, SetupError, Unauthorized
 from oarlock.spec.limits import MIB
 from oarlock.spec.manifest import Manifest
 
-Opened = tuple[Model, dict[str, Any]]
+Opened = tuple[FileModel, dict[str, Any]]
 """The model, and what else its results say of it."""
 
 # Short texts fill a batch, whereas a few documents or tables already fill the cores and the memory.
-_MOST_AT_ONCE = {"text": 64, "pictures": 32, "rows": 4, "ocr": 4}
+_MOST_AT_ONCE = {"text": 64, "rows": 4, "ocr": 4}
 _USUAL_AT_ONCE = 16
 _DECIDES_ANSWERS = ("precision", "inputs", "outputs", "task", "labels", "columns", "text", "scan", "hooks")
 
 
 @dataclass(frozen=True, slots=True)
-class Backlog:
+class BacklogOrder:
     inputs: Sequence[Path]
     output: Path
-    asked: Asked
+    asked: RequestOptions
     shard: tuple[int, int]
 
 
@@ -85,7 +86,7 @@ async def on_a_server(url: str, name: str, version: int | None) -> AsyncIterator
 
 
 async def work_through(
-    backlog: Backlog, opening: AbstractAsyncContextManager[Opened], progress: Progress
+    backlog: BacklogOrder, opening: AbstractAsyncContextManager[Opened], progress: Progress
 ) -> Count:
     files = shard_of(find_files(backlog.inputs, backlog.output), *backlog.shard)
     async with opening as (model, more):
@@ -104,13 +105,18 @@ async def work_through(
 
 
 async def _run(
-    files: list[str], model: Model, backlog: Backlog, output: ResultsFile, count: Count, progress: Progress
+    files: list[str],
+    model: FileModel,
+    backlog: BacklogOrder,
+    output: ResultsFile,
+    count: Count,
+    progress: Progress,
 ) -> None:
     most = _MOST_AT_ONCE.get(model.route or "") or _MOST_AT_ONCE.get(model.takes or "", _USUAL_AT_ONCE)
-    pace, waiting = Pace(most), iter(files)
+    window, waiting = Window(most), iter(files)
 
-    async def ask(data: bytes, asked: Asked) -> bytes:
-        return await pace.send(partial(model.answer, data, asked))
+    async def ask(data: bytes, asked: RequestOptions) -> bytes:
+        return await window.send(partial(model.answer, data, asked))
 
     async def run_one(name: str) -> None:
         with tempfile.SpooledTemporaryFile(MIB, dir=str(backlog.output.parent)) as results:

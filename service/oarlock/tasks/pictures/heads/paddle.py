@@ -14,7 +14,7 @@ from oarlock.spec.runs import Run
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Export
 from oarlock.tasks.heads import finite, softmax
-from oarlock.tasks.pictures.boxes import suppress
+from oarlock.tasks.pictures.boxes import MOST_CANDIDATES, far_corner, suppress
 from oarlock.tasks.pictures.detect import Candidates, Cutoffs, Detect, check_scores
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.preparation import Frame
@@ -23,7 +23,6 @@ from oarlock.tasks.pictures.task import Unfit, check_classes, listed
 
 _ROW_LENGTHS = (6, 7, 8)  # Layout models add their reading order.
 _BINS, _FIRST_STRIDE, _BINS_IOU = 8, 8, 0.5
-_MOST_CANDIDATES, _MOST_OBJECTS = 30_000, 300
 
 
 @dataclass
@@ -35,7 +34,7 @@ class BoxList(Detect):
     masks: str | None
 
     def steps(self) -> list[str]:
-        return [*super().steps(), "clip the boxes to the picture", self._said_last()]
+        return [*super().steps(), "clip the boxes to the picture", self._filter_step()]
 
     def _candidates(self, outputs: Outputs, frame: Frame, cutoffs: Cutoffs) -> Candidates:
         rows = outputs[self.boxes][: outputs[self.counts].sum() if self.counts else None]
@@ -57,7 +56,7 @@ class BoxList(Detect):
             order = {"order": ranks[at]} if ranks else {}
             return order | ({"mask": _encoded(outputs[self.masks], at, frame)} if self.masks else {})
 
-        return Candidates(rows[:, 0], rows[:, 1], corners.clip(0, frame.sent * 2), extras)
+        return Candidates(rows[:, 0], rows[:, 1], corners.clip(0, far_corner(frame.sent)), extras)
 
 
 @dataclass
@@ -69,7 +68,7 @@ class MaskList(Detect):
     masks: str
 
     def steps(self) -> list[str]:
-        return [*super().steps(), "take each mask's hull", self._said_last()]
+        return [*super().steps(), "take each mask's hull", self._filter_step()]
 
     def _candidates(self, outputs: Outputs, frame: Frame, cutoffs: Cutoffs) -> Candidates:
         classes, scores, masks = outputs[self.classes], finite(outputs, self.scores), outputs[self.masks]
@@ -79,7 +78,7 @@ class MaskList(Detect):
             columns, rows = (np.flatnonzero((masks[at] > 0).any(axis)) for axis in (0, 1))
             if len(rows):
                 boxes[at] = columns[0], rows[0], columns[-1] + 1, rows[-1] + 1
-        boxes = boxes.clip(0, frame.sent * 2)
+        boxes = boxes.clip(0, far_corner(frame.sent))
         return Candidates(classes, scores, boxes, lambda at: {"mask": _encoded(masks, at, frame)})
 
 
@@ -104,7 +103,7 @@ class Anchors(Detect):
     iou: float
 
     def steps(self) -> list[str]:
-        return [*super().steps(), self._said_last()]
+        return [*super().steps(), self._filter_step()]
 
     def _usual_iou(self) -> float:
         return self.iou
@@ -133,7 +132,7 @@ class Bins(Detect):
     iou: float
 
     def steps(self) -> list[str]:
-        return [*super().steps(), "decode each cell's box", self._said_last()]
+        return [*super().steps(), "decode each cell's box", self._filter_step()]
 
     def _usual_iou(self) -> float:
         return self.iou
@@ -160,10 +159,10 @@ def _suppressed(boxes: Array, scores: Array, frame: Frame, cutoffs: Cutoffs) -> 
     """`scores` has a column for each class, and a box may stand for several."""
     check_scores(scores, "a score for each box and class")
     places, classes = np.nonzero(scores > cutoffs.score)
-    best = np.argsort(-scores[places, classes], kind="stable")[:_MOST_CANDIDATES]
+    best = np.argsort(-scores[places, classes], kind="stable")[:MOST_CANDIDATES]
     boxes, scores, classes = boxes[places[best]], scores[places[best], classes[best]], classes[best]
-    kept = suppress(boxes, scores, classes, cutoffs.iou, _MOST_OBJECTS)
-    return Candidates(classes[kept], scores[kept], boxes[kept].clip(0, frame.sent * 2))
+    kept = suppress(boxes, scores, classes, cutoffs.iou)
+    return Candidates(classes[kept], scores[kept], boxes[kept].clip(0, far_corner(frame.sent)))
 
 
 def has_bins(outputs: Sequence[OutputSpec]) -> bool:
@@ -186,14 +185,15 @@ def paddle_head(export: Export, feeding: Feeding, answering: Answering) -> Detec
     counts = [spec.name for spec in outputs if spec not in floats and len(spec.shape or ()) <= 1]
     masks = [spec.name for spec in outputs if spec not in floats and len(spec.shape or ()) == 3]
     shapes = [spec.shape or (-1, -1) for spec in floats]
+    # Other toolkits give arrays of the later shapes too. Only PaddleDetection's file sets `iou`.
+    is_vouched_for = answering.iou is not None
     if len(floats) == 1 and len(outputs) == 1 + len(counts) + len(masks):
         if shapes[0][1:] == (10,):
             raise Unfit(f"upright boxes in rows of 6, not rotated ones, and {listed(export)}")
-        if len(shapes[0]) == 2 and shapes[0][1] in (*_ROW_LENGTHS, -1) and len(counts) <= 1 >= len(masks):
+        if len(shapes[0]) == 2 and shapes[0][1] in (*_ROW_LENGTHS, -1) and max(len(counts), len(masks)) < 2:
             return BoxList(*shared, floats[0].name, next(iter(counts), None), next(iter(masks), None))
-        if len(shapes[0]) == 1 and len(counts) == 2 and len(masks) == 1 and answering.iou:
+        if len(shapes[0]) == 1 and len(counts) == 2 and len(masks) == 1 and is_vouched_for:
             return MaskList(*shared, counts[1], floats[0].name, masks[0])
-    # Other toolkits give arrays of these shapes too, so only PaddleDetection's own file vouches for them.
     if answering.iou and answering.labels and {len(shape) for shape in shapes} == {3} and not counts + masks:
         if len(shapes) == 1 and shapes[0][2] == 4 + len(answering.labels):
             return Anchors(*shared, floats[0].name, None, answering.iou)

@@ -9,7 +9,7 @@ from oarlock.errors import ModelError
 from oarlock.spec.tensors import Outputs
 from oarlock.tasks.base import Export
 from oarlock.tasks.heads import ROUNDING, finite, sigmoid, softmax
-from oarlock.tasks.pictures.boxes import from_centres
+from oarlock.tasks.pictures.boxes import far_corner, from_centres
 from oarlock.tasks.pictures.detect import Candidates, Cutoffs, Detect
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.preparation import Frame
@@ -25,7 +25,7 @@ class Queries(Detect):
 
     def steps(self) -> list[str]:
         scoring = "softmax, leaving out the last class" if self.has_no_object_class else "sigmoid"
-        return [*super().steps(), scoring, "scale the boxes to the picture", self._said_last()]
+        return [*super().steps(), scoring, "scale the boxes to the picture", self._filter_step()]
 
     def _candidates(self, outputs: Outputs, frame: Frame, cutoffs: Cutoffs) -> Candidates:
         logits, boxes = finite(outputs, self.logits)[0], finite(outputs, self.boxes)[0].astype(np.float64)
@@ -38,7 +38,9 @@ class Queries(Detect):
             scores = sigmoid(logits)
             queries, classes = np.divmod(np.argsort(-scores, None, "stable")[: len(scores)], scores.shape[1])
         return Candidates(
-            classes, scores[queries, classes], frame.to_sent(from_centres(boxes[queries]) * (frame.fed * 2))
+            classes,
+            scores[queries, classes],
+            frame.to_sent(from_centres(boxes[queries]) * far_corner(frame.fed)),
         )
 
 

@@ -15,7 +15,15 @@ from oarlock.spec.shapes import shapes_fit
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Export
 from oarlock.tasks.heads import finite
-from oarlock.tasks.pictures.boxes import from_centres, hulls, rotated_corners, suppress, suppress_rotated
+from oarlock.tasks.pictures.boxes import (
+    MOST_CANDIDATES,
+    far_corner,
+    from_centres,
+    hulls,
+    rotated_corners,
+    suppress,
+    suppress_rotated,
+)
 from oarlock.tasks.pictures.detect import Candidates, Cutoffs, Detect, check_scores
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.preparation import Frame
@@ -23,7 +31,7 @@ from oarlock.tasks.pictures.settings import Answering, Yolo
 from oarlock.tasks.pictures.steps import resize
 from oarlock.tasks.pictures.task import Unfit, listed
 
-_USUAL_IOU, _MOST_CANDIDATES, _MOST_OBJECTS = 0.7, 30_000, 300
+_USUAL_IOU = 0.7
 _COEFFICIENTS = 32
 _EXTRAS = {"segment": "draw each mask", "pose": "take the keypoints", "obb": "turn the boxes"}
 
@@ -40,7 +48,7 @@ class YoloHead(Detect):
     """How many numbers a box has for its mask, keypoints or angle."""
 
     def steps(self) -> list[str]:
-        return [*super().steps(), self._said_last(), *filter(None, [_EXTRAS.get(self.yolo.task)])]
+        return [*super().steps(), self._filter_step(), *filter(None, [_EXTRAS.get(self.yolo.task)])]
 
     def join(self, prepared: Sequence[Tensors]) -> Tensors:
         if len(prepared) > (self.yolo.most_rows or len(prepared)):
@@ -51,7 +59,9 @@ class YoloHead(Detect):
         return None if self.yolo.is_end_to_end else _USUAL_IOU
 
     def _run(self, tensors: Tensors, cutoffs: Cutoffs) -> Run:
-        reduce = Reduce.of(thin, self.output, len(self.labels or ()), self.extras, cutoffs.score)
+        reduce = Reduce.of(
+            keep_confident_anchors, self.output, len(self.labels or ()), self.extras, cutoffs.score
+        )
         return Run(self.feeding.whole_batch(tensors), None if self.yolo.is_end_to_end else reduce)
 
     def _candidates(self, outputs: Outputs, frame: Frame, cutoffs: Cutoffs) -> Candidates:
@@ -62,7 +72,9 @@ class YoloHead(Detect):
             polygons = rotated_corners(turned)
             return Candidates(classes, scores, hulls(polygons), lambda at: {"polygon": polygons[at].tolist()})
         boxes = frame.to_sent(rows[:, :4])
-        boxes = boxes if self.yolo.in_shares else boxes.clip(0, frame.sent * 2)  # As Ultralytics does.
+        boxes = (
+            boxes if self.yolo.in_shares else boxes.clip(0, far_corner(frame.sent))
+        )  # As Ultralytics does.
         if self.prototypes:
             masks = _masks(finite(outputs, self.prototypes)[0], extras, boxes, frame)
             return Candidates(classes, scores, boxes, masks)
@@ -84,7 +96,7 @@ class YoloHead(Detect):
         if (highest := rows[:, 5].max(initial=0)) >= len(self.labels or ()):
             raise ModelError(f"The model gave the class {highest:.0f}, which its metadata does not name.")
         if self.yolo.in_shares:
-            rows[:, :4] = from_centres(rows) * (frame.fed * 2)
+            rows[:, :4] = from_centres(rows) * far_corner(frame.fed)
         return rows
 
     def _suppressed(self, outputs: Outputs, cutoffs: Cutoffs) -> Array:
@@ -95,10 +107,12 @@ class YoloHead(Detect):
         else:
             rows[:, :4] = from_centres(rows)
             boxes, choose = rows[:, :4], suppress
-        return rows[choose(boxes, rows[:, 4], rows[:, 5], cutoffs.iou, _MOST_OBJECTS)]
+        return rows[choose(boxes, rows[:, 4], rows[:, 5], cutoffs.iou)]
 
 
-def thin(outputs: Outputs, inputs: Tensors, name: str, classes: int, extras: int, least: float) -> Outputs:
+def keep_confident_anchors(
+    outputs: Outputs, inputs: Tensors, name: str, classes: int, extras: int, least: float
+) -> Outputs:
     """In the model's worker: of a raw head's anchors, only those with a score above `least`.
 
     An anchor at the threshold may come and go with its batch, so the rows travel as bits, which audits pass
@@ -106,10 +120,10 @@ def thin(outputs: Outputs, inputs: Tensors, name: str, classes: int, extras: int
     """
     raw = outputs[name].astype(np.float32, copy=False)
     if raw.shape[1] != 4 + classes + extras:
-        raise ValueError
+        raise ValueError("The rows do not fit the metadata.")
     scores = raw[:, 4 : 4 + classes]
     best = scores.max(axis=1)
-    counts = (best > np.float32(least)).sum(axis=1).clip(0, _MOST_CANDIDATES)
+    counts = (best > np.float32(least)).sum(axis=1).clip(0, MOST_CANDIDATES)
     rows = np.zeros((len(raw), counts.max(), 6 + extras), np.float32)
     for at, (anchors, own) in enumerate(zip(raw, best, strict=True)):
         above = np.flatnonzero(own > np.float32(least))

@@ -10,9 +10,9 @@ from oarlock.errors import OarlockError, Overloaded, RateLimited, SetupError, Ti
 _PATIENCE_SECONDS = 120
 
 
-class Pace:
+class Window:
     def __init__(self, most: int) -> None:
-        self.window = min(4.0, most)
+        self._size = min(4.0, most)
         self._most, self._halved_at, self._answered_at = most, 0.0, monotonic()
         self._flying = 0
         self._landed = asyncio.Condition()
@@ -21,9 +21,9 @@ class Pace:
         """Raises `SetupError` once nothing has been answered for long, which is no file's fault."""
         while True:
             async with self._landed:
-                await self._landed.wait_for(lambda: self._flying < int(self.window))
+                await self._landed.wait_for(lambda: self._flying < int(self._size))
                 self._flying += 1
-            sent, had_company = monotonic(), self.window >= 2
+            sent, had_company = monotonic(), self._size >= 2
             try:
                 answer = await request()
             except (Overloaded, RateLimited, Timeout, Unavailable) as error:
@@ -35,7 +35,7 @@ class Pace:
                 raise
             else:
                 # It doubles in each round until the first refusal, and then grows by one.
-                self.window = min(self.window + (1 / self.window if self._halved_at else 1), self._most)
+                self._size = min(self._size + (1 / self._size if self._halved_at else 1), self._most)
                 self._answered_at = monotonic()
                 return answer
             finally:
@@ -49,5 +49,5 @@ class Pace:
         elif monotonic() - self._answered_at > _PATIENCE_SECONDS and self._flying == 1:
             raise SetupError(f"Nothing has been answered for {_PATIENCE_SECONDS} s. {error}")
         if sent > self._halved_at:  # Those that were sent together are one sign of too many.
-            self.window, self._halved_at = max(self.window / 2, 1), monotonic()
+            self._size, self._halved_at = max(self._size / 2, 1), monotonic()
         await asyncio.sleep(getattr(error, "retry_seconds", 1) * random.uniform(1, 1.2))
