@@ -1,14 +1,15 @@
 """The simplified form of an ONNX file, which the cache keeps. It blocks, so only workers ask."""
 
+import asyncio
+import tempfile
 from pathlib import Path
 
 from oarlock.backends.base import ModelFiles
-from oarlock.backends.cache_folders import cached_file, digest
+from oarlock.backends.cache_folders import PRIVATE, cached_file, digest
+from oarlock.backends.one_shot import run_child
 from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.errors import LoadError
 from oarlock.host.software import software_key
-
-_MOST_OPS_LEFT = 0.97
 
 
 def simplified(files: ModelFiles, cache_dir: Path) -> tuple[ModelFiles, str]:
@@ -22,30 +23,11 @@ def simplified(files: ModelFiles, cache_dir: Path) -> tuple[ModelFiles, str]:
 
 def _write(original: Path, target: Path) -> None:
     from oarlock.backends.onnx.graph import read_onnx
-    from oarlock.backends.onnx.rewrites import SPELLED_OUT, rewrite
 
-    try:
-        model, done = rewrite(read_onnx(original).proto)
-    except Exception as error:
-        # The library does not know all that the runtime does, such as sparse constants.
-        raise LoadError(f"It cannot be rewritten: {error}") from None
-    if done:
-        target.write_bytes(model.SerializeToString())
-    # ONNX Runtime makes some of these rewrites itself.
-    if SPELLED_OUT not in done and (
-        not done or _ops_run(target, target.parent) > _ops_run(original, target.parent) * _MOST_OPS_LEFT
-    ):
-        raise LoadError("There is nothing to simplify.")
+    if not any(operator.kind == "Conv" for operator in read_onnx(original).operators):
+        raise LoadError("It has no convolution.")
+    order = {"original": original, "target": target}
+    with tempfile.TemporaryDirectory(prefix=PRIVATE, dir=target.parent) as scratch:
+        # It raises `LoadError` too if the library fails on what the runtime knows, such as sparse constants.
+        done = asyncio.run(run_child(f"{__package__}.simplifier_child", order, Path(scratch), in_worker=True))
     target.with_name("done.txt").write_text(", ".join(f"{count} {kind}" for kind, count in done.items()))
-
-
-def _ops_run(graph: Path, scratch: Path) -> int:
-    """After ONNX Runtime's own optimisations."""
-    from oarlock.backends.onnx.backend import save_optimised
-    from oarlock.backends.onnx.graph import read_onnx
-
-    save_optimised(graph, optimised := scratch / "optimised.onnx")
-    try:
-        return len(read_onnx(optimised).operators)
-    finally:
-        optimised.unlink()
