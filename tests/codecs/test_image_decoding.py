@@ -405,7 +405,7 @@ def test_pixels_in_hand_give_the_tensor_that_their_file_gives(channels):
     preparation = from_settings(spec((-1, channels, 6, 20)))
     of_pixels, of_file = preparation.of_pixels(PIXELS, LIMIT), preparation.of_file(saved(PICTURE), LIMIT)
     np.testing.assert_array_equal(of_pixels[0], of_file[0])
-    assert of_pixels[1] == of_file[1] == ((14, 10), (20, 6), (20, 6))
+    assert of_pixels[1] == of_file[1] == ((14, 10), (20, 6), (20, 6), (0, 0))
 
 
 @pytest.mark.parametrize("shape", [(-1, 3, 500, 500), (-1, 500, 500, 3)])
