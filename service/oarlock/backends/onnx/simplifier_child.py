@@ -1,4 +1,4 @@
-"""Writes a simplified graph. It has a process of its own, since its library would stay in a worker's memory."""
+"""Writes a simplified graph, in a process of its own, since its library would stay in a worker's memory."""
 
 import tempfile
 from pathlib import Path
