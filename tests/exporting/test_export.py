@@ -99,8 +99,8 @@ def test_entities_and_sparse_vectors_are_those_of_their_libraries_alone_and_unde
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(check, list(expected) * 3))
         # Over so many windows, some of the names lie across an edge.
-        story = " ".join(f"On day {day}, Angela Merkel spoke in New York." for day in range(150))
+        story = " ".join(f"On day {day}, John Smith spoke in New York." for day in range(150))
         assert [each["text"] for each in client.entities("ner", story)[0]["entities"]] == [
-            "Angela Merkel",
+            "John Smith",
             "New York",
         ] * 150

@@ -52,7 +52,7 @@ class Server:
         variables = {name: value for name, value in os.environ.items() if not name.startswith("OARLOCK_")}
         variables |= {"OARLOCK_PORT": "0", "OARLOCK_CACHE_DIR": str(self.cache), **(env or {})}
         source = [str(ROOT / "service"), variables.get("PYTHONPATH")] if python == sys.executable else []
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, source))
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, source)) or (env or {}).get("PYTHONPATH", "")
         command = [python, "-m", "oarlock", "serve", *map(str, [path, *flags])]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=variables, **popen)
