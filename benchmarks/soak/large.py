@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from time import perf_counter
 
+import numpy as np
 import psutil
 
 from benchmarks.soak.large_cases import CASES, write_models
@@ -18,6 +19,7 @@ from benchmarks.soak.running import MIB, serving
 LONGEST_HOLD_SECONDS = 0.25
 LARGEST_GROWTH = 20
 """For ten times the input. Work that is quadratic would show as 100."""
+_MOST_BYTES = 2560 * MIB
 _SMALL = json.dumps({"model": "small", "input": [[1, 2, 3]]}).encode()
 
 
@@ -55,6 +57,9 @@ def measure_large(scratch, names):
 
 def _send(server, name, body, is_right):
     """The request's time, and the longest that /healthz or a small request took meanwhile."""
+    # A virtual machine may give its free memory back to the host. The next use of it is then up to a hundred
+    # times slower and stalls a core, which would be taken for the server's cost. So it is used just before.
+    np.ones(_MOST_BYTES, np.uint8)
     done = threading.Event()
     with ThreadPoolExecutor() as pool, closing(_connect(server)) as connection:
         probing = pool.submit(_probe, server, done)
