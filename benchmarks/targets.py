@@ -233,6 +233,18 @@ TARGETS = (
     ),
     Target(
         "features",
+        "Its time for 2,000, 20,000 and 200,000 rows",
+        lambda figures: [cost["ms"] for cost in figures["growth"]],
+        " ms",
+    ),
+    Target(
+        "features",
+        "The memory that those add",
+        lambda figures: [cost["peak_mb"] for cost in figures["growth"]],
+        " MiB",
+    ),
+    _internal(
+        "features",
         "Ten times its rows: time, memory, at worst",
         lambda figures: [max(figures["time_ratios"]), max(figures["memory_ratios"])],
         most=12,
