@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
-from oarlock.backends.onnx.rewrites import rewrite
+from oarlock.backends.onnx.simplifier_child import rewrite
 from support import ocr_models
 from support.server import Server, arrays
 
@@ -101,6 +101,48 @@ def test_a_softmax_over_channels_is_spelled_out_where_it_means_that(opset):
     np.testing.assert_allclose(answers(rewritten)["v2"], expected, atol=1e-5)
 
 
+def in_parts(widths, groups=1, exposed=()):
+    """As in YOLO's blocks: a convolution and its SiLU, split into `widths`."""
+    rng, channels = np.random.default_rng(2), sum(widths)
+    shapes = {"w": (channels, 4 // groups, 3, 3), "b": channels}
+    constants = {name: rng.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes.items()}
+    parts = [f"part{at}" for at in range(len(widths))]
+    nodes = [
+        helper.make_node("Conv", ["x", "w", "b"], ["conv"], pads=[1] * 4, strides=[2, 1], group=groups),
+        helper.make_node("Sigmoid", ["conv"], ["gate"]),
+        helper.make_node("Mul", ["conv", "gate"], ["silu"]),
+        helper.make_node("Split", ["silu"], parts, axis=1, split=widths),
+        helper.make_node("Concat", parts[::-1], ["y"], axis=1),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "block",
+        [helper.make_tensor_value_info("x", 1, ["N", 4, "H", "W"])],
+        [helper.make_tensor_value_info(name, 1, [None] * 4) for name in ("y", *exposed)],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 12)], ir_version=8)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_moved"),
+    [
+        ({"widths": [16, 16]}, True),
+        ({"widths": [16, 48, 32], "exposed": ["part1"]}, True),
+        ({"widths": [8, 24]}, False),
+        ({"widths": [16, 16], "groups": 2}, False),
+        *(({"widths": [16, 16], "exposed": [name]}, False) for name in ("conv", "gate", "silu")),
+    ],
+)
+def test_a_split_into_whole_blocks_of_channels_moves_into_the_convolution(options, is_moved):
+    rewritten, _ = rewrite(in_parts(**options))
+    assert any(node.op_type == "Split" for node in rewritten.graph.node) != is_moved
+    expected, actual = answers(in_parts(**options)), answers(rewritten)
+    assert list(actual) == list(expected)
+    for name, array in expected.items():
+        np.testing.assert_allclose(actual[name], array, atol=1e-5)
+
+
 def test_a_constant_that_a_request_may_replace_is_not_folded():
     assert not rewrite(network(BLOCK, replaceable=True))[1]
 
@@ -124,7 +166,7 @@ def server(tmp_path_factory):
 
 def test_only_a_graph_that_agrees_and_may_be_changed_is_simplified(server):
     notes = {each["name"]: " ".join(each["notes"]) for each in server.models() if each["state"] == "ready"}
-    assert "simplified (18 HardSwish activations joined), and agreed" in notes.pop("cls")
+    assert "simplified (HardSwish activations joined: 18), and agreed" in notes.pop("cls")
     assert {name: "simplified" in text for name, text in notes.items()} == dict.fromkeys(
         ["native", "exact", "overflowing"], False
     )

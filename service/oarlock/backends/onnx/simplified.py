@@ -30,4 +30,4 @@ def _write(original: Path, target: Path) -> None:
     with tempfile.TemporaryDirectory(prefix=PRIVATE, dir=target.parent) as scratch:
         # It raises `LoadError` too if the library fails on what the runtime knows, such as sparse constants.
         done = asyncio.run(run_child(f"{__package__}.simplifier_child", order, Path(scratch), in_worker=True))
-    target.with_name("done.txt").write_text(", ".join(f"{count} {kind}" for kind, count in done.items()))
+    target.with_name("done.txt").write_text("; ".join(f"{kind}: {count}" for kind, count in done.items()))

@@ -1,13 +1,19 @@
 """Writes a simplified graph, in a process of its own, since its library would stay in a worker's memory."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import onnx_ir as ir
+from onnx import ModelProto, shape_inference
+from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
+
 from oarlock.backends.one_shot import serve_order
 from oarlock.backends.onnx.backend import save_optimised
+from oarlock.backends.onnx.copies import FEWER_COPIES
+from oarlock.backends.onnx.folds import FOLDS
 from oarlock.backends.onnx.graph import read_onnx
-from oarlock.backends.onnx.rewrites import SPELLED_OUT, rewrite
 from oarlock.errors import LoadError
 
 _MOST_OPS_LEFT = 0.97
@@ -18,10 +24,21 @@ def simplify(original: str, target: str) -> dict[str, Any]:
     model, done = rewrite(read_onnx(Path(original)).proto)
     if done:
         Path(target).write_bytes(model.SerializeToString())
-        # ONNX Runtime makes some of these rewrites itself.
-        if SPELLED_OUT in done or _ops_run(target) <= _ops_run(original) * _MOST_OPS_LEFT:
+        # ONNX Runtime makes some of the folds itself.
+        if done.keys() - FOLDS.keys() or _ops_run(target) <= _ops_run(original) * _MOST_OPS_LEFT:
             return dict(done)
     raise LoadError("There is nothing to simplify.")
+
+
+def rewrite(proto: ModelProto) -> tuple[ModelProto, Counter[str]]:
+    """The new model, and how often each kind of rewrite was made. Inputs and outputs keep their names."""
+    model, done = ir.from_proto(shape_inference.infer_shapes(proto)), Counter[str]()
+    for kind, rules in (FOLDS | FEWER_COPIES).items():
+        for rule in rules:
+            done[kind] += sum(map(rule, model.graph))
+    RemoveUnusedNodesPass()(model)
+    NameFixPass()(model)
+    return ir.to_proto(model), +done
 
 
 def _ops_run(graph: str) -> int:
