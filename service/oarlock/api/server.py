@@ -17,7 +17,7 @@ from oarlock.api.app import app_for
 from oarlock.api.http.listening import host_of, listen
 from oarlock.api.http.uvicorn_internals import Connection, StalledConnections
 from oarlock.errors import SetupError
-from oarlock.host.allocator import reuse_freed_memory
+from oarlock.host.allocator import give_back_freed_memory, reuse_freed_memory
 from oarlock.serving.core import Core
 from oarlock.settings import Settings
 
@@ -55,6 +55,7 @@ class Server(uvicorn.Server):
         # What start-up made never becomes garbage, so collections need not walk it again.
         gc.collect()
         gc.freeze()
+        give_back_freed_memory()
         if self._stop_at is None:
             self._on_loaded(self._core, url)
             log.info("The models found at start have loaded or failed.")
