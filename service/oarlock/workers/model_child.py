@@ -147,6 +147,8 @@ def _serve(front: Front) -> None:
             if running:
                 running = wait(running).not_done
             front.write(*_answer(header, tensors, models))
+            if "load" in header:  # Its reply took copies of a sample input.
+                give_back_freed_memory()
         del header, tensors
 
 
