@@ -51,7 +51,7 @@ def from_csr(arrays: _Arrays, shape: tuple[int, ...]) -> Coo:
     if len(shape) != 2:
         raise InvalidInput(f"CSR needs a `shape` of rows and columns, not {list(shape)}.")
     values = _member(arrays, "values", 1)
-    return Coo(np.stack(_compressed(arrays, shape[0], len(values))), values, shape)
+    return Coo(_compressed(arrays, shape[0], len(values)), values, shape)
 
 
 def _from_scipy(arrays: _Arrays) -> Coo:
@@ -74,38 +74,45 @@ def _member(arrays: _Arrays, name: str, rank: int) -> Array:
 
 
 def _integers(arrays: _Arrays, name: str, rank: int = 1) -> Array:
+    return _checked_integers(arrays, name, rank).astype(np.int64, copy=False)
+
+
+def _checked_integers(arrays: _Arrays, name: str, rank: int = 1) -> Array:
     array = _member(arrays, name, rank)
     if array.size and array.dtype.kind not in "iu":
         raise InvalidInput(f"the sparse matrix's `{name}` must hold integers.")
     if array.size and max(-int(array.min()), int(array.max())) > _LARGEST:
         raise InvalidInput(f"the sparse matrix's `{name}` holds a number that is too large for an index.")
-    return array.astype(np.int64, copy=False)
+    return array
 
 
 def _shape(arrays: _Arrays) -> tuple[int, ...]:
     return read_shape(_integers(arrays, "shape")[: MAX_RANK + 1].tolist())
 
 
-def _compressed(arrays: _Arrays, lines: int, entries: int) -> tuple[Array, Array]:
+def _compressed(arrays: _Arrays, lines: int, entries: int) -> Array:
     """The line of each entry, and its place in that line."""
-    indptr, places = _integers(arrays, "indptr"), _integers(arrays, "indices")
+    indptr, places = _integers(arrays, "indptr"), _checked_integers(arrays, "indices")
     if len(places) != entries:
         raise InvalidInput(f"the sparse matrix has {len(places)} `indices` for {entries} values.")
     if len(indptr) != lines + 1:
         raise InvalidInput(f"the sparse matrix's shape needs an `indptr` of {lines + 1}, not {len(indptr)}.")
     if indptr[0] != 0 or indptr[-1] != entries or (indptr[1:] < indptr[:-1]).any():
         raise InvalidInput(f"the sparse matrix's `indptr` must run from 0 to {entries} and never fall.")
-    return rows_between(indptr[1:], entries), places
+    indices = np.empty((2, entries), np.int64)
+    rows_between(indptr[1:], indices[0])
+    indices[1] = places
+    return indices
 
 
 def _csr(arrays: _Arrays, shape: tuple[int, ...]) -> tuple[Array, Array]:
     data = _member(arrays, "data", 1)
-    return np.stack(_compressed(arrays, prod(shape[:-1]), len(data))[-len(shape) :]), data
+    return _compressed(arrays, prod(shape[:-1]), len(data))[-len(shape) :], data
 
 
 def _csc(arrays: _Arrays, shape: tuple[int, ...]) -> tuple[Array, Array]:
     data = _member(arrays, "data", 1)
-    return np.stack(_compressed(arrays, shape[1], len(data))[::-1]), data
+    return _compressed(arrays, shape[1], len(data))[::-1].copy(), data
 
 
 def _coo(arrays: _Arrays, shape: tuple[int, ...]) -> tuple[Array, Array]:

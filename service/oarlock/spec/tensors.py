@@ -68,7 +68,9 @@ class Ragged(Coo):
     @classmethod
     def of(cls, values: Array, lengths: Array) -> "Ragged":
         return cls(
-            rows_between(np.cumsum(lengths), len(values))[None], values, (len(lengths), *values.shape[1:])
+            rows_between(np.cumsum(lengths, dtype=np.int64), np.empty(len(values), np.int64))[None],
+            values,
+            (len(lengths), *values.shape[1:]),
         )
 
     def edges(self) -> Array:
@@ -79,10 +81,11 @@ class Ragged(Coo):
         raise InvalidInput("Ragged rows have no dense form.")
 
 
-def rows_between(ends: Array, count: int) -> Array:
-    """The row of each of `count` values, given where each row ends. `np.repeat` would hold the GIL."""
-    steps = np.bincount(ends, minlength=count)[:count]
-    return np.cumsum(steps, out=steps)
+def rows_between(ends: Array, out: Array) -> Array:
+    """Fills `out` with each value's row, given where each row ends. `np.repeat` would hold the GIL."""
+    out[:] = 0
+    np.add.at(out, ends[ends < len(out)], 1)
+    return np.cumsum(out, out=out)
 
 
 Tensor = Array | Coo
