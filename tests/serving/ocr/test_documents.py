@@ -183,6 +183,31 @@ def test_text_that_maps_to_nonsense_is_read_from_the_picture(server, mapping):
     )
 
 
+@pytest.mark.parametrize(
+    ("glyph", "mapped_to", "line"),
+    [
+        ("\\256", "019f", "The final notice"),
+        ("\\256", "0028", "The final notice"),
+        ("\\256", "0066", "The final notice"),
+        ("7", "0031", "Berth 7 is free"),
+        ("z", "0073", "A dozen oars"),
+    ],
+)
+def test_a_line_with_a_fonts_one_wrong_character_is_read_from_the_picture(server, glyph, mapped_to, line):
+    """Code 256, in octal, draws the ligature fi."""
+    code = "ae" if glyph == "\\256" else glyph.encode().hex()
+    table = "begincmap 1 begincodespacerange <00> <ff> endcodespacerange "
+    table += f"1 beginbfchar <{code}> <{mapped_to}> endbfchar endcmap"
+    lines = ["Quick brown foxes jump over us", "Call 0123 456 890 at noon", line]
+    content = "".join(
+        typeset(72, 740 - 30 * at, each.replace("fi", "\\256")) for at, each in enumerate(lines)
+    )
+    page = read(
+        server, pdf([content], font=HELVETICA.replace(">>", "/ToUnicode 4 0 R>>"), more=[stream(table)])
+    )
+    assert (lines_of(page), lines_of(page, "source")) == (lines, ["text", "text", "ocr"])
+
+
 def test_a_picture_beside_text_is_read_and_its_old_ocr_layer_is_not_trusted(server):
     pixels = drawn((400, 80), [(10, 15, "Gate 14 is closed")], 40, mode="L").tobytes().hex()
     keys = "/Subtype/Image/Width 400/Height 80/ColorSpace/DeviceGray/BitsPerComponent 8/Filter/ASCIIHexDecode"
