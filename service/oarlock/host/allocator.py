@@ -5,15 +5,18 @@ import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _KEPT_BYTES, _LARGEST_KEPT_BLOCK = 96 << 20, 32 << 20
+_TUNABLES = (
+    "hugetlb=1",  # A model goes through all its weights in each run, which on small pages is a tenth slower.
+    # Each aligned array leaves scraps beside it. Cached, they would keep its place from being used again.
+    "tcache_count=0",
+    "mxfast=0",
+)
 _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
-def with_huge_pages(tunables: str | None) -> str:
-    """`GLIBC_TUNABLES` for a child, which glibc reads only at the start. The user's come last, and so win.
-
-    A model goes through all its weights in each run, which on small pages is a tenth slower.
-    """
-    return ":".join(filter(None, ("glibc.malloc.hugetlb=1", tunables)))
+def child_tunables(inherited: str | None) -> str:
+    """`GLIBC_TUNABLES` for a child, which glibc reads only at the start. The user's come last, and so win."""
+    return ":".join(filter(None, (*(f"glibc.malloc.{each}" for each in _TUNABLES), inherited)))
 
 
 def reuse_freed_memory() -> None:

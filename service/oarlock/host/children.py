@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from oarlock.host.allocator import with_huge_pages
+from oarlock.host.allocator import child_tunables
 
 _PR_SET_PDEATHSIG = 1
 _SECRETS = ("OARLOCK_API_KEY", "OARLOCK_ADMIN_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -31,7 +31,7 @@ def start_child(
     inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
     own = {
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-        "GLIBC_TUNABLES": with_huge_pages(inherited.get("GLIBC_TUNABLES")),
+        "GLIBC_TUNABLES": child_tunables(inherited.get("GLIBC_TUNABLES")),
         "ORT_DISABLE_TELEMETRY": "1",
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": str(threads),
