@@ -1,7 +1,6 @@
 """Starting and stopping servers, on 127.0.0.1 only."""
 
 import contextlib
-import re
 import socket
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from tests.support.server import peak_bytes
 
 from benchmarks.clients import HOST, HttpClient
 from benchmarks.failure import BenchmarkError
@@ -48,12 +48,8 @@ class Server:
         """What `work` gives, and the MiB by which the processes that outlast it grew at most meanwhile."""
         for process in self.processes():
             Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # Resets its peak.
-        before, result = self._peaks(), work()
-        return result, sum(peak - before.get(pid, 0) for pid, peak in self._peaks().items())
-
-    def _peaks(self):
-        statuses = {each.pid: Path(f"/proc/{each.pid}/status").read_text() for each in self.processes()}
-        return {pid: int(re.search(r"VmHWM:\s*(\d+) kB", text)[1]) / 1024 for pid, text in statuses.items()}
+        before, result = peak_bytes(self.pid), work()
+        return result, sum(peak - before.get(pid, 0) for pid, peak in peak_bytes(self.pid).items()) / 2**20
 
 
 def _answers(server, path):

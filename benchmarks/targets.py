@@ -155,7 +155,7 @@ TARGETS = (
     ),
     Target(
         "pictures",
-        "A backlog of 50,000 small files, against 5,000: time",
+        "Ten times a backlog of 5,000 small files: time",
         _at("files", "time_ratio"),
         most=12,
     ),
@@ -178,10 +178,16 @@ TARGETS = (
         _each("long_text", "time_ratio", "memory_ratio"),
         most=12,
     ),
+    Target(
+        "search",
+        "The memory that the longer text, of 56 kB, adds",
+        _at("long_text", "large", "peak_mb"),
+        " MiB",
+    ),
     Target("search", "Its refusal of a text past the limit", _at("long_text", "refusal_ms"), " ms"),
     Target(
         "text",
-        "`/embed`, against FastAPI with sentence-transformers",
+        "`/embed` with MiniLM, against FastAPI with sentence-transformers",
         _at("embedding", "times_fastapi"),
         least=1.5,
     ),
@@ -220,7 +226,7 @@ TARGETS = (
     Target("sparse", "Their gain from a second thread", _speed_up("kernels-2", "kernels")),
     Target(
         "sparse",
-        "Voxelising 120,000 points, against the net",
+        "Voxelising 120,000 points, against running the net on them",
         _speed_up("voxelise", "kernels", ["40000"]),
         least=1,
     ),

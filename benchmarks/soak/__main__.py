@@ -40,9 +40,9 @@ def _summary(outcomes):
         name: f"{totals.pop(name):,}" for name in ("Right answers", "Wrong answers", "Failed requests")
     }
     answers["Slowest request"] = f"{max(outcome.slowest for outcome in outcomes):.1f} s"
-    faults = ", ".join(f"{name[0].lower()}{name[1:]} ({count:,})" for name, count in totals.items())
+    faults = ", ".join(sorted(f"{name[0].lower()}{name[1:]}" for name in totals))
     problems = [problem for outcome in outcomes for problem in outcome.problems]
-    return f"{table(list(answers), [answers.values()])}\n\nMeanwhile: {faults}.", problems
+    return f"{table(list(answers), [answers.values()])}\n\nThe faults were {faults}.", problems
 
 
 def main():

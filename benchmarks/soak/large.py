@@ -2,16 +2,14 @@
 
 import http.client
 import json
-import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-import psutil
+from tests.support.server import peak_bytes
 
 from benchmarks.soak.large_cases import CASES, write_models
 from benchmarks.soak.running import MIB, serving
@@ -98,6 +96,4 @@ def _connect(server):
 
 def _peak_bytes(server):
     """The sum of each process's highest resident memory so far."""
-    front = psutil.Process(server.process.pid)
-    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in (front, *front.children()))
-    return sum(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) * 1024
+    return sum(peak_bytes(server.process.pid).values())

@@ -9,6 +9,11 @@ class OarlockError(Exception):
 
     code = "internal"
 
+    @property
+    def message(self) -> str:
+        """Without the lone surrogates that a quoted input may hold, and that UTF-8 cannot."""
+        return str(self).encode(errors="replace").decode()
+
 
 class InvalidInput(OarlockError):
     code = "invalid_input"

@@ -178,3 +178,12 @@ def test_three_shards_take_each_file_once(oarlock):
     shards = [files_in(f"{shard}.jsonl") for shard in range(3)]
     assert all(shards) and sorted(name for shard in shards for name in shard) == names
     assert "from 0" in oarlock("run", LENET, "in", "-o", "3.jsonl", "--shard", "3/3").err
+
+
+def test_a_named_model_keeps_to_its_versions_and_takes_no_foreign_option(oarlock, tmp_path):
+    for version in (1, 2):
+        onnx_models.scale(tmp_path / f"repository/m/{version}", version)
+    (tmp_path / "repository/m/model.yaml").write_text("versions: [1]")
+    Path("rows.csv").write_text("1,2,3")
+    assert oarlock("run", "repository", "--model", "m", "rows.csv").json["version"] == "1"
+    assert "no use for --iou" in oarlock("run", "repository", "rows.csv", "--iou", 0.2).err

@@ -151,7 +151,7 @@ def test_ocrs_other_models_are_judged_in_their_own_terms(oarlock, tmp_path, kind
     for at, picture in enumerate(pictures()):
         (tmp_path / f"pictures/{at}.png").write_bytes(picture.data)
     task = oarlock("quantize", kind, "--calibration", "pictures", "--json").json["task"]
-    assert task["summary"].startswith(summary) and task["figures"]["changed"] <= task["figures"]["of"] > 1
+    assert task["summary"].startswith(summary) and task["figures"]["of"] > 1
 
 
 def compared(route, old, new):

@@ -11,8 +11,8 @@ import pytest
 import scipy.sparse
 
 import oarlock
-from oarlock.errors import NotFound
-from support import onnx_models
+from oarlock.errors import InvalidInput, NotFound
+from support import onnx_models, text_models
 from support.server import ROOT, Server
 
 FRAME = pd.DataFrame(
@@ -25,6 +25,8 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rows")
     onnx_models.scale(folder / "named")
     (folder / "named/model.yaml").write_text("columns: [a, b, c]\nlabels: [ay, bee, sea]")
+    onnx_models.scale(folder / "bare")
+    text_models.tiny_embedder(folder / "words")
     with Server(folder) as running:
         yield running
 
@@ -45,6 +47,40 @@ def test_a_data_frame_keeps_its_index_and_the_cells_that_are_asked_for(server):
     ]
     np.testing.assert_array_equal(kept["y"], plain["y"], strict=True)
     assert pd.DataFrame(plain["y"], plain.index).loc[20, 2] == 6
+
+
+def test_a_data_frames_header_is_never_lost_and_never_a_row(server):
+    frame = pd.DataFrame([[1, 2, 3]], columns=["c", "b", "a"])
+    numbered = frame.set_axis([450, 500, 550], axis=1)
+    with oarlock.Client(server.url) as client:
+        assert client.predict("named", frame)["y"].tolist() == [[6, 4, 2]]
+        assert client.predict("named", rows=[[1, 2, 3]], columns=list("cba"))["y"].tolist() == [[6, 4, 2]]
+        assert client.predict("bare", numbered, match="position")["y"].tolist() == [[2, 4, 6]]
+        with pytest.raises(InvalidInput, match="match=position"):
+            client.predict("bare", numbered)
+        with pytest.raises(InvalidInput, match="inf"):
+            client.predict("named", rows=[{"a": np.inf, "b": 0, "c": 0}])
+
+
+def test_a_column_is_a_list_of_texts_and_an_npz_file_holds_named_inputs(server, tmp_path):
+    np.savez(tmp_path / "ids.npz", input_ids=np.int32([[2, 3]]), attention_mask=np.int32([[1, 1]]))
+    with oarlock.Client(server.url) as client:
+        assert client.embed("words", pd.Series(["good", "bad"])) == client.embed("words", ["good", "bad"])
+        assert client.predict("words", tmp_path / "ids.npz")["last_hidden_state"].shape == (1, 2, 2)
+        assert len(client.predict("words", text="good", text_pair=["bad", "good"])["last_hidden_state"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("sent", "words"),
+    [
+        ({"files": {"text": (None, "good"), "promt": (None, "query")}}, "did you mean 'prompt'?"),
+        ({"data": {"text": "good"}}, "The body is not JSON"),
+        ({"content": '{"text": "good"}', "headers": {"content-type": "text/plain"}}, "text"),
+    ],
+)
+def test_a_request_that_is_slightly_wrong_is_not_read_as_a_text(server, sent, words):
+    reply = server.http.post("/embed?model=words", **sent)
+    assert reply.status_code == 400 and words in reply.json()["error"]
 
 
 @pytest.mark.parametrize("kind", [scipy.sparse.csr_matrix, scipy.sparse.coo_array, scipy.sparse.dok_array])

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from support import ocr_models
-from support.onnx_models import scale
+from support.onnx_models import save, scale
 from support.rig import worker_pid
 from support.server import Server, wait_for
 
@@ -45,6 +45,17 @@ def test_a_simplified_graph_that_is_gone_from_the_cache_is_made_again(tmp_path):
     described, _ = start(folder := folder.rename(tmp_path / "m"), cache)
     shutil.rmtree(cache / "simplified")
     assert start(folder, cache)[0] == described and "simplified" in described["notes"][0]
+    assert list(cache.glob("simplified/*/model.onnx"))
+
+
+def test_a_tables_categories_are_read_alike_after_a_restart(tmp_path):
+    graph = """g (string[N, 1] code) => (float[N, 1, 2] y) {
+        y = ai.onnx.ml.OneHotEncoder<cats_strings = ["7", "8"]>(code) }"""
+    save(tmp_path / "m", graph, opset='17, "ai.onnx.ml": 3')
+    for _ in range(2):
+        with Server(tmp_path / "m", "--cache-dir", tmp_path / "cache") as server:
+            reply = server.http.post("/predict", content="code\n007", headers={"content-type": "text/csv"})
+            assert reply.json()["outputs"]["y"]["data"] == [[[1, 0]]]
 
 
 @pytest.mark.paddle

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -128,3 +129,12 @@ class Server:
         families = text_string_to_metric_families(self.metrics_text())
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def peak_bytes(pid):
+    """The highest resident memory so far, of this process and of each below it, by their ids."""
+    root = psutil.Process(pid)
+    statuses = {
+        each.pid: Path(f"/proc/{each.pid}/status").read_text() for each in (root, *root.children(True))
+    }
+    return {own: int(re.search(r"VmHWM:\s*(\d+)", text)[1]) << 10 for own, text in statuses.items()}

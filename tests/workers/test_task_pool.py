@@ -148,7 +148,7 @@ def test_a_worker_does_other_work_during_a_run_and_keeps_each_generators_arrays(
     async def scenario(pool):
         waiting = [await paused(pool, np.full(1 << 17, value)) for value in (3, 5)]
         pid = await result(pool, os.getpid)
-        await asyncio.sleep(0.4)  # Past its idle time.
+        pool.workers[0].rested()  # As at the end of its idle time.
         for (task, asked, go), value in zip(waiting, (3, 5), strict=True):
             go.set()
             assert (await task)[0] == (value << 17, 2 << 17, pid) and len(asked) == 1

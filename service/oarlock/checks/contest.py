@@ -15,7 +15,7 @@ from oarlock.spec.samples import Shapes, shapes_of, variants
 from oarlock.spec.tensors import Outputs, Tensors, total_bytes
 
 # Of each element, and of an output's largest on any sample. bf16 is about a hundred times further off.
-_RELATIVE, _OF_THE_LARGEST = 1e-3, 1e-4
+_RELATIVE, _OF_THE_SCALE = 1e-3, 1e-4
 _LEAST_SCALE = 0.01  # A sigmoid's output can be all but 0 on every sample, and is then mostly rounding.
 # What a picture's model is likely to be sent, by the rank of its output: a page, a line of text, an object.
 _PICTURE_SIZES = {4: ((640, 640), (256, 256)), 3: ((48, 320), (32, 320), (640, 640))}
@@ -93,7 +93,7 @@ def largest_difference(run: Run, reference: Reference) -> float:
         for name, array in expected.items():
             if (actual[name].shape, actual[name].dtype) != (array.shape, array.dtype):
                 raise LoadError(f"Output {name!r} has another shape or dtype on {shapes}.")
-            found = compare(actual[name], array, Tolerance(_OF_THE_LARGEST * scales[name], _RELATIVE))
+            found = compare(actual[name], array, Tolerance(_OF_THE_SCALE * scales[name], _RELATIVE))
             largest = max(largest, found.largest)
             if not found.agrees:
                 raise LoadError(f"Output {name!r} differs by up to {found.largest:.3g} on {shapes}.")

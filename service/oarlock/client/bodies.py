@@ -1,10 +1,10 @@
 """A caller's values as the files of a form."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from oarlock.client.items import (
+    File,
     as_array,
     as_json,
     is_frame,
@@ -23,7 +23,7 @@ def is_by_name(value: object) -> bool:
     return isinstance(value, Mapping) and not is_sparse_matrix(value)
 
 
-def form_files(inputs: Mapping[str, Any]) -> list[tuple[str, tuple[str, bytes]]]:
+def form_files(inputs: Mapping[str, Any]) -> list[tuple[str, File]]:
     parts = []
     for name, value in inputs.items():
         try:
@@ -33,14 +33,16 @@ def form_files(inputs: Mapping[str, Any]) -> list[tuple[str, tuple[str, bytes]]]
     return parts
 
 
-def _files(name: str, value: Any) -> list[tuple[str, bytes]]:
+def _files(name: str, value: Any) -> list[File]:
+    if name == "rows" and is_by_name(value) and "rows" in value:
+        return [("rows.json", as_json(value))]
     if is_records(value):
         return [("rows.json", as_json({"rows": value}))]
     # A data frame is a table only as `rows`. Under an input's name it is that input's array.
     if (name == "rows" or not is_frame(value)) and (files := named_files(value)):
         return files
     if is_by_name(value) or _is_ragged(value):
-        return [("tensor", _json_form(value if is_by_name(value) else {"ragged": value}))]
+        return [("tensor", as_json(dict(value) if is_by_name(value) else {"ragged": value}))]
     if is_sparse_matrix(value) or isinstance(value, Coo):
         return [("tensor", sparse_file(value))]
     return [("tensor", write_npy(as_array(value)))]
@@ -51,11 +53,3 @@ def _is_ragged(value: Any) -> bool:
         return False
     are_rows = all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in value)
     return are_rows and len(set(map(len, value))) > 1
-
-
-def _json_form(form: Any) -> bytes:
-    """With the standard library, since orjson writes NaN as null."""
-    try:
-        return json.dumps(dict(form), default=lambda value: value.tolist(), separators=(",", ":")).encode()
-    except (AttributeError, TypeError) as error:
-        raise InvalidInput(f"it cannot be written as JSON: {error}.") from None

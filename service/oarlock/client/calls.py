@@ -40,8 +40,12 @@ def predict(
     Inputs are keywords, or a mapping for any name at all, or the one value of a model with one input.
     Each is an array or a list, ragged too, a SciPy matrix, a `Coo`, or a file as `bytes` or a `Path`.
     A list of image files is a batch. `text=`, `rows=` and `scan=` go through the model's task;
-    `keep`, `match` and `on_error` may stand beside `rows`.
+    a data frame alone is `rows`, and `columns`, `keep`, `match` and `on_error` may stand beside them.
     """
+    if is_frame(inputs) and inputs.ndim == 2 and "rows" not in named:  # As an array, it would lose its names.
+        named["rows"], inputs = inputs, None
+    if "rows" in named and "columns" in named:
+        named["rows"] = {"rows": named["rows"], "columns": named.pop("columns")}
     options: dict[str, Any] = {
         key: named.pop(key) for key in ("keep", "match", "on_error") if "rows" in named and key in named
     }
@@ -54,7 +58,8 @@ def predict(
         raise InvalidInput("No input is given; write predict(MODEL, NAME=array).")
     wanted = [outputs] if isinstance(outputs, str) else list(outputs or ())
     query = {"model": model, "version": version, "outputs": wanted, "timeout_ms": timeout_ms, **options}
-    accept = "application/json" if options.get("keep") else "application/x-npz"  # Only JSON holds kept cells.
+    has_results = options.get("keep") or options.get("on_error") == "mark"  # Only JSON holds those.
+    accept = "application/json" if has_results else "application/x-npz"
     request: dict[str, Any] = {
         "params": _given(query),
         "files": form_files({**given, **named}),
@@ -120,9 +125,16 @@ def models() -> HttpCall[list[dict[str, Any]]]:
 
 def task(route: str, model: str | None, items: Any, keywords: dict[str, Any]) -> HttpCall[Results]:
     named = {key: keywords.pop(key, None) for key in _ITEM_KEYWORDS}
+    named |= {key: _listed(named[key]) for key in ("text", "text_pair")}
+    items = _listed(items) if route in ("embed", "entities") else items
     request = {"params": _given({"model": model, **keywords}), **task_body(items, named, route == "invoke")}
     index = None if route == "invoke" else _index_of(named["rows"] if items is None else items)
     return HttpCall("POST", f"/{route}", lambda reply: Results(reply.json(), index), request)
+
+
+def _listed(texts: Any) -> Any:
+    """A column of a data frame as a list."""
+    return texts.tolist() if is_frame(texts) and texts.ndim == 1 else texts
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

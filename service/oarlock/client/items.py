@@ -1,5 +1,6 @@
 """A caller's pictures, text and rows as the body of a task request."""
 
+import json
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,6 +12,9 @@ import orjson
 from oarlock.codecs.npz import write_npz
 from oarlock.errors import InvalidInput
 from oarlock.spec.tensors import Array, Coo
+
+File = tuple[str, bytes] | tuple[str, bytes, str]
+"""A name, the bytes, and perhaps a media type."""
 
 
 def is_frame(value: Any) -> bool:
@@ -46,12 +50,12 @@ def as_array(value: Any) -> Array:
     return np.array(value, object) if array.dtype.kind == "U" and not isinstance(value, np.ndarray) else array
 
 
-def named_files(value: Any) -> list[tuple[str, bytes]] | None:
-    """Each file's name and bytes, or None where the value is not a file, a data frame or a list of files."""
+def named_files(value: Any) -> list[File] | None:
+    """Or None where the value is not a file, a data frame or a list of files."""
     if is_frame(value):
         if hasattr(value, "columns") and value.columns.nlevels > 1:
             raise InvalidInput("The data frame's columns have several levels; give each one name.")
-        return [("rows.csv", value.to_csv(index=False).encode())]
+        return [("rows.csv", value.to_csv(index=False).encode(), "text/csv; header=present")]
     listed = value if isinstance(value, list | tuple) and value else [value]
     if not all(isinstance(each, bytes | bytearray | PathLike) for each in listed):
         return None
@@ -68,9 +72,14 @@ def is_records(value: Any) -> bool:
 
 
 def as_json(document: Any) -> bytes:
+    """With the standard library, since orjson writes NaN and infinity as null. It does dates and the like."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else orjson.loads(orjson.dumps(value))
+
     try:
-        return orjson.dumps(document, lambda value: value.tolist(), orjson.OPT_NON_STR_KEYS)
-    except orjson.JSONEncodeError as error:
+        return json.dumps(document, default=plain, separators=(",", ":")).encode()
+    except (TypeError, ValueError) as error:
         raise InvalidInput(f"The input cannot be written as JSON: {error}.") from None
 
 

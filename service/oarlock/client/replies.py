@@ -19,7 +19,7 @@ _FIRST_ROW = 2  # A data frame is sent as CSV, below a header.
 class Prediction(dict[str, Array]):
     """The outputs by name, with the `model` and the `version` that gave them, and what the task remarked.
 
-    With `keep`, `results` has each row's `row` and `kept`. `index` is that of a data frame, row for row.
+    With `keep` or `on_error="mark"`, `results` has one for each row. `index` is that of a data frame.
     """
 
     def __init__(self, reply: httpx.Response, index: Any = None) -> None:

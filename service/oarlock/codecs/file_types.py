@@ -18,7 +18,8 @@ IMAGE_SUFFIXES = (
     ".heif",
 )
 _KNOWN = re.compile(
-    rb"(?P<npy>\x93NUMPY)|(?P<npz>PK\x03\x04|PK\x05\x06)"
+    rb"(?P<npy>\x93NUMPY)|(?P<npz>PK\x05\x06|PK\x03\x04"
+    rb"(?!.{26}(?:\[Content_Types\]|_rels/|docProps/|xl/|mimetypeapp)))"  # Office's files are zips too.
     rb"|(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WebP>RIFF.{4}WEBP)"
     rb"|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
     rb"|(?P<GIF>GIF8[79]a)|(?P<PDF>%PDF-)"
@@ -33,7 +34,7 @@ _OTHERS = {
     rb"%PDF": "is a PDF file",
     rb"\x1f\x8b": "is a gzip file (unpack it, or send it with `Content-Encoding: gzip`)",
     rb"\x80[\x02-\x05]": "is a pickle, which is never read",
-    rb"\x93NUMPY|PK\x03\x04": "is a NumPy or zip file",
+    rb"\x93NUMPY|PK\x03\x04": "is a NumPy, zip or Office file",
     rb"\s*[{\[]": "looks like JSON",
     rb"\s*<": "looks like SVG or other markup",
     rb"iVBORw0K|/9j/|UklGR|SUkqA|TU0AK|R0lGOD|JVBERi|data:": "is base64 text, not the file's own bytes",

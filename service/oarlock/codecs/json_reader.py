@@ -288,6 +288,13 @@ def _int(text: str) -> int | float:
     return int(text) if len(text) <= 20 and -(1 << 63) <= int(text) < 1 << 64 else _float(text)
 
 
+def may_be_rounded(node: Any) -> bool:
+    """Whether it holds a number that may have been an integer past 64 bits, such as an id."""
+    if isinstance(node, dict | list):
+        return any(map(may_be_rounded, node.values() if isinstance(node, dict) else node))
+    return isinstance(node, int | float) and (node < -(1 << 63) or node >= 1 << 64)
+
+
 def _too_deep(rules: JsonRules) -> TooLarge:
     return TooLarge(f"The JSON is nested past the depth limit of {rules.max_depth} (--max-json-depth).")
 

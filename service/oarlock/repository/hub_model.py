@@ -5,9 +5,9 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
+from oarlock.backends.cache_folders import entry_for
 from oarlock.backends.files import EXPECTED, ONNX_FOLDER, ULTRALYTICS_FOLDER
 from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.checks.golden_files import SUFFIXES
@@ -53,7 +53,7 @@ def checkpoint_files(revision: Revision) -> Links | None:
 
 
 def _exported(location: str, checkpoint: Links, parent: Path) -> Path:
-    folder = parent / sha256(repr((VERSION, sorted(checkpoint.items()))).encode()).hexdigest()[:32]
+    folder = entry_for(parent, (VERSION, sorted(checkpoint.items())))
     if not folder.is_dir():
         try:
             with _filled(folder) as draft, checkpoints.exporting(location, checkpoint, draft) as wait:
@@ -195,7 +195,7 @@ def _exporter_files(revision: Revision, graph: PurePosixPath, place: PurePosixPa
 
 def _folder_of(links: Links, parent: Path) -> Path:
     """A folder with just these files. The hub's snapshot also holds whatever else was once downloaded."""
-    folder = parent / sha256(repr(sorted(links.items())).encode()).hexdigest()[:32]
+    folder = entry_for(parent, sorted(links.items()))
     with _filled(folder) as draft:
         for place, cached in links.items():
             (draft / place).parent.mkdir(parents=True, exist_ok=True)

@@ -47,7 +47,7 @@ class Copies:
     ) -> None:
         if reduce is None and self.recorder.wants_one():  # A golden case holds the model's own outputs.
             self.recorder.keep_tensors(entry, servable.signature, tensors, dict(outputs))
-        if shadow := self._shadow_for(entry, servable):
+        if shadow := self._claim_shadow(entry, servable):
             compare = partial(self._compare_tensors, entry, tensors, reduce, dict(outputs))
             self._start(self._shadow(shadow, total_bytes(tensors) + total_bytes(outputs), compare))
 
@@ -58,14 +58,14 @@ class Copies:
         entry, servable = call.entry, call.servable
         assert entry is not None
         is_recorded = not call.is_probe and self.recorder.wants_one()
-        shadow = None if call.is_probe else self._shadow_for(entry, servable)
+        shadow = None if call.is_probe else self._claim_shadow(entry, servable)
         if not (is_recorded or shadow):
             return await servable.answer(items, options, render, call)
         both = await servable.answer(items, options, partial(also_as_json, render), call)
         pieces = [piece for _, piece in both]
         if is_recorded:
             self.recorder.keep_items(entry, items, options, pieces)
-        if shadow:
+        if shadow and (shadow := self._claim_shadow(entry, servable)):  # Others may have begun meanwhile.
             size = sum(len(item.text if isinstance(item, Text) else item.data) for item in items)
             compare = partial(self._compare_items, entry, servable, items, options, pieces)
             self._start(self._shadow(shadow, size + sum(map(len, pieces)), compare))
@@ -77,8 +77,8 @@ class Copies:
         await asyncio.gather(*self._in_flight, return_exceptions=True)
         await self.recorder.close()
 
-    def _shadow_for(self, entry: Entry, servable: Servable) -> Entry | None:
-        """The model's shadow version, or None if it has none or the server is too busy to run it."""
+    def _claim_shadow(self, entry: Entry, servable: Servable) -> Entry | None:
+        """The model's shadow version, woken, or None if it has none or must be skipped for lack of room."""
         number = self._registry.routing_of(entry.name).shadow
         if number is None or number == entry.number:
             return None

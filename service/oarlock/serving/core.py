@@ -1,9 +1,10 @@
 """Everything below the protocols, wired together. The server and the offline commands both run on it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
@@ -120,17 +121,24 @@ class Core:
             await self.residency.settle(entry, servable)
             for note in source.notes:
                 servable.add_note(note)
-            loaded = servable.instances[0].loaded if isinstance(servable, ModelServable) else None
-            if loaded is None or loaded.is_newly_checked:
+            model = servable if isinstance(servable, ModelServable) else None
+            is_new = model is None or model.instances[0].loaded.is_newly_checked
+            if is_new:
                 await check_golden_items(source, copy, servable, self.engine.offload)
-                if loaded is not None and self._verdicts is not None:
-                    report = replace(loaded.checked.report, golden=servable.report.golden)
-                    await asyncio.to_thread(
-                        self._verdicts.put, source, replace(loaded.checked, report=report)
-                    )
+            if model is not None and self._verdicts is not None:
+                model.on_batching_stopped = keep = partial(self._keep_verdict, self._verdicts, source, model)
+                if is_new:
+                    await keep()
             if entry.last_checks is None:  # This check depends on the other versions, so it is never cached.
                 await check_against_the_last(entry, servable, self.registry, self._open_aside)
             yield servable
+
+    @staticmethod
+    def _keep_verdict(verdicts: Verdicts, source: Source, servable: ModelServable) -> Awaitable[object]:
+        """Without the notes that the front has added, which the next load adds again."""
+        checked, now = servable.instances[0].loaded.checked, servable.report
+        checked = replace(checked, report=replace(checked.report, golden=now.golden, batching=now.batching))
+        return asyncio.get_running_loop().run_in_executor(None, verdicts.put, source, checked)
 
     @asynccontextmanager
     async def _open_aside(self, source: Source) -> AsyncIterator[Servable]:

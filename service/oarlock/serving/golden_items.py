@@ -8,13 +8,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
 
 from oarlock.checks.golden import Match
 from oarlock.checks.golden_files import ITEM_SUFFIXES
 from oarlock.checks.result_differences import result_difference
 from oarlock.codecs.json_reader import RawJson
-from oarlock.errors import InvalidInput, LoadError
+from oarlock.errors import InvalidInput, LoadError, quote
 from oarlock.spec.manifest import Golden
 from oarlock.tasks.forms import item_from_file, read_items
 from oarlock.tasks.items import Item, Kind, Options, Result
@@ -47,8 +49,8 @@ def read_cases(folder: Path, kind: Kind) -> list[ItemCase]:
     for path in sorted(folder.glob("[!.]*.json")):
         try:
             data = path.read_bytes()
-            # Users may keep other JSON files there.
-            if b'"results"' in data:
+            # Users may keep other JSON files there. One beside an item, with a `result`, is a misspelt case.
+            if b'"results"' in data or (b'"result"' in data and _files_beside(path)):
                 cases.append(_read_case(path, json.loads(data), kind))
         except (InvalidInput, KeyError, TypeError, ValueError) as error:
             why = (
@@ -62,15 +64,13 @@ def read_cases(folder: Path, kind: Kind) -> list[ItemCase]:
 
 def _read_case(path: Path, case: dict[str, Result], kind: Kind) -> ItemCase:
     # A wrong order of columns would fail the case, so matching by position is safe here.
-    options = replace(Options(match="position"), **{key: case[key] for key in OPTION_KEYS if key in case})
+    options = replace(Options(match="position"), **_options_in(case))
     if "input" in case:
         node = case["input"]
         is_raw = kind in ("rows", "anything")
         items = read_items(RawJson(json.dumps(node).encode()) if is_raw else node, kind == "anything")
     else:
-        files = [
-            f for f in path.parent.iterdir() if f.stem == path.stem and f.suffix.lower() in ITEM_SUFFIXES
-        ]
+        files = _files_beside(path)
         if len(files) != 1:
             raise InvalidInput(
                 f"it needs `input`, or one file such as {path.stem}.jpg or {path.stem}.csv beside it."
@@ -79,6 +79,20 @@ def _read_case(path: Path, case: dict[str, Result], kind: Kind) -> ItemCase:
     if items[0].kind != kind:
         raise InvalidInput(f"it holds {items[0].kind}, and the model takes {kind}.")
     return ItemCase(path.stem, items, options, list(case["results"]))
+
+
+def _files_beside(case: Path) -> list[Path]:
+    return [f for f in case.parent.iterdir() if f.stem == case.stem and f.suffix.lower() in ITEM_SUFFIXES]
+
+
+def _options_in(case: dict[str, Any]) -> dict[str, Any]:
+    options, types = {}, get_type_hints(Options)
+    for key in case.keys() & OPTION_KEYS:
+        try:
+            options[key] = TypeAdapter(types[key]).validate_python(case[key])
+        except ValidationError:
+            raise InvalidInput(f"`{key}` cannot be {quote(case[key])}.") from None
+    return options
 
 
 def options_of_format_2(case: ItemCase) -> Options | None:

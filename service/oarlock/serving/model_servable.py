@@ -2,13 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from math import inf
-
-import numpy as np
 
 from oarlock.checks.loading import Report
 from oarlock.checks.verdict import Verdict
@@ -21,7 +19,7 @@ from oarlock.serving.batching.queue import BatchLimits
 from oarlock.serving.batching.sizes import PayingSizes
 from oarlock.serving.items import ItemRunner
 from oarlock.serving.metrics import Stats
-from oarlock.serving.offload import Offload, in_lanes
+from oarlock.serving.offload import Offload
 from oarlock.serving.plans import Plan
 from oarlock.serving.servable import Servable, Status, WorkerStatus
 from oarlock.serving.slices import rows_are_independent, run_in_slices
@@ -63,12 +61,13 @@ class ModelServable(Servable):
             for spec in description.outputs
             if spec.shape and -1 not in spec.shape[1:]
         )
-        limits = _batch_limits(self.report, manifest.batching)
+        limits = _batch_limits(self.report, manifest.batching, self.task.most_rows if self.task else None)
         self._is_tuned = plan is not None
         if plan is not None:
             self.add_note(plan.note)
         self.batcher = Batcher(instances, description, limits, manifest, stats, self._stop_batching)
         self.instances = instances
+        self.on_batching_stopped: Callable[[], object] = lambda: None
         # Each file is one row. A GPU, or a set wait, needs enough files under way to fill a batch.
         fills_batches = description.device != "cpu" or limits.wait_seconds > 0
         rows = limits.rows if fills_batches and not (self.task and self.task.takes == "text") else 2
@@ -101,18 +100,7 @@ class ModelServable(Servable):
         yield ItemRunner(self.task, partial(self._infer, call), self._offload, self._backlog, options, call)
 
     async def _infer(self, call: Terms, run: Run) -> Outputs:
-        """A table goes row by row through an export whose batch is fixed at one row."""
-        is_table = self.task is not None and self.task.takes == "rows"
-        rows = merge_key(run.tensors)[0] if is_table else 1
-        if rows <= 1 or not all(spec.shape and spec.shape[0] == 1 for spec in self.signature.inputs.values()):
-            return await self.run(await self._offload.bind(self.signature, run.tensors), call, run.reduce)
-
-        async def run_row(at: int) -> Outputs:
-            row = {name: np.asarray(column)[at : at + 1] for name, column in run.tensors.items()}
-            return await self._infer(call, replace(run, tensors=row))
-
-        each = await in_lanes(run_row, range(rows), 2)
-        return {name: np.concatenate([np.atleast_1d(row[name]) for row in each]) for name in each[0]}
+        return await self.run(await self._offload.bind(self.signature, run.tensors), call, run.reduce)
 
     def trouble(self) -> str | None:
         for instance in self.instances:
@@ -139,7 +127,7 @@ class ModelServable(Servable):
         )
 
     def later_bytes(self) -> int:
-        """What it has loaded since `memory_bytes` was first asked."""
+        """What it has loaded since its load ended."""
         return sum(each.fallback_bytes + each.second_copy_bytes for each in self.instances)
 
     def checked(self) -> CheckResults:
@@ -159,6 +147,7 @@ class ModelServable(Servable):
         self.signature.rows_are_independent = False
         self.report = replace(self.report, batching=Verdict(False, reason))
         self.add_note(reason)
+        self.on_batching_stopped()
 
 
 def _status_of(instance: Instance[Batch]) -> WorkerStatus:
@@ -179,14 +168,16 @@ def _joint(reports: list[Report]) -> Report:
     )
 
 
-def _batch_limits(report: Report, options: Batching) -> BatchLimits:
+def _batch_limits(report: Report, options: Batching, most_rows: int | None) -> BatchLimits:
     if not report.batching.batches:
         return BatchLimits(rows=1)
     description = report.description
     sources = [spec.sparse for spec in description.inputs if spec.sparse]
     point_limits = [description.max_batch_points, *(source.max_points for source in sources)]
     return BatchLimits(
-        rows=min([options.max_size, *(source.max_samples for source in sources)]),
+        rows=min(
+            [options.max_size, most_rows or options.max_size, *(source.max_samples for source in sources)]
+        ),
         size=options.max_mb * MIB,
         points=min((limit for limit in point_limits if limit is not None), default=inf),
         row_step=description.row_step,

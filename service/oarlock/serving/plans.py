@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from oarlock.host.cpus import usable_cpus
+from oarlock.serving.batching.sizes import HANDING_OVER_SECONDS
 from oarlock.spec.manifest import Manifest
 
 MARGIN = 1.1
 """How much faster another runtime must be."""
 _MARGIN_OVER_PADDLE = 0.95  # A worker without Paddle starts seconds sooner, in 130 MiB less.
 _NOISE = 1.02
-_HANDING_OVER_SECONDS = 0.0003  # The front's cost for each run, which a larger batch also saves.
 _MOST_SLOWING_OF_A_LONE_REQUEST = 2.5
 
 
@@ -26,7 +26,7 @@ class Timing(BaseModel):
     def rate(self, requests: int | None = None) -> float:
         """Requests a second, in batches of this size, or of the best."""
         sizes = [requests] if requests else self.seconds
-        return max(self.instances * size / (self.seconds[size] + _HANDING_OVER_SECONDS) for size in sizes)
+        return max(self.instances * size / (self.seconds[size] + HANDING_OVER_SECONDS) for size in sizes)
 
     def keeps_up_singly(self, other: "Timing") -> bool:
         """Whether it is fast enough without batches.

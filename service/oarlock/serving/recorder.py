@@ -54,7 +54,7 @@ class Recorder:
                 raise SetupError(f"--record-dir {self._folder} cannot be used: {error.strerror}.") from None
 
     def wants_one(self) -> bool:
-        return self._share > 0 and random.random() < self._share and len(self._waiting) < _MOST_WAITING
+        return self._share > 0 and random.random() < self._share
 
     def keep_tensors(self, entry: Entry, signature: Signature, tensors: Tensors, outputs: Outputs) -> None:
         def files() -> Files:
@@ -78,6 +78,8 @@ class Recorder:
 
     def _keep(self, entry: Entry, make: Callable[[], Files]) -> None:
         assert self._folder is not None
+        if len(self._waiting) >= _MOST_WAITING:
+            return
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-v{entry.version}-{os.urandom(2).hex()}"
         stem = self._folder / entry.name / name
         self._waiting.add(future := asyncio.wrap_future(self._writer.submit(self._write, stem, make)))

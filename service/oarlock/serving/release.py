@@ -22,6 +22,7 @@ from oarlock.serving.terms import Terms
 from oarlock.spec.limits import NO_LIMIT
 from oarlock.spec.samples import shapes_of, variants
 from oarlock.spec.tensors import Outputs, Tensors
+from oarlock.tasks.items import Options
 from oarlock.tasks.stages import as_json
 
 log = logging.getLogger(__name__)
@@ -35,16 +36,25 @@ async def check_golden_items(source: Source, copy: Path, servable: Servable, off
     if task is None or task.route is None or task.takes is None:
         return
     matches = list(servable.report.golden)
+
+    async def match_of(case: golden_items.ItemCase, options: Options) -> golden.Match:
+        call = Terms()
+        call.allow(source.manifest.max_run_ms * 10)
+        with golden.running(case.name):
+            pieces = await servable.answer(
+                case.items, replace(options, limit=offload.tensor_limit), as_json, call
+            )
+        return await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden)
+
     for case in await asyncio.to_thread(golden_items.read_cases, copy / "golden", task.takes):
-        for options in filter(None, (case.options, golden_items.options_of_format_2(case))):
-            call = Terms()
-            call.allow(source.manifest.max_run_ms * 10)
-            with golden.running(case.name):
-                options = replace(options, limit=offload.tensor_limit)
-                pieces = await servable.answer(case.items, options, as_json, call)
-            match = await asyncio.to_thread(golden_items.compare, case, pieces, source.manifest.golden)
-            if match.problem is None:
-                break
+        match = await match_of(case, case.options)
+        earlier = golden_items.options_of_format_2(case)
+        if match.problem and earlier and not (retried := await match_of(case, earlier)).problem:
+            servable.add_note(
+                f"Golden case {case.name!r} holds an earlier release's answer, and passes only when read as "
+                "that release did; record it again."
+            )
+            match = retried
         matches += golden.passed([match])
     servable.report = replace(servable.report, golden=tuple(matches))
 

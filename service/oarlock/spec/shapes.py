@@ -1,6 +1,6 @@
 """A given shape against a model's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from oarlock.errors import InvalidInput
 from oarlock.spec.description import Shape
@@ -36,8 +36,3 @@ def agree(one: Shape | None, other: Shape | None) -> bool:
 def takes_any_picture(shapes: Iterable[Shape | None]) -> bool:
     """Whether an input has two free sides besides its rows, so that its shapes seldom recur."""
     return any((shape or ())[1:].count(-1) > 1 for shape in shapes)
-
-
-def shapes_fit(one: Sequence[int], other: Sequence[int]) -> bool:
-    """Whether a tensor could have both. Either may have sizes of -1."""
-    return len(one) == len(other) and all(-1 in (a, b) or a == b for a, b in zip(one, other, strict=True))

@@ -74,10 +74,16 @@ class Task(ABC, Generic[OwnItem]):
     """Where it has no route, a sentence on why, or on what would rightly give it one."""
     reads_pages = False
     """Whether its files are documents. `run` then gets one `DocumentPage` at a time."""
+    most_rows: int | None = None
+    """Of a batch, where the export is known to be wrong on more."""
 
     @abstractmethod
     def steps(self) -> list[str]:
         """What it does to an item and to the outputs, in a few words each, for people to check."""
+
+    def preparation_key(self) -> str | None:
+        """Equal for two tasks that make the same tensors of an item. None where it has no way of its own."""
+        return None
 
     def run(self, item: OwnItem, options: Options) -> Runs[Sequence[Result]]:
         """In one task worker from start to end. It begins again if that worker is lost."""

@@ -51,7 +51,7 @@ def read_items(node: Any, for_hooks: bool = False) -> list[Item]:
     what = "a string" if mark == "text" else "a file in base64, a data URL"
     given = _strings(node[mark], f"`{mark}` must be {what}, or a list of one or more of them")
     if mark == "text":
-        return _texts(given, node.get("text_pair"))
+        return paired_texts(given, node.get("text_pair"))
     try:
         files = [file_from_base64(text) for text in given]
     except InvalidInput as error:
@@ -68,7 +68,8 @@ def read_fields(fields: Any) -> int | None:
     return fields
 
 
-def _texts(texts: list[str], pair: Any) -> list[Item]:
+def paired_texts(texts: list[str], pair: Any) -> list[Item]:
+    """A single text on either side goes with each of the other's."""
     if pair is None:
         return [Text(text) for text in texts]
     pairs = _strings(pair, "`text_pair` must be a string, or a list of them")
@@ -114,6 +115,9 @@ def write_items(items: Sequence[Item]) -> Any:
     if isinstance(first, Table | Anything):
         is_json = first.format == "json" if isinstance(first, Table) else first.is_json
         return orjson.Fragment(first.data) if is_json and len(items) == 1 else None
+
+    if len({(getattr(item, "pair", None) is None, getattr(item, "fields", None)) for item in items}) > 1:
+        return [write_items([item]) for item in items]
 
     def one_or_list(values: list[Any]) -> Any:
         return values if len(values) > 1 else values[0]

@@ -12,6 +12,8 @@ from oarlock.spec.tensors import Array, Outputs
 
 Activation = Literal["softmax", "sigmoid", "none", "probabilities"]
 """With the last, scores are taken as they are, and must lie in 0 to 1."""
+LINEAR_OPS = ("gemm", "matmul", "add", "conv", "conv2d", "linear")
+"""A graph that ends in one of these gives logits."""
 ROUNDING = 1e-3
 """By how much probabilities may miss their bounds."""
 
@@ -70,6 +72,16 @@ class Classifier:
         ]
 
 
+def holds_probabilities(output: OutputSpec) -> bool:
+    """By its last op, or else by its name."""
+    name = output.name.lower()
+    return (
+        output.last_op in ("softmax", "sigmoid")
+        or name in ("probabilities", "probs")
+        or name.startswith("softmax")
+    )
+
+
 def label_of(index: int, labels: Sequence[str] | None) -> str:
     """A class without a name goes by its number."""
     return labels[index] if labels and 0 <= index < len(labels) else str(index)
@@ -92,6 +104,11 @@ def are_probabilities(scores: Array, add_up: bool = True) -> Array:
     """For each row. Where a row may have several classes at once, they need not `add_up` to 1."""
     fit: Array = (scores.min(axis=-1) >= -ROUNDING) & (scores.max(axis=-1) <= 1 + ROUNDING)
     return fit & (np.abs(scores.sum(axis=-1, dtype=np.float64) - 1) < ROUNDING) if add_up else fit
+
+
+def to_unit_length(vector: Array) -> Array:
+    """As PyTorch does it, which leaves a vector of zeros as it is."""
+    return vector / np.float32(max(float(np.linalg.norm(vector)), 1e-12))
 
 
 def softmax(logits: Array, axis: int = -1) -> Array:

@@ -31,6 +31,8 @@ class Table:
     format: Literal["csv", "json", "matrix"]
     data: bytes
     """A CSV file, the JSON of an object with `rows` and perhaps `columns`, or a matrix as .npy or .npz."""
+    has_header: bool = False
+    """Whether a CSV file's first row is known to name the columns, even if those are numbers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +89,7 @@ class Options:
     match: Literal["name", "position"] = "name"
     """How a table's named columns meet a matrix that has no names."""
     own: Mapping[str, Any] = field(default_factory=dict)
-    """Those that only the task's own route declares, as far as the request has set them."""
+    """Those that only one route or protocol has, as far as the request has set them."""
     skip_empty_rows: bool = False
     """For golden cases of format 2, whose results leave those rows out."""
 
@@ -98,4 +100,4 @@ Marked = dict[str, str]
 
 
 def marked(error: OarlockError) -> Marked:
-    return {"error": str(error).encode(errors="replace").decode(), "code": error.code}
+    return {"error": error.message, "code": error.code}

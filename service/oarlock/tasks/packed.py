@@ -26,6 +26,8 @@ class PackedTask:
     """Why it takes no items."""
     advice: str | None = field(default=None, compare=False)
     facts: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    preparation_key: str | None = field(default=None, compare=False)
+    most_rows: int | None = field(default=None, compare=False)
     data: bytes = field(default=b"", compare=False, repr=False)
     key: str = field(default_factory=token_hex)
     """Stands for `data` in a task worker's cache."""
@@ -48,6 +50,8 @@ def pack(task: Task[Any]) -> PackedTask:
         None,
         task.advice,
         task.facts,
+        task.preparation_key(),
+        task.most_rows,
         pickle.dumps(task),
     )
 

@@ -94,8 +94,7 @@ if __name__ == "__main__":
         steps = Steps()
         while True:
             header, tensors = front.read()
-            # Copied, because the frame's memory is used again.
-            arguments = from_front({name: array.copy() for name, array in tensors.items()})
+            arguments = from_front(tensors)
             try:
                 result = getattr(steps, header["step"])(*arguments)
             except Exception as error:

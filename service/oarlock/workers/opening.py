@@ -73,7 +73,8 @@ def _may_convolve(description: Description) -> bool:
 
 
 def _worth_keeping(own: Description) -> Description | None:
-    """The description to cache. None for wide inputs, whose products are found at each load."""
-    if any(spec.is_wide or spec.product_width for spec in own.inputs):
+    """The description to cache, without its long hints. None where a load needs the graph itself."""
+    has_categories = any(hint.encoders or hint.words for hint in own.graph.hints.values())
+    if has_categories or any(spec.is_wide or spec.product_width for spec in own.inputs):
         return None
     return replace(own, graph=replace(own.graph, hints={}))

@@ -121,7 +121,7 @@ class Child(asyncio.BufferedProtocol):
         try:
             yield
         except Exception as error:
-            self.kill(f"was killed because its strings could not be passed ({type(error).__name__})")
+            self.kill(f"was killed because a frame could not be passed ({type(error).__name__})")
 
     def _write(self, pieces: Pieces) -> None:
         if self._transport is not None and not self._transport.is_closing():

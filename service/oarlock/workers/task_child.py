@@ -58,7 +58,7 @@ def _answer(header: Header, tensors: dict[str, Any]) -> tuple[Header, Tensors]:
     except Exception as unforeseen:
         traceback.print_exception(without_message(unforeseen))
         error = OarlockError("The server failed on this request; its log has the details.")
-    return {"code": error.code, "error": str(error).encode(errors="replace").decode()}, {}
+    return {"code": error.code, "error": error.message}, {}
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ from oarlock.workers.values import as_tensors, from_child
 
 log = logging.getLogger(__name__)
 
-Infer = Callable[[list[Run]], Awaitable[list[Outputs]]]
+InferAll = Callable[[list[Run]], Awaitable[list[Outputs]]]
 
 IDLE_SECONDS = 20.0
 # Work that nobody waits for any more may run on this long, which is cheaper than starting another process.
@@ -108,7 +108,7 @@ class TaskPool:
         self._starting: set[asyncio.Task[None]] = set()
 
     async def run(
-        self, owner: Hashable, function: Callable[..., Any], *arguments: Any, infer: Infer | None = None
+        self, owner: Hashable, function: Callable[..., Any], *arguments: Any, infer: InferAll | None = None
     ) -> tuple[Any, list[float]]:
         """The function's result, and the seconds of each step. A generator needs `infer` for its runs.
 
@@ -221,7 +221,7 @@ class TaskPool:
         )
 
 
-async def _outputs_or_fault(infer: Infer, runs: list[Run]) -> list[Outputs] | tuple[str, str]:
+async def _outputs_or_fault(infer: InferAll, runs: list[Run]) -> list[Outputs] | tuple[str, str]:
     try:
         return await infer(runs)
     except (InvalidInput, ModelError) as error:

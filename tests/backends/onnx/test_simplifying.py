@@ -1,6 +1,7 @@
 """A simplified graph answers as the file's own does, and is used only where it has."""
 
 import shutil
+from base64 import b64encode
 
 import numpy as np
 import onnx
@@ -173,16 +174,23 @@ def test_only_a_graph_that_agrees_and_may_be_changed_is_simplified(server):
 
 
 @pytest.mark.parametrize(
-    ("shape", "value"), [((2, 3, 48, 192), 0.5), ((1, 3, 48, 192), np.nan), ((1, 3, 1, 1), 0)]
+    ("shape", "value", "status"),
+    [
+        ((2, 3, 48, 192), 0.5, 200),
+        ((1, 3, 48, 192), np.nan, 200),
+        ((1, 3, 1, 1), 0, 200),
+        ((1, 3, 0, 8), 0, 422),
+    ],
 )
-def test_its_answers_and_errors_are_those_of_the_file(server, shape, value):
+def test_its_answers_and_errors_are_those_of_the_file(server, shape, value, status):
     x = {
         "dtype": "float32",
         "shape": shape,
-        "data": [str(value) if np.isnan(value) else value] * int(np.prod(shape)),
+        "b64": b64encode(np.full(shape, value, np.float32).tobytes()).decode(),
     }
     ours, theirs = (server.post(name, {"x": x}, output_format="dense") for name in ("cls", "native"))
-    assert (ours.status_code, ours.json().get("error")) == (theirs.status_code, theirs.json().get("error"))
+    assert (ours.status_code, ours.json().get("error")) == (status, theirs.json().get("error"))
+    assert theirs.status_code == status
     for name, array in arrays(theirs).items() if theirs.is_success else ():
         np.testing.assert_allclose(arrays(ours)[name], array, atol=1e-5)
 

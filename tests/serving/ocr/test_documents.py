@@ -189,13 +189,19 @@ def test_text_that_maps_to_nonsense_is_read_from_the_picture(server, mapping):
         ("\\256", "019f", "The final notice"),
         ("\\256", "0028", "The final notice"),
         ("\\256", "0066", "The final notice"),
+        ("\\256", "0020", "The final notice"),
+        ("\\256", "4e2d", "The final notice"),
+        ("7", "00e9", "Pay 1750 now"),
+        ("7", "03b2", "Pay 1750 now"),
+        ("7", "0020", "Pay 1750 now"),
+        ("\\243", "0024", "Pay £250 now"),
         ("7", "0031", "Berth 7 is free"),
         ("z", "0073", "A dozen oars"),
     ],
 )
 def test_a_line_with_a_fonts_one_wrong_character_is_read_from_the_picture(server, glyph, mapped_to, line):
-    """Code 256, in octal, draws the ligature fi."""
-    code = "ae" if glyph == "\\256" else glyph.encode().hex()
+    """In octal, code 256 draws the ligature fi, and 243 a pound sign."""
+    code = f"{int(glyph[1:], 8):x}" if glyph[1:] else glyph.encode().hex()
     table = "begincmap 1 begincodespacerange <00> <ff> endcodespacerange "
     table += f"1 beginbfchar <{code}> <{mapped_to}> endbfchar endcmap"
     lines = ["Quick brown foxes jump over us", "Call 0123 456 890 at noon", line]
@@ -206,6 +212,36 @@ def test_a_line_with_a_fonts_one_wrong_character_is_read_from_the_picture(server
         server, pdf([content], font=HELVETICA.replace(">>", "/ToUnicode 4 0 R>>"), more=[stream(table)])
     )
     assert (lines_of(page), lines_of(page, "source")) == (lines, ["text", "text", "ocr"])
+
+
+def raised(base, exponent):
+    return f"BT /F 16 Tf 72 700 Td ({base}) Tj /F 10 Tf 6 Ts ({exponent}) Tj ET"
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (raised("About 10", "6"), "About 10⁶"),
+        (raised("About 10", "2.5"), "About 10^(2.5)"),
+        (raised("The 21", "st"), "The 21st"),
+        (typeset(72, 700, "INVOICE", 32) + typeset(215, 708, "2024-117", 10), "INVOICE 2024-117"),
+        (typeset(72, 700, "INVOICE", 18) + typeset(158, 706, "No. 2024", 10), "INVOICE No. 2024"),
+        (r"BT /F 16 Tf 72 700 Td [(Herr M)-111(\310)444(uller)] TJ ET", "Herr Müller"),
+    ],
+)
+def test_a_line_is_spelt_as_it_is_seen(server, content, words):
+    page = read(server, pdf([content]))
+    assert (" ".join(page["text"].split()), set(lines_of(page, "source"))) == (words, {"text"})
+
+
+@pytest.mark.parametrize(("end", "status"), [(None, 200), (-4, 200), (-20, 400)])
+def test_packed_content_may_lack_its_checksum_but_no_more(server, end, status):
+    packed = zlib.compress("".join(typeset(72, 700 - 20 * at, f"Line {at}") for at in range(12)).encode())[
+        :end
+    ]
+    file = pdf([packed.decode("latin-1")]).replace(b"<</Length", b"<</Filter/FlateDecode/Length")
+    reply = post(server, file, accept="text/plain")
+    assert (reply.status_code, "Line 11" in reply.text) == (status, status == 200)
 
 
 def test_a_picture_beside_text_is_read_and_its_old_ocr_layer_is_not_trusted(server):

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import pytest
@@ -18,7 +17,7 @@ from support.ocr_fakes import bars, detector, recogniser
 from support.ocr_models import write_settings
 from support.ocr_pages import document, empty_pdf, encrypted_pdf, saved
 from support.onnx_models import scale
-from support.server import ROOT, Server, wait_for
+from support.server import ROOT, Server, peak_bytes, wait_for
 
 PAGE = saved(bars())
 ADMIN = {"authorization": "Bearer secret"}
@@ -161,15 +160,12 @@ def test_a_pipeline_of_ocr_has_the_deadline_of_the_automatic_one(tmp_path):
 
 
 def test_fifty_pages_need_the_memory_of_a_few(server):
-    def peak_bytes():
-        family = [front := psutil.Process(server.process.pid), *front.children()]
-        peaks = [line for each in family for line in Path(f"/proc/{each.pid}/status").read_text().split("\n")]
-        return 1024 * sum(int(line.split()[1]) for line in peaks if line.startswith("VmHWM"))
-
     assert len(texts(server, empty_pdf([(595, 842)] * 6), model="ocr")) == 6
-    before = peak_bytes()
+    before = sum(peak_bytes(server.process.pid).values())
     assert len(texts(server, empty_pdf([(595, 842)] * 50), model="ocr")) == 50
-    assert peak_bytes() - before < 20 * 1190 * 1684 * 3  # The pixels alone of twenty pages.
+    assert (
+        sum(peak_bytes(server.process.pid).values()) - before < 20 * 1190 * 1684 * 3
+    )  # The pixels alone of twenty pages.
 
 
 def test_the_automatic_pipeline_comes_and_goes_with_its_models(tmp_path):

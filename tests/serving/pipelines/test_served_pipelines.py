@@ -12,6 +12,7 @@ from scipy import special
 from oarlock import Settings, create_app
 from support import downloads, onnx_models
 from support.server import MODELS, Server, wait_for
+from support.text_models import write_files
 
 X = np.array([[0.5, -1, 2]], np.float32)
 GOOD = {
@@ -250,3 +251,27 @@ def test_an_image_keeps_its_models_settings_through_a_transpose(server, name):
     Image.new("RGB", (5, 2), (10, 20, 30)).save(file, "PNG")
     answer = server.predict(name, {"x": {"image": base64.b64encode(file.getvalue()).decode()}})["y"]
     assert (answer.shape, answer[0, :, 0, 0].tolist()) == ((1, 3, 2, 5), [29, 18, 7])
+
+
+def test_a_picture_is_refused_where_a_models_own_preparation_would_be_lost(tmp_path):
+    for name, mean in {"dark": 0.1, "dim": 0.1, "light": 0.9}.items():
+        onnx_models.save(
+            tmp_path / name,
+            """g (float[N, 3, 8, 8] pixel_values) => (float[N, 3] logits) {
+                logits = ReduceMean<axes = [2, 3], keepdims = 0>(pixel_values) }""",
+        )
+        processor = {"image_processor_type": "ViTImageProcessor", "size": 8, "image_mean": [mean] * 3}
+        config = {"architectures": ["ViTForImageClassification"]}
+        write_files(tmp_path / name, {"preprocessor_config.json": processor, "config.json": config})
+    both = "steps: [{model: dark}, {model: %s, inputs: {pixel_values: request.pixel_values}}]"
+    write_pipeline(tmp_path / "alike", both % "dim")
+    write_pipeline(tmp_path / "unlike", both % "light")
+    write_pipeline(tmp_path / "after-op", "steps: [{op: transpose, perm: [0, 3, 1, 2]}, {model: dark}]")
+    Image.new("RGB", (8, 8), (200, 100, 50)).save(file := io.BytesIO(), "PNG")
+    with Server(tmp_path) as server:
+        dim, alike, unlike, after_op = (
+            server.http.post("/predict", params={"model": name}, files={"image": file.getvalue()}).json()
+            for name in ("dim", "alike", "unlike", "after-op")
+        )
+    assert alike["outputs"] == dim["outputs"]
+    assert "prepare items differently" in unlike["error"] and "needs its own `image:`" in after_op["error"]

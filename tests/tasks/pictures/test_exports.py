@@ -299,3 +299,11 @@ def test_masks_are_served_and_drawn_and_the_licence_is_shown(server):
         == 3
     )
     assert "task:" not in server.http.post("/embed?model=masks", content=PHOTO).json()["error"]
+
+
+def test_an_export_with_nms_gets_no_larger_batch_than_it_was_made_for(tmp_path):
+    arguments = {"nms": True, "dynamic": True}
+    yolo(tmp_path / "m", "detect", [np.zeros((4, 6))], ("N", 3, 64, 64), args=arguments, batch=2)
+    (tmp_path / "m/model.yaml").write_text("batching: {enabled: true}")
+    with Server(tmp_path) as server:
+        assert server.model("m")["batching"]["max_size"] == 2

@@ -17,6 +17,7 @@ SUM = """g (float[N, 2] x) => (float[N, 1] y, int64[N] best) {
     y = ReduceL1<axes = [1]>(x) best = ArgMax<axis = 1, keepdims = 0>(x) }"""
 STRICT = """g (string[N, 1] city) => (float[N, 1, 2] y) {
     y = ai.onnx.ml.OneHotEncoder<cats_strings = ["Oslo", "Rome"], zeros = 0>(city) }"""
+ENDINGS = {"several": ("N", "Sigmoid(x)"), "logits": ("N", "Add(x, x)"), "single": (1, "Add(x, x)")}
 GAPPED = "id,a,b\n1,0,0\n,,\n\n3,1,1\n,,\n"
 
 
@@ -31,6 +32,9 @@ def server(tmp_path_factory):
     for name, graph in {"soft": SOFTMAX, "bare": SOFTMAX, "sum": SUM}.items():
         onnx_models.save(root / name, graph)
         (root / name / "model.yaml").write_text(settings[name])
+    for name, (batch, ending) in ENDINGS.items():
+        onnx_models.save(root / name, f"g (float[{batch}, 2] x) => (float[{batch}, 2] y) {{ y = {ending} }}")
+        (root / name / "model.yaml").write_text("columns: [a, b]\nlabels: [p, q]")
     onnx_models.lookup(root / "ids")
     onnx_models.save(root / "strict", STRICT, opset='17, "ai.onnx.ml": 3')
     # As format 2 stored it: a header for a matrix without names, and no result for the empty row.
@@ -53,7 +57,59 @@ def cells_of(reply):
 
 
 def test_a_golden_case_of_format_2_still_passes(server):
-    assert server.model("bare")["state"] == "ready"
+    described = server.model("bare")
+    assert described["state"] == "ready" and "an earlier release's answer" in described["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("model", "row", "scores"),
+    [
+        ("several", "5,5", [0.9933, 0.9933]),
+        *((name, "0.1,0.4", [0.6457, 0.3543]) for name in ("logits", "single")),
+    ],
+)
+def test_the_graphs_last_op_decides_what_its_scores_are(server, model, row, scores):
+    for result in post(server, f"/classify?model={model}", f"{row}\n{row}").json()["results"]:
+        assert [each["score"] for each in result["labels"]] == pytest.approx(scores, abs=1e-4)
+
+
+def test_a_batch_that_is_fixed_at_one_takes_a_table_on_predict_too(server):
+    reply = post(server, "/predict?model=single", "1,2\n3,4\n5,6").json()
+    assert reply["outputs"]["y"]["data"] == [[2, 4], [6, 8], [10, 12]]
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("1,2\n3,4\na,b\n5,6", "Row 1 holds data above the header (row 3)"),
+        ("<5,\n1,2", "Row 1, column 'a'"),
+        ("a\tb\n" + "1.234\t1\n" * 40_000 + "0,5\t1", "'1.234' could be read two ways"),
+        (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "workbook; save it as CSV"),
+    ],
+    ids=range(4),
+)
+def test_a_file_that_would_lose_or_change_a_row_is_refused(server, body, words):
+    assert words in post(server, "/classify?model=soft", body).json()["error"]
+
+
+def test_json_rows_take_no_unknown_key_and_keep_no_rounded_id(server):
+    def error(table, **keys):
+        return server.http.post("/classify", json={"model": "soft", "input": table, **keys}).json()["error"]
+
+    assert "did you mean 'columns'?" in error({"colums": ["b", "a"], "rows": [[1, 2]]})
+    assert "too many digits" in error({"rows": [{"a": 1, "b": 2, "id": 1 - 10**19}]}, keep=["id"])
+
+
+def test_kept_columns_may_differ_between_files_or_share_an_answers_name(server):
+    files = [("rows", ("one.csv", "id,a,b\n7,1,2")), ("rows", ("two.csv", "a,b,note\n3,4,late"))]
+    results = server.http.post("/predict?model=sum&keep=*", files=files).json()["results"]
+    assert [(row["kept"]["id"], row["kept"]["note"]) for row in results] == [("7", None), (None, "late")]
+    header, _ = cells_of(post(server, "/classify?model=soft&keep=label", "a,b,label\n1,2,no", IN_CSV))
+    assert header[:2] == ["label (kept)", "label"]
+
+
+def test_a_table_whose_first_hundred_rows_all_fail_is_refused_whole(server):
+    assert post(server, "/predict?model=ids&on_error=mark", "99\n" * 5000).status_code in (400, 422)
 
 
 def test_an_empty_row_keeps_its_place_and_is_marked_where_the_model_cannot_answer(server):

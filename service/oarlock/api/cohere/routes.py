@@ -7,7 +7,7 @@ import orjson
 from fastapi import Response
 
 from oarlock.api.cohere.schema import OPERATIONS, PATHS, CohereError, RerankRequest
-from oarlock.api.http.errors import error_response, message_of
+from oarlock.api.http.errors import error_response
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Routes
 from oarlock.api.native.submission import read_submission
@@ -43,4 +43,4 @@ class Cohere(Routes):
         await exchange.reply(orjson.dumps({"id": reply_id, "results": results, "meta": meta}))
 
     def refusal(self, error: OarlockError) -> Response:
-        return error_response(error, CohereError(message=message_of(error), code=error.code).model_dump())
+        return error_response(error, CohereError(message=error.message, code=error.code).model_dump())

@@ -7,6 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from oarlock.api.http.errors import INFERENCE_ERRORS
 from oarlock.api.native.envelope import Envelope
+from oarlock.codecs.json_reader import may_be_rounded
 from oarlock.errors import InvalidInput
 from oarlock.tasks.items import Options
 from oarlock.tasks.routes import TakesText, Whole
@@ -37,6 +38,10 @@ class RerankRequest(Envelope, TakesText):
             lines = [part for part in parts if isinstance(part, str)]
             if len(lines) < len(parts):
                 raise InvalidInput(f"`documents[{index}]` needs a string for each of {fields[:20]}.")
+            if self.return_documents and may_be_rounded(document):
+                raise InvalidInput(
+                    f"`documents[{index}]` holds a number of too many digits; send it as text."
+                )
             texts.append("\n".join(lines))
         return texts
 

@@ -49,11 +49,6 @@ def status_of(error: OarlockError) -> int:
     return getattr(error, "status", _STATUSES.get(error.code, (500,))[0])
 
 
-def message_of(error: OarlockError) -> str:
-    """The error's message, without any half of a surrogate pair, which JSON cannot carry."""
-    return str(error).encode(errors="replace").decode()
-
-
 def error_response(error: OarlockError, body: object = None, status: int | None = None) -> Response:
     """Another protocol gives its own `body`, and perhaps its own `status`."""
     status = status or status_of(error)
@@ -62,7 +57,7 @@ def error_response(error: OarlockError, body: object = None, status: int | None 
         if isinstance(error, RateLimited | Overloaded)
         else _HEADERS.get(status)
     )
-    text = orjson.dumps(body or {"error": message_of(error), "code": error.code})
+    text = orjson.dumps(body or {"error": error.message, "code": error.code})
     return Response(text, status, headers, "application/json")
 
 

@@ -69,7 +69,7 @@ def holds_items(submission: Submission[PredictRequest]) -> bool:
         if (
             takes == "text"
             and len(servable.signature.inputs) > 1
-            and {p.name for p in submission.parts} == {"input"}
+            and all(part.name == "input" and file_type(part.data) != "npz" for part in submission.parts)
         ):
             return True
         is_tensor = [
@@ -160,6 +160,6 @@ def _input_named(part: "Part", signature: Signature) -> str | None:
             return spelling
     if part.name in _STAND_INS and len(signature.inputs) == 1:
         return signature.only_input()
-    if part.name in _STAND_INS and file_type(part.data) in IMAGE_TYPES:
+    if part.name in _STAND_INS and file_type(part.data) in (*IMAGE_TYPES, "npz"):
         return None
     return signature.input(part.name).name

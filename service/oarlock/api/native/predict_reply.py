@@ -50,7 +50,9 @@ def tell_in_headers(exchange: Exchange, envelope: Envelope, reply: Reply[Any]) -
     for key in _REMARKS_IN_HEADERS:
         if value := reply.remarks.get(key):
             parts = [percent_encoded(str(each)) for each in (value if isinstance(value, list) else [value])]
-            text = "true" if value is True else ",".join(parts)[:_MAX_REMARK_IN_HEADER]
+            text = "true" if value is True else ",".join(parts)
+            if len(text) > _MAX_REMARK_IN_HEADER:
+                text = text[:_MAX_REMARK_IN_HEADER].rpartition(",")[0]
             exchange.reply_headers.append((f"x-oarlock-{key.replace('_', '-')}".encode(), text.encode()))
 
 

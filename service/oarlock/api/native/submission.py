@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.native.envelope import Envelope, Query, merge_query, read_keys, read_query, text_keys
-from oarlock.api.native.media import CSV, FORM, NPY, NPZ, PDF, TEXT, charset_of, media_type
+from oarlock.api.native.media import CSV, FORM, NPY, NPZ, PDF, TEXT, URL_ENCODED, charset_of, media_type
 from oarlock.codecs.file_types import file_type
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.errors import InvalidInput, OarlockError, quote
@@ -31,6 +31,9 @@ _MAX_FIELD_BYTES = 8 << 10
 _PEEKED_BYTES, _UNDERSCORES_TRIED = 1024, 100
 _SEARCHED_BYTES = 64 << 10
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
+_ENVELOPE_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{(?:\s*"(?:model|text)"|.*?"input)', re.DOTALL)
+# A form's first key, or JSON in the single quotes that Windows' shell leaves on.
+_NO_ITEM = re.compile(rb"\w{1,40}=|'\{")
 _NOTHING_NESTED = re.compile(rb"\s*\{([^\[{]*)")
 _AFTER_THE_NESTED = re.compile(rb"[\]}]([^\]}]*)\}\s*\Z")
 # Finds the model's name in JSON or in a form.
@@ -114,7 +117,9 @@ def _is_json(media: str, body: bytes, task: str | None) -> bool:
     if media in (NPY, NPZ, CSV, PDF) or media.startswith("image/"):
         return False
     if media in (TEXT, "application/octet-stream"):
-        return bool(_JSON_START.match(body)) and b'"input' in body
+        return bool(_ENVELOPE_START.match(body))
+    if media == URL_ENCODED and task is not None and _NO_ITEM.match(body):
+        raise InvalidInput(f"The body is not JSON; send a form as {FORM} (curl's -F), or a text as {TEXT}.")
     return task is None or not body or bool(_JSON_START.match(body))
 
 

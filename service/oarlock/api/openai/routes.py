@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from fastapi import APIRouter, Response
 
-from oarlock.api.http.errors import error_response, message_of, status_of
+from oarlock.api.http.errors import error_response, status_of
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.native.submission import read_submission
@@ -74,7 +74,7 @@ class OpenAi(Routes):
     def refusal(self, error: OarlockError) -> Response:
         status = status_of(error)
         kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
-        problem = OpenAiProblem(message=message_of(error), type=kind, code=error.code)
+        problem = OpenAiProblem(message=error.message, type=kind, code=error.code)
         return error_response(error, OpenAiError(error=problem).model_dump())
 
 

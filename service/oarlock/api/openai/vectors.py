@@ -8,6 +8,7 @@ import numpy as np
 from oarlock.codecs.json_writer import write_json
 from oarlock.errors import InvalidInput
 from oarlock.spec.tensors import Array
+from oarlock.tasks import heads
 from oarlock.tasks.items import Result
 
 
@@ -28,4 +29,4 @@ def shortened(result: Result, dimensions: int | None, to_unit_length: bool) -> A
     if dimensions is not None and dimensions > len(vector):
         raise InvalidInput(f"`dimensions` is {dimensions}, but the model gives only {len(vector)}.")
     vector = vector[:dimensions]
-    return vector / np.float32(max(float(np.linalg.norm(vector)), 1e-12)) if to_unit_length else vector
+    return heads.to_unit_length(vector) if to_unit_length else vector

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Response
 from pydantic import TypeAdapter
 
 from oarlock.api.http.envelopes import read_envelope
-from oarlock.api.http.errors import error_response, message_of, status_of
+from oarlock.api.http.errors import error_response, status_of
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.paddlex.replies import data_info, write_page
@@ -38,7 +38,7 @@ class PaddleX(Routes):
 
     def refusal(self, error: OarlockError) -> Response:
         status = 422 if status_of(error) == 400 else status_of(error)
-        return error_response(error, _status(vars(error).get("log_id"), status, message_of(error)), status)
+        return error_response(error, _status(vars(error).get("log_id"), status, error.message), status)
 
     def router(self) -> APIRouter:
         routes = APIRouter(tags=["PaddleX"], responses={status: ERRORS[status] for status in (401, 404, 503)})

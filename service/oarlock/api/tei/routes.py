@@ -8,7 +8,7 @@ import orjson
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
-from oarlock.api.http.errors import error_response, message_of, status_of
+from oarlock.api.http.errors import error_response, status_of
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.tei import replies, schema
@@ -125,7 +125,7 @@ class Tei(Routes):
             (400, "Empty") if isinstance(error, Empty) else _ERRORS.get(error.code, (None, "Validation"))
         )
         status = status_of(error) if hasattr(error, "status") else status
-        return error_response(error, TeiError(error=message_of(error), error_type=kind).model_dump(), status)
+        return error_response(error, TeiError(error=error.message, error_type=kind).model_dump(), status)
 
 
 async def _refuse(_: Exchange) -> None:
@@ -147,7 +147,7 @@ def _read(kind: type[TeiBody], data: bytes) -> TeiBody:
         return kind.model_validate_json(data)
     except ValidationError as error:
         if any(each["loc"][:1] == ("inputs",) and each["type"] != "missing" for each in error.errors()):
-            raise InvalidInput("`inputs` must hold text; token ids are refused.") from None
+            raise InvalidInput("`inputs` must hold text, and no token ids.") from None
         raise InvalidInput(f"In the body, {explain(error)}") from None
 
 

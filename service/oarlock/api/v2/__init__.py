@@ -1,1 +1,1 @@
-"""The Open Inference Protocol, over REST and gRPC. `catalog` and `terms` know neither transport."""
+"""The Open Inference Protocol, over REST and gRPC. `documents` and `checks` know neither transport."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from oarlock.api.v2.terms import Parameters, Unsupported
+from oarlock.api.v2.checks import Parameters, Unsupported
 from oarlock.codecs.v2_tensors import DATATYPES
 from oarlock.serving.engine import Engine
 from oarlock.serving.grants import Grant

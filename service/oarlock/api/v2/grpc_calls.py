@@ -17,11 +17,11 @@ from grpc import StatusCode
 from oarlock.api.http.errors import internal_error
 from oarlock.api.http.gateway import Gateway
 from oarlock.api.http.tracing import server_timing
+from oarlock.api.v2.checks import Unsupported, check_control_size
 from oarlock.api.v2.grpc_infer import infer
 from oarlock.api.v2.grpc_messages import INFERENCE, messages_of, parse
 from oarlock.api.v2.grpc_methods import UNSUPPORTED_METHODS, Method, methods
 from oarlock.api.v2.grpc_uploads import Uploads
-from oarlock.api.v2.terms import Unsupported, check_control_size
 from oarlock.errors import InvalidInput, OarlockError, RateLimited, Timeout
 from oarlock.serving.call import Call
 from oarlock.serving.grants import EVERYTHING

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, read_parameters
-from oarlock.api.v2.grpc_wire import Parts, split_request
-from oarlock.api.v2.terms import (
+from oarlock.api.v2.checks import (
     check_new,
     check_strings,
     holds_pictures,
@@ -17,6 +15,8 @@ from oarlock.api.v2.terms import (
     refuse_unsupported,
     schedule,
 )
+from oarlock.api.v2.grpc_messages import INFERENCE, Message, messages_of, read_parameters
+from oarlock.api.v2.grpc_wire import Parts, split_request
 from oarlock.codecs.protobuf_wire import field_head
 from oarlock.codecs.raw import read_shape, reshaped
 from oarlock.codecs.v2_tensors import DATATYPES, dtype_of, read_elements, read_raw, read_strings, write_raw

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from oarlock.api.v2.checks import Unsupported
 from oarlock.api.v2.documents import SERVER_METADATA, Document, Documents
 from oarlock.api.v2.grpc_messages import HEALTH, INFERENCE, Message, read_parameters
-from oarlock.api.v2.terms import Unsupported
 from oarlock.errors import NotFound, Unavailable, quote
 from oarlock.serving.core import Core
 from oarlock.serving.grants import Grant

@@ -8,9 +8,7 @@ from typing import Any
 from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.http.exchange import Exchange
 from oarlock.api.http.routes import Handler, Routes
-from oarlock.api.v2.rest_reply import binary_outputs, send_reply
-from oarlock.api.v2.rest_schema import INFER_REQUEST, OPERATIONS, InferRequest, InputTensor
-from oarlock.api.v2.terms import (
+from oarlock.api.v2.checks import (
     check_new,
     check_strings,
     holds_pictures,
@@ -18,6 +16,8 @@ from oarlock.api.v2.terms import (
     refuse_unsupported,
     schedule,
 )
+from oarlock.api.v2.rest_reply import binary_outputs, send_reply
+from oarlock.api.v2.rest_schema import INFER_REQUEST, OPERATIONS, InferRequest, InputTensor
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import array_of, shaped
 from oarlock.codecs.raw import file_from_base64

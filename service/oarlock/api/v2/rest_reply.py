@@ -6,8 +6,8 @@ from typing import Any
 
 from oarlock.api.http.accept import weights
 from oarlock.api.http.exchange import JSON, Exchange
+from oarlock.api.v2.checks import Parameters, refuse_unsupported
 from oarlock.api.v2.rest_schema import WantedOutput
-from oarlock.api.v2.terms import Parameters, refuse_unsupported
 from oarlock.codecs.json_writer import json_pieces, write_json
 from oarlock.codecs.v2_tensors import DATATYPES, write_raw
 from oarlock.errors import InvalidInput, quote

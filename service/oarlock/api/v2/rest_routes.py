@@ -12,9 +12,9 @@ from oarlock.api.http.envelopes import Envelope, read_envelope
 from oarlock.api.http.errors import StalledUpload, documented
 from oarlock.api.http.keys import Keys
 from oarlock.api.http.routes import grant_of
+from oarlock.api.v2.checks import Unsupported, check_control_size
 from oarlock.api.v2.documents import SERVER_METADATA, Document, Documents
 from oarlock.api.v2.rest_schema import TAG
-from oarlock.api.v2.terms import Unsupported, check_control_size
 from oarlock.codecs.json_reader import JsonRules, read_json
 from oarlock.errors import InvalidInput, Unavailable
 from oarlock.serving.core import Core

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -83,9 +84,10 @@ class OnnxBackend:
         """A second session with no thread pool, on which runs side by side are a tenth faster."""
         with self._opening:
             if self._narrow is None:
-                graph = self._spec.files.graph
-                is_small = graph.stat().st_size <= _MOST_BYTES_TWICE and not external_data_names(graph)
-                self._narrow = _session(replace(self._spec, threads=1), None) if is_small else self._session
+                graph, self._narrow = self._spec.files.graph, self._session
+                with suppress(OSError, LoadError):  # The cache may have dropped a simplified graph.
+                    if graph.stat().st_size <= _MOST_BYTES_TWICE and not external_data_names(graph):
+                        self._narrow = _session(replace(self._spec, threads=1), None)
         return self._narrow
 
     def _run(self, session: Any, inputs: Tensors) -> Outputs:

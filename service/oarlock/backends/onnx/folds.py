@@ -23,7 +23,7 @@ from oarlock.backends.onnx.editing import (
 )
 from oarlock.spec.tensors import Array
 
-# A larger one takes an offset off the input, such as a pressure's. Done last, that would lose its digits.
+# A large shift, such as x - 101325, is not folded: made after the convolution, it would lose digits.
 _LARGEST_SHIFT = 4
 
 

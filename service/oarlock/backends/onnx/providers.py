@@ -2,12 +2,11 @@
 
 import ctypes
 import os
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from oarlock.backends.base import LoadSpec
-from oarlock.backends.cache_folders import digest, evict
+from oarlock.backends.cache_folders import digest, entry_for, evict
 from oarlock.backends.onnx.external_data import external_data_names
 from oarlock.backends.tensorrt import shape_ranges
 from oarlock.errors import LoadError
@@ -89,7 +88,7 @@ def _engine_folder(spec: LoadSpec, options: dict[str, Any]) -> Path:
     files = [graph, *(graph.parent / name for name in sorted(external_data_names(graph)))]
     # Instances load at the same time, and an engine's file is not written atomically.
     facts = [digest(file) for file in files if file.is_file()], options, spec.instance
-    folder = spec.cache_dir / "onnx-optim" / sha256(repr(facts).encode()).hexdigest()[:32]
+    folder = entry_for(spec.cache_dir / "onnx-optim", facts)
     folder.mkdir(parents=True, exist_ok=True)
     os.utime(folder)
     evict(folder.parent)

@@ -18,7 +18,9 @@ def simplified(files: ModelFiles, cache_dir: Path) -> tuple[ModelFiles, str]:
         raise LoadError("Its weights lie in other files.")
     facts = digest(files.graph), software_key()
     graph = cached_file(cache_dir / "simplified", facts, "model.onnx", lambda at: _write(files.graph, at))
-    return ModelFiles("onnx", graph), graph.with_name("done.txt").read_text()
+    if not (done := graph.with_name("done.txt").read_text()):
+        raise LoadError("There is nothing to simplify.")
+    return ModelFiles("onnx", graph), done
 
 
 def _write(original: Path, target: Path) -> None:

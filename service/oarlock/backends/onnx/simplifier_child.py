@@ -14,20 +14,19 @@ from oarlock.backends.onnx.backend import save_optimised
 from oarlock.backends.onnx.copies import FEWER_COPIES
 from oarlock.backends.onnx.folds import FOLDS
 from oarlock.backends.onnx.graph import read_onnx
-from oarlock.errors import LoadError
 
 _MOST_OPS_LEFT = 0.97
 
 
 def simplify(original: str, target: str) -> dict[str, Any]:
-    """How often each kind of rewrite was made."""
+    """How often each kind of rewrite was made. Where none is worth it, `target` is left empty."""
     model, done = rewrite(read_onnx(Path(original)).proto)
-    if done:
-        Path(target).write_bytes(model.SerializeToString())
-        # ONNX Runtime makes some of the folds itself.
-        if done.keys() - FOLDS.keys() or _ops_run(target) <= _ops_run(original) * _MOST_OPS_LEFT:
-            return dict(done)
-    raise LoadError("There is nothing to simplify.")
+    Path(target).write_bytes(model.SerializeToString())
+    # Fewer copies cost more ops. Folds alone must leave fewer, since ONNX Runtime makes some of them itself.
+    if done.keys() & FEWER_COPIES or (done and _ops_run(target) <= _ops_run(original) * _MOST_OPS_LEFT):
+        return dict(done)
+    Path(target).write_bytes(b"")
+    return {}
 
 
 def rewrite(proto: ModelProto) -> tuple[ModelProto, Counter[str]]:

@@ -4,7 +4,6 @@ Paddle never checks that its cache is current or whole. So it only ever sees a p
 linked in and verified before a load, and what a load wrote is published by rename.
 """
 
-import hashlib
 import json
 import os
 import shutil
@@ -20,7 +19,7 @@ import paddle
 from paddle import inference
 
 from oarlock.backends.base import LoadSpec
-from oarlock.backends.cache_folders import PRIVATE, digest, evict
+from oarlock.backends.cache_folders import PRIVATE, digest, entry_for, evict
 from oarlock.backends.paddle.config import PaddleSettings, build_config
 from oarlock.errors import LoadError
 
@@ -152,4 +151,4 @@ def _key(options: PaddleSettings, graph: Path, params: Path) -> str:
     runtime = paddle.__version__, paddle.version.commit, paddle.version.cuda()
     engines = inference.get_trt_runtime_version() if options.tensorrt else None
     facts = digest(graph), digest(params), runtime, engines, hardware, replace(options, threads=1)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+    return entry_for(Path(), facts).name

@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.cli.tools.loading import LocalClient, load_one
 from oarlock.cli.tools.progress import Progress
-from oarlock.cli.tools.requests import as_reply, request_for, with_options
+from oarlock.cli.tools.requests import as_reply, check_options, request_for, with_options
 from oarlock.cli.tools.selection import Selection
 from oarlock.errors import InvalidInput, SetupError, suggest
 from oarlock.repository.source import Source
@@ -33,7 +33,7 @@ def chosen_model(selection: Selection, name: str | None) -> tuple[Selection, Sou
     if name is not None:
         if name not in selection.models:
             raise SetupError(f"There is no model {name!r}; {suggest(name, selection.models)}")
-        selection = selection.narrowed(*selection.models[name].sources.values())
+        selection = selection.narrowed(replace(selection, models={name: selection.models[name]}).only())
     return selection, selection.only()
 
 
@@ -45,6 +45,8 @@ async def answer(selection: Selection, name: str | None, question: Question, pro
         raise SetupError(f"{folder} is a folder; add --output results.jsonl to run its files.")
     selection, source = chosen_model(selection, name)
     async with load_one(selection, source, progress) as model:
+        task = model.task
+        check_options(task.route if task else None, task.takes if task else None, question.asked)
         if question.files:
             files = [file.read_bytes() for file in question.files]
             for file, data in zip(question.files, files, strict=True):
@@ -55,7 +57,7 @@ async def answer(selection: Selection, name: str | None, question: Question, pro
             request = request_for(model, files, question.asked)
         else:
             request = with_options(Request(items=list(map(Text, question.texts))), question.asked)
-            request.wants = "results" if model.task and model.task.route else "outputs"
+            request.wants = "results" if task and task.route else "outputs"
         reply = await (_results if request.wants == "results" else _outputs)(model, request, question)
     return json.dumps({"model": source.name, "version": str(source.version)} | reply, ensure_ascii=False)
 

@@ -24,9 +24,16 @@ async def carry_cases(source: Source, new: LocalClient, draft: Path) -> tuple[fl
     The float model's answers stay the known ones where they can, so that the gate ties the new file to them.
     """
     new_folder.copy_files(source.golden_files, draft)
-    moved = [case.largest_difference for case in await run_cases(source, new)]
+    cases = await run_cases(source, new)
+    moved = [case.largest_difference for case in cases]
     if None in moved:
         raise LoadError("Nothing was written, because in int8 a golden case gives another shape, or NaN.")
+    for each in cases:  # A tolerance that let a label change would let everything pass.
+        if each.largest_difference and not new.signature.outputs[each.output or ""].dtype.startswith("float"):
+            raise LoadError(
+                f"Nothing was written, because in int8 golden case {each.case!r} gets another "
+                f"{each.output!r}. Try --skip for the first and last layers, or leave it out of the case."
+            )
     takes, rules, renewed = new.task and new.task.route and new.task.takes, source.manifest.golden, []
     for case in read_cases(draft / "golden", takes) if takes else ():
         file = draft / "golden" / f"{case.name}.json"

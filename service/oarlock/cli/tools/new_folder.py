@@ -15,8 +15,9 @@ from oarlock.errors import SetupError
 from oarlock.repository.layout import holds_a_version
 from oarlock.repository.source import Member, Source
 from oarlock.settings import Settings
+from oarlock.spec.manifest import ROUTING_KEYS
 
-_NEVER_CARRIED = {"file", "versions", "precision", "paddle"}
+_NEVER_CARRIED = {"file", "precision", "paddle", *(ROUTING_KEYS - {"load"})}
 
 
 def paths_of(source: Source) -> list[Path]:

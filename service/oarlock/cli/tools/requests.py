@@ -22,7 +22,7 @@ from oarlock.tasks.routes import MayMark, TakesRows
 
 
 def check_options(route: str | None, takes: Kind | None, asked: Mapping[str, Any]) -> None:
-    """Before a backlog begins, or each of its files would fail alike."""
+    """As the model's route would."""
     schema = (
         catalog.routes()[route].options
         if route in catalog.routes()

@@ -45,7 +45,7 @@ class Selection:
         if not files:
             raise SetupError(f"{folder} holds no golden cases.")
         cases = [Member(f"golden/{path.name}", path, stamp_of(path)) for path in files]
-        return self.narrowed(replace(source, members=(*source.model_files, *cases)))
+        return self.narrowed(replace(source, members=(*without_golden(source).members, *cases)))
 
     def narrowed(self, *sources: Source) -> "Selection":
         """To these versions, which may differ from what the scan found."""

@@ -11,7 +11,7 @@ from statistics import median
 from oarlock.serving.batching.job import Batch, Job
 
 _LEAST_BYTES = 64 << 10  # Jobs below this size always batch.
-_HANDING_OVER_SECONDS = 0.0003  # The front's cost for each run, which a larger batch also saves.
+HANDING_OVER_SECONDS = 0.0003  # The front's cost for each run, which a larger batch also saves.
 # A longer run gains nothing from batching, and some runtimes would keep a trial batch's memory for good.
 _LONG_RUN_SECONDS, _RUNS_AFTER_A_LONG_ONE = 0.1, 50
 _RUNS_OF_EACH_SIZE = 7
@@ -62,7 +62,7 @@ class PayingSizes:
                 self._trials[like] = _Trial(1, _RUNS_AFTER_A_LONG_ONE)
                 return
             self._trials[like] = self._trials[like].after(
-                len(batch), (cpu_seconds + _HANDING_OVER_SECONDS) / size
+                len(batch), (cpu_seconds + HANDING_OVER_SECONDS) / size
             )
 
 

@@ -18,7 +18,7 @@ _SMALLEST_DIVISOR = 1e-12  # As in PyTorch, a vector of zeros stays zeros.
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class TensorType:
     dtype: str
     shape: Shape | None
 
@@ -29,12 +29,12 @@ class BuiltinOp:
         self._step = step
         self._labels = None if labels is None else np.array(labels, object)
 
-    def results(self, inputs: Mapping[str, Kind]) -> dict[str, Kind]:
+    def results(self, inputs: Mapping[str, TensorType]) -> dict[str, TensorType]:
         """Raises `InvalidInput` for inputs that it cannot take. At load, -1 and None are not yet known."""
         step, x = self._step, inputs["x"]
         if step.op == "transpose":
             shape = self._with_rank(x, len(step.perm))
-            return {RESULT: Kind(x.dtype, tuple(shape[axis] for axis in step.perm))}
+            return {RESULT: TensorType(x.dtype, tuple(shape[axis] for axis in step.perm))}
         needs_floats = step.op not in ("argmax", "top_k")
         if x.dtype in ("string", "bool") or (needs_floats and not x.dtype.startswith("float")):
             raise InvalidInput(f"{step.op} takes {'floats' if needs_floats else 'numbers'}, not {x.dtype}.")
@@ -48,11 +48,11 @@ class BuiltinOp:
             return self._ranked(x)
         if step.op == "argmax":
             shape_left = None if x.shape is None else tuple(np.delete(x.shape, step.axis).tolist())
-            return {RESULT: Kind("int64", shape_left)}
+            return {RESULT: TensorType("int64", shape_left)}
         return {RESULT: x}
 
     def run(self, inputs: Mapping[str, Array]) -> Outputs:
-        kinds = self.results({name: Kind(DTYPE_NAMES[a.dtype], a.shape) for name, a in inputs.items()})
+        kinds = self.results({name: TensorType(DTYPE_NAMES[a.dtype], a.shape) for name, a in inputs.items()})
         x = inputs["x"]
         if self._step.op in ("argmax", "top_k") and x.dtype.kind == "f" and np.isnan(x).any():
             raise ModelError(f"{self._step.op} is given NaN, of which it would make a class like any other.")
@@ -85,22 +85,22 @@ class BuiltinOp:
                 return [np.take_along_axis(x, order, -1), order, *labels]
         return [x.transpose(step.perm)]
 
-    def _with_rank(self, x: Kind, rank: int) -> Shape:
+    def _with_rank(self, x: TensorType, rank: int) -> Shape:
         if x.shape is not None and len(x.shape) != rank:
             raise InvalidInput(f"{self._step.op} takes {rank} dimensions, not shape {list(x.shape)}.")
         return x.shape or (-1,) * rank
 
-    def _pooled(self, x: Kind, mask: Kind | None) -> Kind:
+    def _pooled(self, x: TensorType, mask: TensorType | None) -> TensorType:
         rows, tokens, width = self._with_rank(x, 3)
         if mask and (mask.dtype == "string" or not agree(mask.shape, (rows, tokens))):
             found = f"{mask.dtype} {list(mask.shape or ())}"
             raise InvalidInput(f"mean_pool takes a numeric mask of shape {[rows, tokens]}, not {found}.")
-        return Kind(x.dtype, (rows, width))
+        return TensorType(x.dtype, (rows, width))
 
-    def _ranked(self, x: Kind) -> dict[str, Kind]:
+    def _ranked(self, x: TensorType) -> dict[str, TensorType]:
         classes = x.shape[-1] if x.shape else -1
         if self._labels is not None and classes not in (-1, len(self._labels)):
             raise InvalidInput(f"{self._step.labels} has {len(self._labels)} labels for {classes} classes.")
         shape = (*x.shape[:-1], min(self._step.k, classes)) if x.shape else None
-        labels = {} if self._labels is None else {"labels": Kind("string", shape)}
-        return {"scores": Kind(x.dtype, shape), "indices": Kind("int64", shape), **labels}
+        labels = {} if self._labels is None else {"labels": TensorType("string", shape)}
+        return {"scores": TensorType(x.dtype, shape), "indices": TensorType("int64", shape), **labels}

@@ -52,21 +52,37 @@ class PipelinePlan:
         self._steps, self._ops, self._entries, self._manifest = file.steps, ops, entries, manifest
 
     def task(self) -> PackedTask | None:
-        """Items for /predict are prepared as for the first model that reads the request itself."""
-        for at, reads in self.wiring.reads.items():
-            task = self.models[at].task if at in self.models else None
-            from_request = {port: name for port, (step, name) in reads.items() if step == REQUEST}
-            if task is None or not from_request or task.takes == "anything":
-                continue
-            public = {port: public_name(name, self._manifest.inputs) for port, name in from_request.items()}
-            if public == {name: name for name in self.signature.inputs} and len(public) == len(reads):
+        """Items for /predict are prepared as for the models that read the request, if those agree."""
+        tasks = {
+            at: task
+            for at in self.wiring.reads
+            if at in self.models and (task := self.models[at].task) and self._is_fed_by_request(at)
+        }
+        for at, task in tasks.items():
+            reads, title = self.wiring.reads[at], self._steps[at].title
+            public = {
+                port: public_name(name, self._manifest.inputs)
+                for port, (step, name) in reads.items()
+                if step == REQUEST
+            }
+            is_whole = public == {name: name for name in self.signature.inputs} and len(public) == len(reads)
+            if is_whole and task.takes != "anything":
+                if others := [each for each in tasks if _prepare_unlike(task, tasks[each])]:
+                    why = (
+                        f"{title} and {self._steps[others[0]].title} prepare items differently; send tensors."
+                    )
+                    return PackedTask(None, refusal=why)
                 return replace(task, route=None, role=None, steps=())
             if task.takes in ("pictures", None):
                 # Default preprocessing in place of the export's would give wrong answers.
-                step = self._steps[at].title
-                why = f"Its inputs differ from those of {step}, so it needs its own `image:`."
+                why = f"Its inputs differ from those of {title}, so it needs its own `image:`."
                 return PackedTask(None, refusal=why)
         return None
+
+    def _is_fed_by_request(self, at: int) -> bool:
+        """Directly, or through ops."""
+        sources = {step for step, _ in self.wiring.reads[at].values()}
+        return REQUEST in sources or any(map(self._is_fed_by_request, sources & self._ops.keys()))
 
     def serves_requests_for(self, earlier: "PipelinePlan") -> bool:
         """Whether it reads a request to the same tensors, and still has every output."""
@@ -109,6 +125,12 @@ class PipelinePlan:
         if monotonic() > call.deadline:
             raise call.expired()
         return outputs
+
+
+def _prepare_unlike(task: PackedTask, other: PackedTask) -> bool:
+    if other.refusal:
+        return True
+    return other.takes == task.takes and other.preparation_key not in (None, task.preparation_key)
 
 
 def _dense(tensor: Tensor, limit: Limit) -> Array:

@@ -13,7 +13,7 @@ from oarlock.serving.pipelines.links import (
     refusal,
     running_order,
 )
-from oarlock.serving.pipelines.ops import KEEP_THE_SHAPE, RESULT, BuiltinOp, Kind
+from oarlock.serving.pipelines.ops import KEEP_THE_SHAPE, RESULT, BuiltinOp, TensorType
 from oarlock.serving.pipelines.schema import PipelineFile
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.image_plan import plan_for
@@ -45,7 +45,9 @@ class _Wirer:
         self._links = link_steps(file, actors)
         self._order = running_order(file.steps, self._links)
         self._inputs = self._request_inputs()
-        self._kinds = {REQUEST: {name: Kind(spec.dtype, spec.shape) for name, spec in self._inputs.items()}}
+        self._kinds = {
+            REQUEST: {name: TensorType(spec.dtype, spec.shape) for name, spec in self._inputs.items()}
+        }
 
     def wiring(self) -> Wiring:
         reads = {}
@@ -69,7 +71,9 @@ class _Wirer:
                     spec = self._taken_by(at, port) or InputSpec("x", "float32", None)
                     name = link.name or spec.name
                     self._links[at][port] = Link(REQUEST, name)
-                    inputs.setdefault(name, replace(spec, name=name))
+                    first = inputs.setdefault(name, replace(spec, name=name))
+                    if first.image != spec.image:  # One model's settings would be wrong for the other.
+                        inputs[name] = replace(first, image=None)
         return inputs
 
     def _taken_by(self, at: int, port: str) -> InputSpec | None:
@@ -104,7 +108,7 @@ class _Wirer:
             f"{title} gives {list(results)}; pick one in `inputs`, as {title}.{next(iter(results))}."
         )
 
-    def _results(self, actor: Actor, reads: Mapping[str, Place]) -> dict[str, Kind]:
+    def _results(self, actor: Actor, reads: Mapping[str, Place]) -> dict[str, TensorType]:
         kinds = {port: self._kinds[step][name] for port, (step, name) in reads.items()}
         sparse = [
             port for port, (step, name) in reads.items() if step == REQUEST and self._inputs[name].sparse
@@ -122,7 +126,7 @@ class _Wirer:
             spec = self._ports(actor, reads)[port]
             if not _converts(kind.dtype, spec.dtype) or not agree(kind.shape, spec.shape):
                 raise LoadError(f"input {port!r} takes {_shown(spec)}, and its source gives {_shown(kind)}.")
-        return {name: Kind(spec.dtype, spec.shape) for name, spec in actor.outputs.items()}
+        return {name: TensorType(spec.dtype, spec.shape) for name, spec in actor.outputs.items()}
 
     def _returns(self) -> dict[str, Place]:
         steps, last = self._file.steps, len(self._file.steps) - 1
@@ -175,5 +179,5 @@ def _converts(given: str, taken: str) -> bool:
     return DTYPES[given].kind != "f" or DTYPES[taken].kind == "f"
 
 
-def _shown(tensor: Kind | InputSpec) -> str:
+def _shown(tensor: TensorType | InputSpec) -> str:
     return tensor.dtype if tensor.shape is None else f"{tensor.dtype} {list(tensor.shape)}"

@@ -35,6 +35,7 @@ class Entry:
         """Whether it may go back to idle."""
         self.was_asked_for = False
         self.last_checks: CheckResults | None = None
+        self.last_status = Status()
         """With `last_memory_bytes`, what is kept of a version that was loaded and has gone back to idle."""
         self.last_memory_bytes = 0
         self.phase: Phase = "idle"
@@ -102,7 +103,7 @@ class Entry:
         return f"{model} is {'still loading' if self.phase == 'loading' else 'unloaded'}."
 
     def status(self) -> Status:
-        return self.servable.status() if self.servable else Status()
+        return self.servable.status() if self.servable else self.last_status
 
     def lease(self) -> "Lease":
         return Lease(self)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from oarlock.errors import InvalidInput, LoadError, NotFound, Unavailable, quote, suggest
@@ -184,6 +185,7 @@ class Registry:
         successor = Entry(entry.source, self._metrics)
         successor.fingerprint = entry.fingerprint
         successor.last_checks, successor.last_memory_bytes = checks, memory_bytes
+        successor.last_status = replace(entry.status(), queue_depth=0, workers=())
         successor.agreement, successor.is_on_demand = entry.agreement, True
         entry.retire()
         self._lineups[entry.name].entries.append(successor)

@@ -19,7 +19,7 @@ from oarlock.tasks.ocr.parts import Detector, only
 from oarlock.tasks.ocr.regions import check_count, find_regions
 from oarlock.tasks.ocr.view import View
 from oarlock.tasks.pictures.boxes import hulls, shared_areas
-from oarlock.tasks.pictures.steps import Size, resize, size_of
+from oarlock.tasks.pictures.steps import LINEAR, Size, resize, size_of
 
 # A small letter's size in the pixels that the detector gets: the least that it finds surely, and the best.
 _LEAST_SIZE, _BEST_SIZE = 6.5, 11
@@ -149,7 +149,7 @@ def _look_closer(
         for (y, x), each, found in zip(some, tiles, outputs, strict=True):
             target, own = (
                 scores[y : y + down, x : x + across],
-                resize(only(found)[0], size_of(each), ("OpenCV", "linear")),
+                resize(only(found)[0], size_of(each), LINEAR),
             )
             target[:] = own[overlap:, overlap:][: len(target), : target.shape[1]]
     return [

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import groupby
 
@@ -22,12 +21,16 @@ from oarlock.tasks.ocr.parts import Recogniser
 from oarlock.tasks.ocr.pdf_layer import Layer
 from oarlock.tasks.ocr.recognition import read_crops
 
-_SAMPLE_CHARACTERS, _LEAST_LIKENESS, _SURE = 12, 0.75, 0.98
-_LOOKALIKES = str.maketrans("oli|", "0111")
+_SAMPLE_CHARACTERS = 12
+_MOST = 0.75  # The share of a sample that counts as most of it.
+_SCORE_AGAINST_A_SCRIPT, _SCORE_AGAINST_A_GLYPH = 0.98, 0.9
+# Digits, then the signs and the Cyrillic and Greek letters that are drawn like Latin ones.
+_LOOKALIKES = str.maketrans(
+    "oli|\xd7\u0430\u0435\u043e\u0440\u0441\u0443\u0445\u03b1\u03bd\u03bf\u03c1\u03c7", "0111xae0pcyxav0px"
+)
 _LAST_LATIN = "\u024f"
 _LETTER_SIDES = (0.3, 0.4)  # The least width and height of a sign that may be a letter, in sizes of the font.
 _SPECIMEN_GLYPHS, _SPECIMEN_HEIGHT, _SPECIMEN_GAP = 20, 48, 3
-_CLEAR = 0.9
 
 Glyph = list[tuple[int, Array]]
 """Each place where one drawing stands for one text, with the line of that place."""
@@ -36,7 +39,7 @@ Glyph = list[tuple[int, Array]]
 def truthful_lines(
     layer: Layer, lines: list[Array], recogniser: Recogniser, limit: Limit
 ) -> Runs[list[Array]]:
-    """Those with no wrongly mapped character. A line is the places of its characters."""
+    """Those with no wrongly mapped character."""
     samples = _samples(layer, lines)
     readings = yield from read_crops(recogniser, list(map(layer.crop, samples)), limit)
     garbled = [
@@ -73,25 +76,32 @@ def _agrees(claimed: str, read: str, score: float, recogniser: Recogniser) -> bo
     claimed, read = (
         "".join(filter(str.isalnum, unicodedata.normalize("NFKC", each))) for each in (claimed, read)
     )
-    if sum(map(recogniser.dictionary.__contains__, claimed)) < len(claimed) * _LEAST_LIKENESS:
+    if sum(map(recogniser.dictionary.__contains__, claimed)) < len(claimed) * _MOST:
         # The recogniser lacks this script. If it reads the glyphs clearly even so, they are of another.
-        return score < _SURE or len(read) < len(claimed) * _LEAST_LIKENESS
+        return score < _SCORE_AGAINST_A_SCRIPT or len(read) < len(claimed) * _MOST
     digits = [character for character in claimed if character.isdigit()]
     claimed, read, number = (each.lower().translate(_LOOKALIKES) for each in (claimed, read, "".join(digits)))
     in_read = iter(read)
     has_the_digits = all(digit in in_read for digit in number)
-    return has_the_digits and SequenceMatcher(None, claimed, read).ratio() >= _LEAST_LIKENESS
+    return has_the_digits and SequenceMatcher(None, claimed, read).ratio() >= _MOST
 
 
 def _latin_glyphs(layer: Layer, lines: list[Array]) -> list[Glyph]:
     """PDFium does not name a glyph, so the size of its ink tells two apart that are mapped to one text."""
     sides = (layer.ink[:, 2:] - layer.ink[:, :2]) / layer.sizes[:, None].clip(1)
     is_large, keys = (sides > _LETTER_SIDES).all(axis=1), np.rint(sides * 100).tolist()
+    is_plain = [text.isascii() and text.strip().isalnum() for text in layer.texts]
     glyphs: dict[object, Glyph] = defaultdict(list)
     for line in lines:
         for at in line.tolist():
             text = layer.texts[at].strip()
-            if text <= _LAST_LATIN and (text.isalnum() or is_large[at]):
+            if text <= _LAST_LATIN:
+                is_checked = text.isalnum() or is_large[at]
+            else:  # Amid Latin letters, one of another script is suspect.
+                is_checked = (
+                    text.isalnum() and line[0] < at < line[-1] and is_plain[at - 1] and is_plain[at + 1]
+                )
+            if is_checked:
                 glyphs[layer.fonts[at], text, *keys[at]].append((at, line))
     return list(glyphs.values())
 
@@ -112,7 +122,7 @@ def _unconfirmed(
 
 def _specimen(layer: Layer, places: list[int]) -> Array:
     """These characters in a row, black on white, at one height."""
-    drawn, blank, pieces = layer.view.pixels, replace(layer.view, drawn=layer.blank).pixels, []
+    drawn, blank, pieces = layer.view.pixels, layer.ground, []
     for at in places:
         both = np.array([layer.ink[at], layer.cells[at]])
         left, top = np.floor([both[0, 0], both[:, 1].min()]).clip(0).astype(int)
@@ -136,7 +146,7 @@ def _contradicted(
         for glyph, window, reading in zip(suspects, windows, readings, strict=True):
             texts, index = [layer.texts[at].strip() for at in window], glyph[end][0] - window[0]
             seen = _misreadings(texts, reading.text).get(index, "")
-            if reading.score > _CLEAR and _is_another(texts[index], seen, recogniser):
+            if reading.score > _SCORE_AGAINST_A_GLYPH and _is_another(texts[index], seen, recogniser):
                 glyphs.append(glyph)
     return glyphs
 
@@ -160,7 +170,10 @@ def _plain(text: str) -> str:
 
 
 def _is_another(claimed: str, seen: str, recogniser: Recogniser) -> bool:
-    """A rare letter is often read as a common one, so only a ligature of f or t speaks against it."""
+    """Any other reading tells against an ASCII character.
+
+    A rarer one is often read as a common letter, so only a digit or a ligature of f or t tells against it.
+    """
     if claimed.isascii() and claimed in recogniser.dictionary:
-        return seen.isascii() and seen.isalnum()
-    return bool(re.fullmatch("[ft][a-z01]{1,2}", seen))
+        return bool(seen)
+    return bool(re.fullmatch("[2-9]|[ft][a-z01]{1,2}", seen))

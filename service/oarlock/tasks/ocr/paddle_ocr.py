@@ -26,7 +26,6 @@ from oarlock.tasks.ocr.settings import (
 )
 from oarlock.tasks.ocr.settings import SETTINGS_FILE as FILE
 from oarlock.tasks.ocr.sizing import (
-    LINEAR,
     WIDEST_LINE,
     LongSide,
     PadToBucket,
@@ -46,7 +45,7 @@ from oarlock.tasks.pictures.readers.paddle_ops import (
     named,
     normalise,
 )
-from oarlock.tasks.pictures.steps import Pad, Step, Stretch
+from oarlock.tasks.pictures.steps import LINEAR, Pad, Step, Stretch
 
 _PP_OCR_DETECTOR = {"Global": {"model_name": "PP-OCR"}, "PostProcess": {"unclip_ratio": 1.5}}
 

@@ -14,7 +14,7 @@ from oarlock.spec.tensors import Array
 from oarlock.tasks.ocr import pdf
 from oarlock.tasks.ocr.settings import page_ranges
 from oarlock.tasks.ocr.view import View
-from oarlock.tasks.pictures.steps import Size, resize
+from oarlock.tasks.pictures.steps import LINEAR, Size, resize
 
 _GROUNDS = (255, 0, 128, 192, 64)
 _LEAST_CONTRAST = 60
@@ -63,7 +63,7 @@ def view_of_picture(data: bytes, number: int, limit: Limit) -> View:
         size, square = upright_size(image, data), _square_size(image, data)
         limit.check(decoded_bytes(image, *size), "an image of {} x {} pixels".format(*size))
         pixels = pixels_of(image, data, ground=_ground_for(image))
-    return View(resize(pixels, square, ("OpenCV", "linear")), size)
+    return View(resize(pixels, square, LINEAR), size)
 
 
 def _square_size(image: Any, data: bytes) -> Size:

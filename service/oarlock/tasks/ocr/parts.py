@@ -12,10 +12,10 @@ from oarlock.tasks.items import Options, Picture
 from oarlock.tasks.ocr import ctc
 from oarlock.tasks.ocr.examples import example_lines, example_pages
 from oarlock.tasks.ocr.settings import DETECT, ORIENT, RECOGNIZE, Overrides, RegionRules, SideRule
-from oarlock.tasks.ocr.sizing import LINEAR, SideLimit
+from oarlock.tasks.ocr.sizing import SideLimit
 from oarlock.tasks.pictures.classify import Classify
 from oarlock.tasks.pictures.preparation import Preparation
-from oarlock.tasks.pictures.steps import Size, size_after
+from oarlock.tasks.pictures.steps import LINEAR, Size, size_after
 
 _TILE = 960
 

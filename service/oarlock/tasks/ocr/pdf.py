@@ -25,6 +25,7 @@ _MARGIN = 1024  # Readers look this far for a PDF's first and last marks.
 _TINY_POINTS, _HUGE_POINTS, _A4_PIXELS = 400, 1700, 1684
 _STREAM = re.compile(rb">>\s*stream\r?\n")
 _PACKING = re.compile(rb"/Filter\s*\[?\s*/(Flate|DCT)Decode")
+_FLUSH_MARK = b"\0\0\xff\xff"  # Some writers end a stream with it, and no last block.
 _MOST_GROWTH = 30  # Of what is unpacked for the check, over the file's size.
 
 
@@ -46,15 +47,31 @@ def check_streams(data: bytes, which: str) -> None:
         keys = data[max(found.start() - _MARGIN, 0) : found.start()].rpartition(b"obj")[2]
         if not (packing := _PACKING.search(keys)) or (end := data.find(b"endstream", found.end())) < 0:
             continue
-        content, unpacker = data[found.end() : end].rstrip(b"\r\n\t "), zlib.decompressobj()
+        content = data[found.end() : end]
         try:
             if packing[1] == b"DCT" and b"\xff\xd8" not in content[:64]:
                 raise zlib.error
-            while packing[1] == b"Flate" and content and budget > 0 and not unpacker.eof:
-                budget -= len(unpacker.decompress(content, 4 * MIB))
-                content = unpacker.unconsumed_tail
+            # An attached PDF may hold the word endstream, and is not drawn.
+            if packing[1] == b"Flate" and content.strip() and b"/EmbeddedFile" not in keys:
+                budget -= _unpacked_size(content, budget)
         except zlib.error:
             raise InvalidInput(f"{which} is a PDF that is damaged, at about byte {found.end()}.") from None
+
+
+def _unpacked_size(content: bytes, most: int) -> int:
+    """Raises `zlib.error` for a stream that is cut or changed. Some writers leave out the checksum."""
+    unpacker, checksum, size = zlib.decompressobj(-zlib.MAX_WBITS), zlib.adler32(b""), 0
+    is_left_open = (whole := content.rstrip(b"\r\n")).endswith(_FLUSH_MARK)
+    content = (whole if is_left_open else content)[2:]
+    while size < most and (piece := unpacker.decompress(content, 4 * MIB)):
+        checksum, size, content = zlib.adler32(piece, checksum), size + len(piece), unpacker.unconsumed_tail
+        if unpacker.eof:
+            break
+    stated = unpacker.unused_data[:4]
+    is_changed = len(stated) == 4 and stated != checksum.to_bytes(4)
+    if size < most and (is_changed or not (unpacker.eof or is_left_open)):
+        raise zlib.error
+    return size
 
 
 @contextmanager

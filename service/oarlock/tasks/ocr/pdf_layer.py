@@ -20,11 +20,16 @@ from oarlock.tasks.ocr.view import View
 from oarlock.tasks.pictures.boxes import corners, hull_of, hulls
 
 _LEAST_CONTRAST = 32
+_LEAST_GLYPH_INK = 0.02  # In squares of the font's size.
+_MOST_SIZE_RATIO = 2.2  # Within a line. A superscript has at least half the size of its base.
 _MOST_GAP = 0.9  # Within a line, in sizes of the font. Some layouts have only 1 between their columns.
 
 
 class Layer:
-    """The characters that run in the page's direction, in the pixels of its upright view."""
+    """The characters that run in the page's direction, in the pixels of its upright view.
+
+    A character goes by its place in `texts`, and a line is an array of such places.
+    """
 
     def __init__(self, page: Any, zoom: float, view: View, characters: Characters) -> None:
         self._page, self.view = page, view
@@ -39,6 +44,8 @@ class Layer:
         self.fonts = np.array([each.font for each in self._objects])
         self.ink = hulls(view.from_page(corners(characters.ink[level]) * view.size))
         self.blank = self.without_text(zoom)
+        self.ground = replace(view, drawn=self.blank).pixels
+        """`blank`, upright."""
 
     def without_text(self, zoom: float) -> Array:
         handles = {id(each): each.handle for each in self._objects}.values()
@@ -56,19 +63,32 @@ class Layer:
         """The places of each one's characters."""
         if not self.texts:
             return []
-        is_seen, is_hidden = self._seen_and_hidden()
+        difference = cv2.absdiff(self.view.drawn, self.blank)
+        changed = ~cv2.inRange(difference, (0, 0, 0), (_LEAST_CONTRAST,) * 3) >> 7
+        changed = np.ascontiguousarray(np.rot90(changed, self.view.rotation // 90))
+        is_seen, is_hidden = self._seen_and_hidden(changed)
         # Text that is wholly hidden parts a line. Any other fault leaves the whole line to the picture.
         breaks = np.flatnonzero(self._ends_a_line() | (is_hidden[1:] != is_hidden[:-1])) + 1
         spans = [span for span in np.split(np.arange(len(is_seen)), breaks) if not is_hidden[span[0]]]
         is_sound = is_seen & np.array([bool(text) for text in self.texts])
         is_alone = _overlap_no_other(np.array([hull_of(self.ink[span]) for span in spans]).reshape(-1, 4))
-        return [span for span, alone in zip(spans, is_alone, strict=True) if alone and is_sound[span].all()]
+        spans = [span for span, alone in zip(spans, is_alone, strict=True) if alone and is_sound[span].all()]
+        return self._without_stray_ink(spans, changed)
 
-    def _seen_and_hidden(self) -> tuple[Array, Array]:
+    def _without_stray_ink(self, spans: list[Array], changed: Array) -> list[Array]:
+        """Ink that belongs to no character is a glyph that is mapped to a space, as ligatures may be."""
+        for left, top, right, bottom in (self.ink + np.array([-1, -1, 2, 2])).clip(0).astype(int).tolist():
+            changed[top:bottom, left:right] = 0
+
+        def stray_ink(span: Array) -> float:
+            left, top, right, bottom = np.clip(hull_of(self.ink[span]), 0, None).astype(int)
+            return float(changed[top:bottom, left:right].sum() / self.sizes[span].max() ** 2)
+
+        return [span for span in spans if stray_ink(span) < _LEAST_GLYPH_INK]
+
+    def _seen_and_hidden(self, changed: Array) -> tuple[Array, Array]:
         """A character is seen if it has changed pixels towards each of its four sides."""
-        difference = cv2.absdiff(self.view.drawn, self.blank)
-        changed = ~cv2.inRange(difference, (0, 0, 0), (_LEAST_CONTRAST,) * 3) >> 7
-        sums = cv2.integral(np.ascontiguousarray(np.rot90(changed, self.view.rotation // 90)))
+        sums = cv2.integral(changed)
         last = np.array(sums.shape[::-1]) - 1
 
         def has_ink(start: tuple[float, float], end: tuple[float, float]) -> Array:
@@ -89,13 +109,15 @@ class Layer:
         is_another = np.array([a is not b for a, b in pairwise(self._objects)], bool)
         narrower = np.minimum(this[:, 2] - this[:, 0], following[:, 2] - following[:, 0])
         is_typed_over = is_another & (gap < -0.6 * narrower) & (narrower > 0)
-        ends: Array = (gap > _MOST_GAP * size) | (rise > 0.6 * size) | is_typed_over
-        ground = replace(self.view, drawn=self.blank).pixels
+        is_latin = np.array([text.isascii() for text in self.texts[1:]], bool)
+        steps_back = is_latin & (following[:, 2] < this[:, 0] + 0.1 * narrower) & (narrower > 0.1 * size)
+        is_resized = size > _MOST_SIZE_RATIO * np.minimum(self.sizes[:-1], self.sizes[1:])
+        ends: Array = (gap > _MOST_GAP * size) | (rise > 0.6 * size) | is_typed_over | steps_back | is_resized
         for at in np.flatnonzero(is_another & ~ends & (gap > 0.2 * size)):  # The cells of a tight table.
             left, top, right, bottom = np.rint(
                 [this[at, 2], this[at, 1], following[at, 0], this[at, 3]]
             ).clip(0)
-            ends[at] = len(ruled_columns(ground[int(top) : int(bottom), int(left) : int(right)])) > 0
+            ends[at] = len(ruled_columns(self.ground[int(top) : int(bottom), int(left) : int(right)])) > 0
         return ends
 
     def crop(self, sample: Array) -> Array:
@@ -103,7 +125,7 @@ class Layer:
         (left, top, right, bottom), size = hull_of(self.ink[sample]), self.sizes[sample].max()
         inner = np.array([left - 1, top - 1, right + 2, bottom + 2]).clip(0).astype(int)
         outer = (inner + np.array([-1, -1, 1, 1]) * size / 4).clip(0).astype(int)
-        crop = replace(self.view, drawn=self.blank).pixels[outer[1] : outer[3], outer[0] : outer[2]].copy()
+        crop = self.ground[outer[1] : outer[3], outer[0] : outer[2]].copy()
         text = self.view.pixels[inner[1] : inner[3], inner[0] : inner[2]]
         crop[inner[1] - outer[1] :, inner[0] - outer[0] :][: len(text), : text.shape[1]] = text
         return crop

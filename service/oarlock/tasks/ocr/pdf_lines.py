@@ -1,7 +1,9 @@
 """A line of a PDF's characters as text, by where they lie: its spaces, its superscripts and its direction."""
 
+import re
 from collections.abc import Sequence
-from unicodedata import combining
+from itertools import groupby
+from unicodedata import combining, normalize
 
 import numpy as np
 
@@ -11,6 +13,15 @@ from oarlock.tasks.ocr.ctc import has_right_to_left, in_written_order
 GUESSED_SPACE = "\t"
 """Stands before a character where the PDF has no space, and PDFium has taken a gap for one."""
 _RAISED = str.maketrans("0123456789+-\N{MINUS SIGN}", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
+_NUMBERS = re.compile(r"[-+\N{MINUS SIGN}\N{EN DASH}\d\s,*†‡()\[\]]+")
+_ACCENTS = dict(
+    zip(
+        "`\xb4\u02c6\u02dc\xaf\u02d8\u02d9\xa8\u02da\u02dd\u02c7\xb8\u02db",
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
+"""Each accent's combining form."""
 
 
 def left_to_right(texts: Sequence[str], cells: Array, sizes: Array) -> Array:
@@ -36,7 +47,8 @@ def spell(texts: list[str], cells: Array, sizes: Array) -> str:
     gaps = np.append(0, cells[1:, 0] - np.maximum.accumulate(cells[:-1, 2])) / size
     if sizes.min() < 0.9 * size:
         is_raised = (sizes < 0.9 * size) & (cells[:, 3] < cells[sizes.argmax(), 3] - 0.25 * size)
-        texts = [text.translate(_RAISED) if up else text for text, up in zip(texts, is_raised, strict=True)]
+        texts = _with_superscripts(texts, is_raised, gaps)
+    texts = _with_accents_joined(texts, cells)
     line = "".join(texts).strip()
     if has_right_to_left(line):
         # Where PDFium knows only a glyph's ink, its cell is smaller, and the gaps within words are wider.
@@ -47,6 +59,39 @@ def spell(texts: list[str], cells: Array, sizes: Array) -> str:
             t.lstrip(GUESSED_SPACE) if gap < usual + 0.1 else t for t, gap in zip(texts, gaps, strict=True)
         )
     return line.replace(GUESSED_SPACE, " ").strip()
+
+
+def _with_superscripts(texts: list[str], is_raised: Array, gaps: Array) -> list[str]:
+    """Raised numbers, such as exponents and marks of footnotes. Smaller words beside a title stay plain."""
+    texts = list(texts)
+    for is_up, run in groupby(range(len(texts)), is_raised.item):
+        places = list(run)
+        raised = "".join(texts[at] for at in places).strip()
+        if is_up and _NUMBERS.fullmatch(raised):
+            for at in places:
+                texts[at] = texts[at].translate(_RAISED)
+        elif is_up and places[0] and gaps[places[0]] < 0.2 and any(map(str.isdigit, raised)):
+            texts[places[0]] = f"^({texts[places[0]].strip()}"
+            texts[places[-1]] += ")"
+    return texts
+
+
+def _with_accents_joined(texts: list[str], cells: Array) -> list[str]:
+    """TeX draws an accent as a character of its own, over the next letter or under the last."""
+    texts = list(texts)
+    for at in [at for at, text in enumerate(texts) if text.strip() in _ACCENTS]:
+        middle, accent = cells[at, [0, 2]].mean(), texts[at].strip()
+        for base in (at + 1, at - 1):
+            if (
+                0 <= base < len(texts)
+                and texts[base][-1:].isalpha()
+                and cells[base, 0] < middle < cells[base, 2]
+            ):
+                letter = texts[base].replace("\N{LATIN SMALL LETTER DOTLESS I}", "i") + _ACCENTS[accent]
+                texts[base] = normalize("NFC", letter.strip() if base > at else letter)
+                texts[at] = texts[at].removesuffix(accent) if base > at else ""
+                break
+    return texts
 
 
 def _is_letter_spaced(texts: list[str], usual_gap: float) -> bool:

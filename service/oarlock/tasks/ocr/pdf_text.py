@@ -33,10 +33,10 @@ class TextObject:
 
 @dataclass(slots=True)
 class Characters:
-    """Those that the page would draw if nothing hid them, without the spaces."""
+    """Those that the page would draw if nothing hid them. A space is none of them."""
 
     texts: list[str] = field(default_factory=list)
-    """Each has a space in front where one comes before it. One that maps to nonsense is empty."""
+    """Each may have a space or `GUESSED_SPACE` in front. One that maps to nonsense is empty."""
     objects: list[TextObject] = field(default_factory=list)
     ink: Array = field(default_factory=lambda: np.empty((0, 4)))
     """The box of each one's glyph, in shares of the page."""

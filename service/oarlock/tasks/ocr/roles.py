@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from oarlock.spec.description import Description
-from oarlock.spec.shapes import shapes_fit
+from oarlock.spec.shapes import agree
 from oarlock.tasks.labels import PAGE_TURNS, is_of_layout
 from oarlock.tasks.ocr.settings import (
     DETECT,
@@ -54,7 +54,7 @@ def role_by_name(path: str, description: Description | None) -> str | None:
 
 def has_shapes_of(role: str, description: Description) -> bool:
     def fits(shapes: list[tuple[int, ...] | None], wanted: tuple[int, ...]) -> bool:
-        return len(shapes) == 1 and shapes_fit(shapes[0] or wanted, wanted)
+        return len(shapes) == 1 and agree(shapes[0] or wanted, wanted)
 
     takes_pictures = fits([spec.shape for spec in description.inputs], (-1, 3, -1, -1))
     return takes_pictures and fits([spec.shape for spec in description.outputs], OUTPUT_SHAPES[role])

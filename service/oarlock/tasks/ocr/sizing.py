@@ -6,9 +6,8 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 
 from oarlock.tasks.ocr.settings import LONGEST_SIDE, SideRule
-from oarlock.tasks.pictures.steps import Filter, Pad, Resize, Side, Size
+from oarlock.tasks.pictures.steps import LINEAR, Pad, Resize, Side, Size
 
-LINEAR: Filter = ("OpenCV", "linear")
 WIDEST_LINE = 3200
 _STRIDE = 32  # The detector halves a page five times.
 _BUCKETS_PER_DOUBLING = 8  # Padding then adds a sixteenth to the work, on average.

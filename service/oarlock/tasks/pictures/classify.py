@@ -5,13 +5,11 @@ from math import prod
 
 from oarlock.spec.runs import Run, Runs
 from oarlock.tasks.base import Export
-from oarlock.tasks.heads import Classifier
+from oarlock.tasks.heads import LINEAR_OPS, Classifier
 from oarlock.tasks.items import Options, Picture, Result
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.settings import Answering
 from oarlock.tasks.pictures.task import PictureTask, check_classes, row_output
-
-_LINEAR = ("gemm", "matmul", "add", "conv", "conv2d", "linear")
 
 
 @dataclass
@@ -38,6 +36,6 @@ def classify(export: Export, feeding: Feeding, answering: Answering) -> Classify
     classes = -1 if -1 in sides else prod(sides)
     check_classes(classes, answering.labels, output)
     activation = answering.activation
-    if activation == "softmax" or (activation is None and output.last_op in _LINEAR and classes != -1):
+    if activation == "softmax" or (activation is None and output.last_op in LINEAR_OPS and classes != -1):
         activation = "sigmoid" if classes == 1 else "softmax"
     return Classify(feeding, Classifier.of(output, activation, answering.labels))

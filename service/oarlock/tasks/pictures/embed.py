@@ -6,7 +6,7 @@ import numpy as np
 
 from oarlock.spec.tensors import Outputs
 from oarlock.tasks.base import Export
-from oarlock.tasks.heads import finite
+from oarlock.tasks.heads import finite, to_unit_length
 from oarlock.tasks.items import Options, Result
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.preparation import Frame
@@ -30,9 +30,7 @@ class Embed(PictureTask):
     def finish(self, outputs: Outputs, context: Frame, options: Options) -> list[Result]:
         features = finite(outputs, self.output)
         vector = (features[0, 0] if self.takes_first_token else features.ravel()).astype(np.float32)
-        if self.unit_length:
-            vector /= np.linalg.norm(vector) or 1
-        return [{"embedding": vector}]
+        return [{"embedding": to_unit_length(vector) if self.unit_length else vector}]
 
 
 def embed(export: Export, feeding: Feeding, answering: Answering) -> Embed:

@@ -15,7 +15,7 @@ from oarlock.tasks.items import Options, Picture, Result
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.preparation import Frame
 from oarlock.tasks.pictures.settings import Answering
-from oarlock.tasks.pictures.steps import Crop, Letterbox, Pad, Size, resize
+from oarlock.tasks.pictures.steps import LINEAR, Crop, Letterbox, Pad, Size, resize
 from oarlock.tasks.pictures.task import PictureTask, Unfit, check_classes, listed, named_output
 
 _MOST_CLASSES = 1 << 16  # What a PNG's pixel holds.
@@ -92,7 +92,7 @@ def _best_when_resized(scores: Array, size: Size) -> Array:
     """A class at a time, since all of them at a photograph's size would take gigabytes."""
     best, classes = np.full(size[::-1], -np.inf, np.float32), np.zeros(size[::-1], np.int32)
     for index, plane in enumerate(scores):
-        resized = resize(plane.astype(np.float32), size, ("OpenCV", "linear"))
+        resized = resize(plane.astype(np.float32), size, LINEAR)
         classes[resized > best] = index
         np.maximum(best, resized, out=best)
     return classes

@@ -22,6 +22,7 @@ Side = Annotated[int, Field(ge=1, le=1 << 16)]
 PerChannel = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 Filter = tuple[Literal["OpenCV", "Pillow"], str]
 """A library, and a filter by that library's name for it."""
+LINEAR: Filter = ("OpenCV", "linear")
 _STRIP_PIXELS = 1 << 18
 
 

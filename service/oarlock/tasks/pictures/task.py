@@ -25,6 +25,9 @@ class PictureTask(Task[Picture]):
     def steps(self) -> list[str]:
         return self.feeding.said()
 
+    def preparation_key(self) -> str:
+        return repr(self.feeding.preparation.said())
+
     def prepare(self, item: Picture, options: Options) -> tuple[Tensors, Frame]:
         return self.feeding.of_file(item.data, options.limit)
 

@@ -91,7 +91,7 @@ def _classes(export: Export) -> Classes | None:
         )
     if labels is None and own_labels and count in (-1, len(own_labels)):
         labels = list(map(str, own_labels))
-    return Classes(scores.name, labels, verdict.name if verdict else None)
+    return Classes(scores.name, labels, verdict.name if verdict else None, scores.last_op)
 
 
 def _has_classes(spec: OutputSpec) -> bool:

@@ -58,13 +58,22 @@ class CellReader:
         self._points_are_decimal = delimiter in (",", None)
         """So one stray "1,5" can never turn the other rows' 31.250 into 31250."""
         self._shown_marks: set[str] = set()
+        self._ambiguous: str | None = None
+        """A cell of the earlier rows that was read by the marks shown until then."""
 
     def read(self, rows: Rows) -> list[Array]:
         """An array for each column. A row with a bad cell is added to `rows.problems`."""
         dtypes = map(self._columns.dtype, range(len(rows.cells)))
         texts = ["" if d == "string" else _joined(cells) for d, cells in zip(dtypes, rows.cells, strict=True)]
+        mark = self._mark
         for cells, text in zip(rows.cells, texts, strict=True):
             self._learn_marks(cells, text)
+        if self._ambiguous and self._mark != mark:
+            raise InvalidInput(
+                f"{quote(self._ambiguous)} could be read two ways, since a later cell has another "
+                "decimal mark; save the table with decimal points and no thousands separators."
+            )
+        self._ambiguous = self._ambiguous or self._first_ambiguous(texts)
         return [self._column(at, rows, text) for at, text in enumerate(texts)]
 
     def _learn_marks(self, cells: Sequence[Any], joined: str) -> None:
@@ -73,6 +82,12 @@ class CellReader:
             readings = (_readings(_tidy(cell)) for cell in cells if isinstance(cell, str))
             marks = (mark for reading in readings if len(reading) == 1 for mark in reading)
             self._shown_marks.update(marks if kinds == 2 else islice(marks, 1))
+
+    def _first_ambiguous(self, texts: list[str]) -> str | None:
+        marks = "," if self._points_are_decimal else ".,"
+        marked = (text for text in texts if any(mark in text for mark in marks))
+        cells = (_EITHER_WAY.fullmatch(cell.strip()) for text in marked for cell in text.split("\n"))
+        return next((found[0] for found in cells if found and found[1] in marks), None)
 
     @property
     def _mark(self) -> str | None:

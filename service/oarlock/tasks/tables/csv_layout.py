@@ -20,7 +20,7 @@ _OTHER_FILES = {
 }
 
 
-def find_layout(data: bytes, columns: Columns, options: Options) -> Layout:
+def find_layout(data: bytes, has_header: bool, columns: Columns, options: Options) -> Layout:
     for magic, kind in _OTHER_FILES.items():
         if data.startswith(magic):
             raise InvalidInput(f"The file is {kind}.")
@@ -30,7 +30,12 @@ def find_layout(data: bytes, columns: Columns, options: Options) -> Layout:
     # Where the model has no names, those that are kept may still show the header.
     names = columns.names or tuple(name for text in options.keep for name in (text, *text.split(",")))
     if header := _header_with(names, tops):
-        return _below_header(*header, columns, options)
+        layout = _below_header(*header, columns, options)
+        _check_titles(tops[layout.delimiter], layout, columns)
+        return layout
+    if has_header:
+        delimiter = max(tops, key=lambda each: len(tops[each][0][1]))
+        return _below_header(delimiter, tops[delimiter][0], columns, options)
     return _in_order(tops, columns, options)
 
 
@@ -51,6 +56,15 @@ def _header_with(names: tuple[str, ...], tops: dict[str, list[Row]]) -> tuple[st
             if most == len(names):
                 break
     return best
+
+
+def _check_titles(rows: list[Row], layout: Layout, columns: Columns) -> None:
+    """A whole row of numbers above the header is no title, and would be lost."""
+    numeric = [place for at, place in enumerate(layout.places.taken) if columns.dtype(at) != "string"]
+    for number, cells in rows if numeric else ():
+        is_whole = number < layout.first_row - 1 and width_of(cells) == layout.width
+        if is_whole and all(is_number(cells[place]) for place in numeric):
+            raise InvalidInput(f"Row {number} holds data above the header (row {layout.first_row - 1}).")
 
 
 def _below_header(delimiter: str, header: Row, columns: Columns, options: Options) -> Layout:
@@ -101,9 +115,8 @@ def _layout_in_order(
             f"Row {first_row} counts from 0, so it could be pandas' header or data; "
             "write it without a header, or send `match=position` if it is one."
         )
-    return Layout(
-        delimiter, first_row if above else 1, places_without_header(width, columns, options), width, None
-    )
+    # With no header there are no titles, so the rows above are data with bad cells.
+    return Layout(delimiter, 1, places_without_header(width, columns, options), width, None)
 
 
 def _has_fractions(rows: list[Row]) -> bool:

@@ -25,7 +25,8 @@ def write_csv(sheet: Sheet, answers: Sequence[tuple[str, Array]], limit: Limit) 
         "error": {at: each["error"] for at, each in sheet.errors.items()},
     }
     remarks = {name: by_row for name, by_row in remarks.items() if by_row}
-    header = [*sheet.kept, *(name for name, _ in answers), *remarks]
+    own = [*(name for name, _ in answers), *remarks]
+    header = [*(f"{name} (kept)" if name in own else name for name in sheet.kept), *own]
     # Without a byte-order mark, Excel does not read UTF-8.
     file = io.TextIOWrapper(written := io.BytesIO(), "utf-8-sig", errors="replace", newline="")
     writer = csv.writer(file)

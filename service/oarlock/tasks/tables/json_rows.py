@@ -7,7 +7,8 @@ from typing import Any
 
 import orjson
 
-from oarlock.errors import InvalidInput, quote
+from oarlock.codecs.json_reader import may_be_rounded
+from oarlock.errors import InvalidInput, quote, suggest
 from oarlock.tasks.items import Options
 from oarlock.tasks.tables.columns import (
     CELLS_AT_ONCE,
@@ -32,15 +33,17 @@ def json_rows(data: bytes, columns: Columns, options: Options) -> Iterator[Rows]
     rows, header = (table.get("rows"), table.get("columns")) if isinstance(table, dict) else (None, None)
     if not isinstance(rows, list) or not rows or not isinstance(rows[0], dict | list):
         raise InvalidInput("`rows` must be a list of one or more rows, each an object or a list.")
+    for key in sorted(table.keys() - {"rows", "columns"}):
+        raise InvalidInput(f"`rows` takes no {quote(key)} beside it; {suggest(key, ['columns'])}")
     if isinstance(rows[0], dict) and header is not None:
         raise InvalidInput("`columns` goes with rows that are lists; objects name their own columns.")
     pick = (
         _records(columns, options) if isinstance(rows[0], dict) else _lists(rows[0], header, columns, options)
     )
-    shape = _first_places(rows, pick)
+    usual = _first_places(rows, pick)
     step = max(CELLS_AT_ONCE // max(len(rows[0]), 1), 1)
     for start in range(0, len(rows), step):
-        yield _some(rows[start : start + step], start + 1, pick, shape)
+        yield _some(rows[start : start + step], start + 1, pick, usual)
 
 
 def _first_places(rows: list[Any], pick: Pick) -> Places:
@@ -55,8 +58,8 @@ def _first_places(rows: list[Any], pick: Pick) -> Places:
     raise first
 
 
-def _some(rows: list[Any], first: int, pick: Pick, shape: Places) -> Rows:
-    found = Rows(range(first, first + len(rows)), [], {name: [] for name in shape.kept}, [], {})
+def _some(rows: list[Any], first: int, pick: Pick, usual: Places) -> Rows:
+    found = Rows(range(first, first + len(rows)), [], {name: [] for name in usual.kept}, [], {})
     taken = []
     for at, row in enumerate(rows):
         try:
@@ -66,10 +69,10 @@ def _some(rows: list[Any], first: int, pick: Pick, shape: Places) -> Rows:
             found.is_empty.append(all(value is None or value == "" or value != value for value in values))
         except InvalidInput as error:
             found.problems[at] = error
-            kept = [None] * len(shape.kept)
+            kept = [None] * len(usual.kept)
             with suppress(AttributeError, InvalidInput):
-                kept = [_writable(row.get(name), first + at) for name in shape.kept]
-            taken.append([""] * len(shape.taken))
+                kept = [_writable(row.get(name), first + at) for name in usual.kept]
+            taken.append([""] * len(usual.taken))
             found.is_empty.append(False)
         for cells, value in zip(found.kept.values(), kept, strict=True):
             cells.append(value)
@@ -78,8 +81,7 @@ def _some(rows: list[Any], first: int, pick: Pick, shape: Places) -> Rows:
 
 def _writable(value: Any, number: int) -> Any:
     try:
-        # The body's reader has rounded an integer past 64 bits, which would come back as another id.
-        if isinstance(value, int | float) and abs(value) >= 1 << 64:
+        if may_be_rounded(value):
             raise ValueError("it has too many digits; send it as text")
         orjson.dumps(value)
     except (orjson.JSONEncodeError, ValueError) as error:

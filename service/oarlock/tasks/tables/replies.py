@@ -1,7 +1,7 @@
 """Rows on /predict, and replies in CSV, as a task worker makes them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from oarlock.tasks.stages import Numbered, Rendered, as_json, prepare_each
 from oarlock.tasks.tables.csv_writer import write_csv
 from oarlock.tasks.tables.running import run_rows
 from oarlock.tasks.tables.sheet import Rankings, RowResults, Sheet
-from oarlock.tasks.tables.task import mark_rows_with_nan
+from oarlock.tasks.tables.task import TableTask, mark_rows_with_nan
 
 _MOST_COLUMNS = 16_384  # The most columns that Excel opens.
 
@@ -42,7 +42,8 @@ def predict(
     prepared, sheet = list(prepare_each(packed, items, options)), Sheet()
     for _, each in prepared:
         sheet.extend(each)
-    outputs = yield from run_rows(opened(packed).join([tensors for tensors, _ in prepared]), sheet)
+    task = cast(TableTask, opened(packed))
+    outputs = yield from run_rows(task.join([tensors for tensors, _ in prepared]), sheet, task.takes_one_row)
     return render(_aligned(outputs or no_rows, sheet), sheet)
 
 

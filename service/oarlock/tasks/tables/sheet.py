@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.spec.tensors import Array
+from oarlock.tasks.heads import ranking
 from oarlock.tasks.items import Result
 
 
@@ -27,8 +28,10 @@ class Sheet:
         start = len(self.numbers)
         self.numbers += other.numbers
         self.may_fail += other.may_fail
-        for name, cells in other.kept.items():
-            self.kept.setdefault(name, []).extend(cells)
+        for name in self.kept | other.kept:  # Each file may have columns of its own.
+            if name not in self.kept:
+                self.kept[name] = [None] * start
+            self.kept[name] += other.kept.get(name) or [None] * len(other.numbers)
         self.unknown |= {start + at: names for at, names in other.unknown.items()}
         self.errors |= {start + at: error for at, error in other.errors.items()}
 
@@ -88,7 +91,7 @@ class Rankings(RowResults):
 
     def _answers(self, rows: slice) -> list[Result]:
         probabilities, names = self._probabilities[rows], self._names
-        best = np.argsort(-probabilities, axis=1, kind="stable")[:, : self._top_k]
+        best = ranking(probabilities, self._top_k)
         scores = np.take_along_axis(probabilities, best, axis=1).tolist()
         return [
             {"labels": [{"label": names[at], "index": at, "score": s} for at, s in zip(*row, strict=True)]}

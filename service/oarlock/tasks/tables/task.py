@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oarlock.codecs.input_files import open_array
-from oarlock.errors import InvalidInput, quote
+from oarlock.errors import InvalidInput, ModelError, quote
 from oarlock.spec.description import InputSpec
 from oarlock.spec.runs import Runs
 from oarlock.spec.tensors import Array, Outputs, Tensors, stored_bytes
 from oarlock.tasks.base import Task
-from oarlock.tasks.heads import ROUNDING, are_probabilities, label_of, softmax
+from oarlock.tasks.heads import LINEAR_OPS, ROUNDING, are_probabilities, label_of, softmax
 from oarlock.tasks.items import Options, Result, Table, marked
 from oarlock.tasks.tables.categories import Categories
 from oarlock.tasks.tables.cells import CellReader, blame
@@ -35,6 +35,10 @@ class TableTask(Task[Table]):
     ) -> None:
         """`inputs` is one matrix, or an input for each column."""
         self._inputs, self._columns, self._categories = inputs, columns, categories
+        self.takes_one_row = all(spec.shape and spec.shape[0] == 1 for spec in inputs)
+
+    def preparation_key(self) -> str | None:
+        return repr(self._columns.names) if self._columns.names else None
 
     def steps(self) -> list[str]:
         names = self._columns.names
@@ -42,7 +46,7 @@ class TableTask(Task[Table]):
 
     def run(self, item: Table, options: Options) -> Runs[Sequence[Result]]:
         tensors, sheet = self.prepare(item, options)
-        outputs = yield from run_rows(tensors, sheet)
+        outputs = yield from run_rows(tensors, sheet, self.takes_one_row)
         return self.finish(outputs, sheet, options)
 
     def prepare(self, item: Table, options: Options) -> tuple[Tensors, Sheet]:
@@ -90,7 +94,9 @@ class TableTask(Task[Table]):
         if item.format == "json":
             return json_rows(item.data, columns, options), CellReader(columns, self._categories, None)
         keeps_all = list(options.keep) == ["*"]
-        layout = find_layout(item.data, columns, replace(options, keep=()) if keeps_all else options)
+        layout = find_layout(
+            item.data, item.has_header, columns, replace(options, keep=()) if keeps_all else options
+        )
         layout = layout.keeping_all() if keeps_all else layout
         rows = csv_rows(item.data, layout, columns, options.skip_empty_rows)
         return rows, CellReader(columns, self._categories, layout.delimiter)
@@ -137,6 +143,8 @@ class Classes:
     labels: list[str] | None
     verdict: str | None
     """The output with each row's class, which exports from scikit-learn and its like have."""
+    last_op: str
+    """The op that gives the scores."""
 
 
 class ClassifyRows(TableTask):
@@ -154,7 +162,11 @@ class ClassifyRows(TableTask):
         self._classes, self._examples = classes, examples
 
     def steps(self) -> list[str]:
-        proviso = "" if self._classes.verdict else ", after a softmax unless they are probabilities"
+        classes, proviso = self._classes, ""
+        if not classes.verdict and classes.last_op != "sigmoid":
+            proviso = ", after a softmax" + " unless they are probabilities" * (
+                classes.last_op not in LINEAR_OPS
+            )
         return [*super().steps(), f"rank the classes by {self._classes.scores}{proviso}"]
 
     def finish(self, outputs: Outputs, context: Sheet, options: Options) -> Rankings:
@@ -167,6 +179,8 @@ class ClassifyRows(TableTask):
         )
         left = mark_rows_with_nan(context, np.asarray(~np.isfinite(scores).all(axis=1)), must_answer=True)
         scores, verdict = scores[left], None if verdict is None else verdict.reshape(len(scores), -1)[left]
+        if labels and scores.shape[1] != len(labels):
+            raise ModelError(f"The model gave {scores.shape[1]} scores for its {len(labels)} labels.")
         if len(left):
             scores = self._probabilities(scores, verdict)
             if labels is None and verdict is not None:
@@ -175,6 +189,10 @@ class ClassifyRows(TableTask):
         return Rankings(context, names, context.spread(scores), options.top_k)
 
     def _probabilities(self, scores: Array, verdict: Array | None) -> Array:
+        if self._classes.last_op == "sigmoid":
+            return scores
+        if verdict is None and self._classes.last_op in LINEAR_OPS:
+            return softmax(scores)
         fit = are_probabilities(scores, add_up=verdict is None or verdict.size == len(scores))
         if fit.all():
             return scores

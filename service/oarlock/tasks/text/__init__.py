@@ -7,7 +7,7 @@ from oarlock.errors import LoadError, quote
 from oarlock.spec.description import InputSpec, OutputSpec
 from oarlock.spec.manifest import TextOptions
 from oarlock.tasks.base import Export, Task, Unhonoured
-from oarlock.tasks.heads import Activation, Classifier
+from oarlock.tasks.heads import Activation, Classifier, holds_probabilities
 from oarlock.tasks.labels import given_labels
 from oarlock.tasks.text.embedding import POOLED_OUTPUTS, TOKEN_OUTPUTS, EmbedText, plan_reduction
 from oarlock.tasks.text.entities import find_entities
@@ -117,16 +117,14 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
     logits = _logits(export)
     if logits is None:
         raise LoadError(f"model.yaml: task: {route} needs an output `logits` of shape [texts, classes].")
-    classes, ending = _classes(logits, model), logits.last_op
+    classes, gives_logits = _classes(logits, model), not holds_probabilities(logits)
     if route == "rerank":
         if classes not in (1, None):
             raise LoadError(f"model.yaml: task: rerank needs one score for a pair, not {classes}.")
         if given.activation == "softmax":
             raise LoadError("model.yaml: text.activation: the softmax of one score is always 1; use sigmoid.")
-        activation = "none" if ending == "sigmoid" else given.activation or read_activation(export)
-        return Rerank(
-            text, Classifier(logits.name, activation, model.labels), gives_logits=ending != "sigmoid"
-        )
+        activation = (given.activation or read_activation(export)) if gives_logits else "none"
+        return Rerank(text, Classifier(logits.name, activation, model.labels), gives_logits)
     own_labels = given_labels(export)
     labels = own_labels or model.labels
     if labels and classes and len(labels) != classes:
@@ -137,7 +135,6 @@ def _scoring(export: Export, text: TextInputs, model: TextModel, given: TextOpti
     usual: Activation = "sigmoid" if classes == 1 or model.problem == "many labels" else "softmax"
     if model.problem == "regression" and not given.activation:
         raise LoadError("model.yaml: config.json says that this model is a regression, which has no classes.")
-    name = logits.name.lower()
-    if ending in ("softmax", "sigmoid") or name in ("probabilities", "probs") or name.startswith("softmax"):
+    if not gives_logits:
         usual = "none"
     return ClassifyText(text, Classifier.of(logits, given.activation or usual, labels), usual != "none")

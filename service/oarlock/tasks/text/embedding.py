@@ -12,7 +12,7 @@ from oarlock.spec.manifest import TextOptions
 from oarlock.spec.runs import Reduce, Run, Runs
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Export, Unhonoured
-from oarlock.tasks.heads import finite
+from oarlock.tasks.heads import finite, to_unit_length
 from oarlock.tasks.items import Options, Result, Text
 from oarlock.tasks.text.hf_text import TextModel
 from oarlock.tasks.text.sbert import Pooling, SentenceModel, read_pooling
@@ -67,7 +67,7 @@ class EmbedText(TextTask):
         ]
         vector = finite(outputs, "vector")[0]
         if options.own.get("normalize", how.normalize):
-            vector = vector / np.float32(max(float(np.linalg.norm(vector)), 1e-12))
+            vector = to_unit_length(vector)
         return [{"embedding": vector[: how.dimensions], **context.as_result()}]
 
 

@@ -11,7 +11,7 @@ from oarlock.errors import InvalidInput, LoadError, ModelError, TooLarge, quote
 from oarlock.spec.runs import Run, Runs
 from oarlock.spec.tensors import Array
 from oarlock.tasks.base import Export, Unhonoured
-from oarlock.tasks.heads import finite, softmax
+from oarlock.tasks.heads import finite, holds_probabilities, softmax
 from oarlock.tasks.items import Options, Result, Text
 from oarlock.tasks.labels import given_labels
 from oarlock.tasks.text.hf_text import TextModel
@@ -125,4 +125,4 @@ def find_entities(export: Export, text: TextInputs, model: TextModel) -> FindEnt
         raise refusal(f"{source} has {len(tags)} tags, and {quote(logits.name)} has {classes}.")
     if text.default_prompt:
         raise refusal("A default prompt would move the offsets of entities; leave it out.")
-    return FindEntities(text, logits.name, tags, gives_logits=logits.last_op != "softmax")
+    return FindEntities(text, logits.name, tags, gives_logits=not holds_probabilities(logits))

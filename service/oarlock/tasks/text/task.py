@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from oarlock.backends.cache_folders import digest
 from oarlock.errors import InvalidInput, quote, suggest
 from oarlock.spec.description import OutputSpec
 from oarlock.spec.tensors import Tensors
@@ -110,6 +111,9 @@ class TextTask(Task[Text]):
             text.fixed_length and f"pad to {text.fixed_length}",
         ]
         return [step for step in steps if isinstance(step, str) and step]
+
+    def preparation_key(self) -> str:
+        return repr((digest(self.text.tokenizer.file), TextTask.steps(self)))
 
     def prepare(self, item: Text, options: Options) -> tuple[Tensors, Counted]:
         tokenizer = self.text.tokenizer

@@ -11,7 +11,7 @@ import numpy as np
 from oarlock.codecs.run_lengths import encode_mask
 from oarlock.errors import InvalidInput, ModelError
 from oarlock.spec.runs import Reduce, Run
-from oarlock.spec.shapes import shapes_fit
+from oarlock.spec.shapes import agree
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.base import Export
 from oarlock.tasks.heads import finite
@@ -28,7 +28,7 @@ from oarlock.tasks.pictures.detect import Candidates, Cutoffs, Detect, check_sco
 from oarlock.tasks.pictures.feeding import Feeding
 from oarlock.tasks.pictures.preparation import Frame
 from oarlock.tasks.pictures.settings import Answering, Yolo
-from oarlock.tasks.pictures.steps import resize
+from oarlock.tasks.pictures.steps import LINEAR, resize
 from oarlock.tasks.pictures.task import Unfit, listed
 
 _USUAL_IOU = 0.7
@@ -46,6 +46,9 @@ class YoloHead(Detect):
     prototypes: str | None
     extras: int
     """How many numbers a box has for its mask, keypoints or angle."""
+
+    def __post_init__(self) -> None:
+        self.most_rows = self.yolo.most_rows
 
     def steps(self) -> list[str]:
         return [*super().steps(), self._filter_step(), *filter(None, [_EXTRAS.get(self.yolo.task)])]
@@ -149,11 +152,9 @@ def _masks(
     def weights(axis: int) -> Array:
         """Of each of the prototypes' columns, or rows, in each of the picture's."""
         cells, start = prototypes.shape[2 - axis], frame.origin[axis] // cell
-        finer = resize(
-            np.eye(cells, dtype=np.float32), (cells, frame.fed[axis] // cell), ("OpenCV", "linear")
-        )
+        finer = resize(np.eye(cells, dtype=np.float32), (cells, frame.fed[axis] // cell), LINEAR)
         shown = finer[start : start + frame.resized[axis] // cell]
-        return resize(shown, (cells, frame.sent[axis]), ("OpenCV", "linear"))
+        return resize(shown, (cells, frame.sent[axis]), LINEAR)
 
     def mask(at: int) -> dict[str, Any] | None:
         left, top, right, bottom = np.ceil(boxes[at].astype(np.float32)).astype(int).tolist()
@@ -175,7 +176,7 @@ def yolo_head(export: Export, feeding: Feeding, answering: Answering, yolo: Yolo
         (-1, -1, 6 + extras) if yolo.is_end_to_end else (-1, 4 + classes + extras, -1)
     ]
     wanted += [(-1, extras, -1, -1)] * has_masks
-    if len(outputs) != len(wanted) or not all(map(shapes_fit, shapes, wanted)):
+    if len(outputs) != len(wanted) or not all(map(agree, shapes, wanted)):
         needed = " and ".join(str(list(shape)) for shape in wanted)
         raise Unfit(
             f"outputs of {needed} for {classes} classes and the task {yolo.task!r}, and {listed(export)}"

@@ -6,7 +6,7 @@ from oarlock.tasks.labels import PAGE_TURNS, is_of_layout, labels_in_metadata
 from oarlock.tasks.pictures.heads.paddle import has_bins
 from oarlock.tasks.pictures.readers.paddle_ops import OPS
 from oarlock.tasks.pictures.settings import Answering, Exported
-from oarlock.tasks.pictures.steps import Size, Step, Stretch
+from oarlock.tasks.pictures.steps import LINEAR, Size, Step, Stretch
 
 
 def read_document_model(export: Export) -> Exported | None:
@@ -19,6 +19,6 @@ def read_document_model(export: Export) -> Exported | None:
         return None
 
     def stretch(fixed: Size) -> list[Step]:
-        return [Stretch(("OpenCV", "linear"), *fixed), *imagenet]
+        return [Stretch(LINEAR, *fixed), *imagenet]
 
     return Exported(METADATA, stretch, lambda: Answering("detect", labels))

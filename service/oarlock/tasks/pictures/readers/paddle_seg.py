@@ -13,7 +13,7 @@ from oarlock.tasks.pictures.readers.paddle_ops import (
     typed,
 )
 from oarlock.tasks.pictures.settings import Answering, Exported
-from oarlock.tasks.pictures.steps import Resize, ShortSide, Size, Step, Stretch
+from oarlock.tasks.pictures.steps import LINEAR, Resize, ShortSide, Size, Step, Stretch
 
 
 def read_segmenter(file: str, settings: dict[str, Any]) -> Exported:
@@ -24,7 +24,7 @@ def read_segmenter(file: str, settings: dict[str, Any]) -> Exported:
             found = build_steps(file, typed(settings["Deploy"]["transforms"]), ops)
         if -1 in fixed or any(isinstance(step, Resize) for step in found):
             return found
-        return [Stretch(("OpenCV", "linear"), *fixed), *found]
+        return [Stretch(LINEAR, *fixed), *found]
 
     return Exported(file, steps, lambda: Answering("segment"))
 

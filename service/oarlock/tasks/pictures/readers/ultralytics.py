@@ -11,6 +11,7 @@ from oarlock.tasks.export_files import METADATA, read_settings, reading
 from oarlock.tasks.labels import labels_by_index
 from oarlock.tasks.pictures.settings import Answering, Exported, Yolo
 from oarlock.tasks.pictures.steps import (
+    LINEAR,
     CropRounded,
     Filter,
     Fit,
@@ -25,7 +26,6 @@ from oarlock.tasks.pictures.steps import (
 _FILE = "metadata.yaml"
 _TASKS = ("detect", "segment", "pose", "obb", "classify")
 _THRESHOLD, _GREY = 0.25, 114
-_LINEAR: Filter = ("OpenCV", "linear")
 _BILINEAR: Filter = ("Pillow", "bilinear")
 
 
@@ -98,6 +98,6 @@ def _resizing(known: _Metadata, is_rt_detr: bool, has_free_size: bool) -> list[S
     if known.task == "classify" and width == height:
         return [ShortSideTruncated(_BILINEAR, width), CropRounded(width, height)]
     if known.task == "classify" or is_rt_detr:
-        return [Stretch(_LINEAR if is_rt_detr else _BILINEAR, width, height)]
+        return [Stretch(LINEAR if is_rt_detr else _BILINEAR, width, height)]
     stride = known.stride if has_free_size else None
-    return [Fit(_LINEAR, width, height), Letterbox(width, height, (_GREY,), stride)]
+    return [Fit(LINEAR, width, height), Letterbox(width, height, (_GREY,), stride)]
