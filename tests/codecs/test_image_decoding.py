@@ -23,17 +23,12 @@ from oarlock.spec.manifest import ImageOptions
 from oarlock.spec.signature import Signature
 from oarlock.tasks.ocr.pages import view_of_picture
 from oarlock.tasks.pictures.preparation import from_settings, read_pictures
+from support.ocr_pages import saved
 
 LIMIT = Limit.of_mib(16, "--max-tensor-mb")
 PIXELS = np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)
 PICTURE = Image.fromarray(PIXELS)
 GREY, COLOUR, WITH_ALPHA = ((-1, -1, -1, channels) for channels in (1, 3, 4))
-
-
-def saved(image, kind="PNG", **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
 
 
 def spec(shape, dtype="float32", **image):

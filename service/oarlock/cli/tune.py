@@ -65,8 +65,8 @@ def _lines(title: str, outcome: "Outcome") -> Iterator[str]:
 
 def _rows(results: "ContestResults", plan: "Plan") -> Iterator[tuple[str, ...]]:
     yield "Runtime", "At once", "Threads", "Run, ms", "Batch", "Requests/s", "Speed", "Difference", ""
-    plain = results.entrants[0].timings[0]
-    for candidate in results.entrants:
+    plain = results.candidates[0].timings[0]
+    for candidate in results.candidates:
         if candidate.loss:
             yield candidate.runtime, *"-" * 7, "out"
             continue

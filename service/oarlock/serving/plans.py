@@ -78,13 +78,13 @@ class Plan:
 
 
 class ContestResults(BaseModel):
-    entrants: list[Candidate] = Field(min_length=1)
+    candidates: list[Candidate] = Field(min_length=1)
     """The first is the runtime that the model has without a contest."""
     timed_on: str
 
     def plan(self, spare_bytes: float) -> Plan:
         """`spare_bytes` is the memory that further instances may take."""
-        first, *others = self.entrants
+        first, *others = self.candidates
         plain = first.timings[0]
 
         def best_layout(candidate: Candidate) -> Timing:

@@ -8,18 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from support.ocr_pages import saved
 from support.programs import require
 from support.server import ROOT, arrays
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (12, 20, 3), np.uint8)
 TENSOR = (PIXELS.transpose(2, 0, 1)[None] / 255).astype(np.float32)
 AS_PNG = {"accept": "image/png"}
-
-
-def saved(image, kind="PNG"):
-    file = io.BytesIO()
-    image.save(file, kind)
-    return file.getvalue()
 
 
 FILE = saved(Image.fromarray(PIXELS))

@@ -23,8 +23,8 @@ def candidate(runtime, wide, narrow=None):
     return Candidate(runtime=runtime, timings=timings, memory_bytes=100, difference=0)
 
 
-def plan(*entrants, spare_bytes=inf):
-    return ContestResults(entrants=entrants, timed_on="x").plan(spare_bytes)
+def plan(*candidates, spare_bytes=inf):
+    return ContestResults(candidates=candidates, timed_on="x").plan(spare_bytes)
 
 
 @pytest.mark.parametrize(

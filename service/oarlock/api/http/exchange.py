@@ -160,6 +160,11 @@ class Exchange:
         return headers
 
 
+def json_list(items: Iterable[bytes]) -> list[bytes]:
+    """The pieces of a JSON list, for `reply_pieces`. An item may be several, or none."""
+    return [b"[", *[piece for item in items if item for piece in (b",", item)][1:], b"]"]
+
+
 def _in_steps(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes]:
     """Small pieces joined and large ones cut."""
     gathered: list[memoryview] = []

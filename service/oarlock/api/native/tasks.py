@@ -5,7 +5,7 @@ from functools import partial
 
 import orjson
 
-from oarlock.api.http.exchange import Exchange
+from oarlock.api.http.exchange import Exchange, json_list
 from oarlock.api.http.routes import Handler, Routes
 from oarlock.api.native.media import CSV, PNG, content_type_of, wanted_file
 from oarlock.api.native.predict_reply import reply_head, tell_in_headers
@@ -56,6 +56,5 @@ class Tasks(Routes):
         if file:
             tell_in_headers(exchange, envelope, reply)
             return await exchange.reply(b"\n".join(reply.rendered), content_type_of(file))
-        pieces = [each for piece in filter(None, reply.rendered) for each in (b",", piece)][1:]
         head = orjson.dumps(reply_head(exchange, envelope, reply))[:-1]
-        return await exchange.reply_pieces([head, b',"results":[', *pieces, b"]}"])
+        return await exchange.reply_pieces([head, b',"results":', *json_list(reply.rendered), b"}"])

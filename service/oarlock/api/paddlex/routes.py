@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from oarlock.api.http.envelopes import read_envelope
 from oarlock.api.http.errors import error_response, status_of
-from oarlock.api.http.exchange import Exchange
+from oarlock.api.http.exchange import Exchange, json_list
 from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.paddlex.replies import data_info, write_page
 from oarlock.api.paddlex.schema import ERRORS, OPERATION, PaddlexRequest, PaddlexStatus
@@ -68,8 +68,14 @@ class PaddleX(Routes):
             vars(error)["log_id"] = request.log_id  # Kept on the error, since `refusal` gets nothing else.
             raise
         head = orjson.dumps(_status(request.log_id, 0, "Success"))[:-1]
-        listed = [piece for page in pages for piece in (b",", page)][1:]
-        pieces = [head, b',"result":{"ocrResults":[', *listed, b'],"dataInfo":', orjson.dumps(info), b"}}"]
+        pieces = [
+            head,
+            b',"result":{"ocrResults":',
+            *json_list(pages),
+            b',"dataInfo":',
+            orjson.dumps(info),
+            b"}}",
+        ]
         await exchange.reply_pieces(pieces)
 
     async def _read(

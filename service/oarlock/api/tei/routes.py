@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
 from oarlock.api.http.errors import error_response, status_of
-from oarlock.api.http.exchange import Exchange
+from oarlock.api.http.exchange import Exchange, json_list
 from oarlock.api.http.routes import Handler, Listed, Routes
 from oarlock.api.tei import replies, schema
 from oarlock.api.tei.schema import EmbedBody, Empty, Info, PredictBody, RerankBody, TeiBody, TeiError
@@ -75,9 +75,7 @@ class Tei(Routes):
         elif isinstance(body, PredictBody) and not body.is_batch:
             await exchange.reply(rendered[0])
         else:
-            await exchange.reply_pieces(
-                [b"[", *[piece for each in rendered for piece in (b",", each)][1:], b"]"]
-            )
+            await exchange.reply_pieces(json_list(rendered))
 
     def router(self) -> APIRouter:
         routes = APIRouter(

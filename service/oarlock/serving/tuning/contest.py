@@ -91,7 +91,7 @@ class Contest:
             await self._time(child, first, reference, to_beat=0)
         names = other_runtimes(spec.files) if spec.manifest.runtime == "auto" else []
         return ContestResults(
-            entrants=[first, *[await self._challenge(name, reference, first) for name in names]],
+            candidates=[first, *[await self._challenge(name, reference, first) for name in names]],
             timed_on=shown({name: tensor.shape for name, tensor in reference.timed[0].items()}),
         )
 

@@ -33,7 +33,7 @@ class Store:
         if path not in self._kept:
             with suppress(OSError, ValueError):
                 results = ContestResults.model_validate_json(path.read_bytes())
-                if results.entrants[0].timings:
+                if results.candidates[0].timings:
                     self._kept[path] = results
         return self._kept.get(path)
 

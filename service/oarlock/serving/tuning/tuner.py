@@ -96,7 +96,7 @@ class Tuner:
 
     async def _first_that_loads(self, results: ContestResults, opener: ModelOpener) -> Plan:
         """The best plan that also passes the load checks in real workers."""
-        own = results.entrants[0]
+        own = results.candidates[0]
         while (plan := self._plan(results)).layout is not own.timings[0]:
             try:
                 async with opener.open(None, plan) as servable:
