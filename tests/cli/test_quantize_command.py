@@ -182,3 +182,19 @@ def test_detectors_rerankers_and_segmenters_are_judged_by_objects_order_and_pixe
     assert compared("rerank", old, new).summary == "Pairs of items that changed order: 1 of 3 (33.3%)."
     masks = compared("segment", mask(0, 1, 1, 2), mask(0, 1, 2, 2))
     assert masks.summary == "Pixels whose class changed: 1 of 4 (25.0%)."
+
+
+def test_a_golden_label_that_changes_in_int8_is_refused_and_routing_is_not_carried(oarlock, tmp_path):
+    graph = """g (float[N, 2] x) => (float[N, 2] p, int64[N] label) {
+        w = Constant<value = float[2, 2] {1, 0, 0, 1}>() p = MatMul(x, w)
+        label = ArgMax<axis = 1, keepdims = 0>(p) }"""
+    onnx_models.save(tmp_path / "net/1", graph)
+    (tmp_path / "net/model.yaml").write_text("aliases: {stable: 1}")
+    x = np.float32([[100, 0], [0, 100], [50, 50.001]])
+    np.save("x.npy", x)
+    (tmp_path / "net/golden").mkdir()
+    np.savez("net/golden/close.npz", x=x, p=x, label=np.int64([0, 1, 1]))
+    assert "gets another 'label'" in oarlock("quantize", "net", "--calibration", "x.npy", "-o", "new").err
+    np.savez("net/golden/close.npz", x=x, p=x)
+    assert oarlock("quantize", "net", "--calibration", "x.npy", "-o", "new").status == 0
+    assert "aliases" not in (tmp_path / "new/model.yaml").read_text()

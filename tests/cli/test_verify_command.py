@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -108,3 +109,20 @@ def test_a_pipelines_folder_is_checked_with_the_models_beside_it(oarlock, tmp_pa
     (model,) = ran.json["models"]
     assert ran.status == 0 and [case["case"] for case in model["golden"]] == ["x"]
     assert np.load("chain/golden/x.npz")[model["golden"][0]["output"]].tolist() == [2]
+
+
+def test_a_tasks_cases_run_from_any_folder_and_a_misspelt_one_is_named(oarlock, tmp_path):
+    onnx_models.scale(tmp_path / "m")
+    (tmp_path / "m/labels.txt").write_text("a\nb\nc")
+    (tmp_path / "m/model.yaml").write_text("labels: labels.txt")
+    (tmp_path / "cases").mkdir()
+    (tmp_path / "cases/one.csv").write_text("1,5,2")
+
+    def verified(**case):
+        (tmp_path / "cases/one.json").write_text(json.dumps(case))
+        return oarlock("verify", "m", "--cases", "cases")
+
+    results = [{"labels": [{"label": "b"}]}]
+    assert verified(top_k=1, results=results).status == 0
+    assert "with a list of `results`" in verified(top_k=1, result=results).out
+    assert "`top_k` cannot be 'all'" in verified(top_k="all", results=results).out

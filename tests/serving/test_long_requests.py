@@ -4,11 +4,12 @@ import asyncio
 import heapq
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
-from oarlock.errors import Overloaded
-from oarlock.serving import backlog
+from oarlock.errors import Overloaded, TooLarge
+from oarlock.serving import backlog, forecast
 from oarlock.serving.backlog import Backlog
 from oarlock.serving.offload import in_lanes
 from support.onnx_models import save, scale
@@ -165,3 +166,15 @@ def test_a_reply_that_the_shapes_show_to_be_too_large_is_not_computed(tmp_path):
         assert error_of(reply) == (413, "too_large") and "25 MiB" in reply.json()["error"]
         assert 'oarlock_batch_size_count{model="wide",version="1"} 0' in server.http.get("/metrics").text
         assert server.http.post("/predict", json={"input": [[1.0]]}).is_success
+
+
+@pytest.mark.parametrize(("reading", "waiting", "error"), [(1, 0, TooLarge), (0.1, 0.9, Overloaded)])
+def test_a_document_is_too_large_only_by_its_own_pages_time(monkeypatch, reading, waiting, error):
+    now = 1
+    monkeypatch.setattr(forecast, "monotonic", lambda: now)
+    pages = forecast.Forecast(100, 1, SimpleNamespace(started=now, deadline=now + 20, is_probe=False))
+    with pytest.raises(error):
+        for _ in range(4):
+            with pages.page():
+                now += reading
+            now += waiting

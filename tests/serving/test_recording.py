@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from oarlock.tasks.forms import read_items, write_items
+from oarlock.tasks.items import Text
 from support.onnx_models import scale
 from support.server import MODELS, ROOT, Server, wait_for
 
@@ -42,3 +44,8 @@ def test_a_candidate_is_tried_on_recorded_tensors(oarlock, recorded, tmp_path, f
 def test_a_candidate_is_tried_on_recorded_items(oarlock, recorded):
     ran = oarlock("verify", MODELS / "face-embedding-onnx", "--cases", recorded / "faces", "--json")
     assert (ran.status, [case["output"] for case in ran.json["models"][0]["golden"]]) == (0, ["results"])
+
+
+def test_texts_with_and_without_a_pair_are_written_as_they_were_read():
+    items = [Text("a"), Text("b", "c")]
+    assert read_items(write_items(items)) == items

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import httpx
 
 from oarlock.client.bodies import form_files, is_by_name
-from oarlock.client.items import as_json, is_frame, task_body
+from oarlock.client.items import as_json, as_lists, is_frame, task_body
 from oarlock.client.replies import Prediction, Results
 from oarlock.errors import InvalidInput, quote
 
@@ -42,10 +42,12 @@ def predict(
     A list of image files is a batch. `text=`, `rows=` and `scan=` go through the model's task;
     a data frame alone is `rows`, and `columns`, `keep`, `match` and `on_error` may stand beside them.
     """
-    if is_frame(inputs) and inputs.ndim == 2 and "rows" not in named:  # As an array, it would lose its names.
+    is_alone = is_frame(inputs) and inputs.ndim == 2 and "rows" not in named
+    if is_alone:  # As an array, it would lose its names.
         named["rows"], inputs = inputs, None
-    if "rows" in named and "columns" in named:
-        named["rows"] = {"rows": named["rows"], "columns": named.pop("columns")}
+    index = _index_of(named.get("rows"))
+    if is_alone or named.keys() >= {"rows", "columns"}:
+        named["rows"] = as_lists(named["rows"], named.pop("columns", None))
     options: dict[str, Any] = {
         key: named.pop(key) for key in ("keep", "match", "on_error") if "rows" in named and key in named
     }
@@ -65,7 +67,7 @@ def predict(
         "files": form_files({**given, **named}),
         "headers": {"accept": accept},
     }
-    return HttpCall("POST", "/predict", partial(Prediction, index=_index_of(named.get("rows"))), request)
+    return HttpCall("POST", "/predict", partial(Prediction, index=index), request)
 
 
 def classify(model: str | None, items: Any = None, /, **keywords: Any) -> HttpCall[Results]:

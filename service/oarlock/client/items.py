@@ -71,6 +71,14 @@ def is_records(value: Any) -> bool:
     return isinstance(value, list | tuple) and bool(value) and all(isinstance(row, Mapping) for row in value)
 
 
+def as_lists(rows: Any, columns: Any) -> dict[str, Any]:
+    """The JSON form of a table. Unlike CSV, it keeps a data frame's spaces, and its last empty rows."""
+    if is_frame(rows):
+        columns = rows.columns if columns is None else columns
+        rows = rows.astype(object).where(rows.notna(), None).to_numpy()
+    return {"rows": rows, "columns": list(map(str, columns))}
+
+
 def as_json(document: Any) -> bytes:
     """With the standard library, since orjson writes NaN and infinity as null. It does dates and the like."""
 

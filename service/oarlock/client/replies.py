@@ -13,8 +13,6 @@ import numpy as np
 from oarlock.errors import InvalidInput
 from oarlock.spec.tensors import DTYPES, Array
 
-_FIRST_ROW = 2  # A data frame is sent as CSV, below a header.
-
 
 class Prediction(dict[str, Array]):
     """The outputs by name, with the `model` and the `version` that gave them, and what the task remarked.
@@ -65,7 +63,7 @@ class Results(list[Any]):
         if index is not None:
             labels = index.tolist()
             for result in self:
-                result["index"] = labels[result["row"] - _FIRST_ROW]
+                result["index"] = labels[result["row"] - self[0]["row"]]
 
     def to_matrix(self) -> Any:
         """The embeddings as rows: a NumPy array, or from a sparse model a SciPy `csr_array`."""

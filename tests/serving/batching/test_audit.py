@@ -46,3 +46,12 @@ def test_a_difference_stops_batching_and_is_told(server):
     model = server.model("sly")
     assert not model["batching"]["enabled"] and any("audit" in note for note in model["notes"])
     server.wait_for_log("ERROR.*sly version 1: An audit")
+
+
+def test_what_an_audit_found_holds_after_a_restart(tmp_path):
+    save(tmp_path / "sly", SLY)
+    (tmp_path / "sly/model.yaml").write_text("batching: {enabled: true, max_size: 2, max_wait_ms: 200}")
+    with Server(tmp_path / "sly", "--cache-dir", tmp_path / "cache") as server:
+        wait_for(lambda: together(server, "sly") and audits(server, "sly", "different"))
+    with Server(tmp_path / "sly", "--cache-dir", tmp_path / "cache") as server:
+        assert together(server, "sly") == [1, 3e6] and not server.model("sly")["batching"]["enabled"]

@@ -223,6 +223,7 @@ def raised(base, exponent):
     [
         (raised("About 10", "6"), "About 10⁶"),
         (raised("About 10", "2.5"), "About 10^(2.5)"),
+        (raised("Decay e", "-x"), "Decay e^(-x)"),
         (raised("The 21", "st"), "The 21st"),
         (typeset(72, 700, "INVOICE", 32) + typeset(215, 708, "2024-117", 10), "INVOICE 2024-117"),
         (typeset(72, 700, "INVOICE", 18) + typeset(158, 706, "No. 2024", 10), "INVOICE No. 2024"),

@@ -17,7 +17,13 @@ SUM = """g (float[N, 2] x) => (float[N, 1] y, int64[N] best) {
     y = ReduceL1<axes = [1]>(x) best = ArgMax<axis = 1, keepdims = 0>(x) }"""
 STRICT = """g (string[N, 1] city) => (float[N, 1, 2] y) {
     y = ai.onnx.ml.OneHotEncoder<cats_strings = ["Oslo", "Rome"], zeros = 0>(city) }"""
-ENDINGS = {"several": ("N", "Sigmoid(x)"), "logits": ("N", "Add(x, x)"), "single": (1, "Add(x, x)")}
+HALF = "p = Softmax(x) half = Constant<value = float {0.5}>() part = Mul(p, half)"
+ENDINGS = {
+    "several": ("N", "Sigmoid(x)"),
+    "logits": ("N", "Add(x, x)"),
+    "single": (1, "Add(x, x)"),
+    "averaged": ("N", "Add(part, part)"),
+}
 GAPPED = "id,a,b\n1,0,0\n,,\n\n3,1,1\n,,\n"
 
 
@@ -33,7 +39,8 @@ def server(tmp_path_factory):
         onnx_models.save(root / name, graph)
         (root / name / "model.yaml").write_text(settings[name])
     for name, (batch, ending) in ENDINGS.items():
-        onnx_models.save(root / name, f"g (float[{batch}, 2] x) => (float[{batch}, 2] y) {{ y = {ending} }}")
+        body = f"{HALF * ('part' in ending)} y = {ending}"
+        onnx_models.save(root / name, f"g (float[{batch}, 2] x) => (float[{batch}, 2] y) {{ {body} }}")
         (root / name / "model.yaml").write_text("columns: [a, b]\nlabels: [p, q]")
     onnx_models.lookup(root / "ids")
     onnx_models.save(root / "strict", STRICT, opset='17, "ai.onnx.ml": 3')
@@ -64,6 +71,7 @@ def test_a_golden_case_of_format_2_still_passes(server):
 @pytest.mark.parametrize(
     ("model", "row", "scores"),
     [
+        ("averaged", "5,0", [0.9933, 0.0067]),
         ("several", "5,5", [0.9933, 0.9933]),
         *((name, "0.1,0.4", [0.6457, 0.3543]) for name in ("logits", "single")),
     ],
@@ -90,6 +98,12 @@ def test_a_batch_that_is_fixed_at_one_takes_a_table_on_predict_too(server):
 )
 def test_a_file_that_would_lose_or_change_a_row_is_refused(server, body, words):
     assert words in post(server, "/classify?model=soft", body).json()["error"]
+
+
+@pytest.mark.parametrize("first", ["sep=,", "# saved by NumPy"])
+def test_a_remark_above_rows_with_no_header_is_skipped(server, first):
+    [result] = post(server, "/classify?model=soft", f"{first}\n1,2").json()["results"]
+    assert result["row"] == 2
 
 
 def test_json_rows_take_no_unknown_key_and_keep_no_rounded_id(server):

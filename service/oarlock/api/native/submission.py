@@ -31,7 +31,11 @@ _MAX_FIELD_BYTES = 8 << 10
 _PEEKED_BYTES, _UNDERSCORES_TRIED = 1024, 100
 _SEARCHED_BYTES = 64 << 10
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
-_ENVELOPE_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{(?:\s*"(?:model|text)"|.*?"input)', re.DOTALL)
+# An object with an `input`, or one that has only the `text` that was meant as that, and perhaps a `model`.
+_ENVELOPE_START = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*\{(?:.*?"input|(?:\s*"(?:model|text)"\s*:\s*"(?:[^"\\]++|\\.)*+"\s*,?)++\s*\}\s*\Z)',
+    re.DOTALL,
+)
 # A form's first key, or JSON in the single quotes that Windows' shell leaves on.
 _NO_ITEM = re.compile(rb"\w{1,40}=|'\{")
 _NOTHING_NESTED = re.compile(rb"\s*\{([^\[{]*)")

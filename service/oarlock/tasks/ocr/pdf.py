@@ -61,14 +61,14 @@ def check_streams(data: bytes, which: str) -> None:
 def _unpacked_size(content: bytes, most: int) -> int:
     """Raises `zlib.error` for a stream that is cut or changed. Some writers leave out the checksum."""
     unpacker, checksum, size = zlib.decompressobj(-zlib.MAX_WBITS), zlib.adler32(b""), 0
-    is_left_open = (whole := content.rstrip(b"\r\n")).endswith(_FLUSH_MARK)
+    is_left_open = (whole := content.rstrip()).endswith(_FLUSH_MARK) or len(whole) == 2
     content = (whole if is_left_open else content)[2:]
     while size < most and (piece := unpacker.decompress(content, 4 * MIB)):
         checksum, size, content = zlib.adler32(piece, checksum), size + len(piece), unpacker.unconsumed_tail
         if unpacker.eof:
             break
     stated = unpacker.unused_data[:4]
-    is_changed = len(stated) == 4 and stated != checksum.to_bytes(4)
+    is_changed = len(stated) == 4 and not stated.isspace() and stated != checksum.to_bytes(4)
     if size < most and (is_changed or not (unpacker.eof or is_left_open)):
         raise zlib.error
     return size

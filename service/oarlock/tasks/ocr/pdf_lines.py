@@ -13,7 +13,7 @@ from oarlock.tasks.ocr.ctc import has_right_to_left, in_written_order
 GUESSED_SPACE = "\t"
 """Stands before a character where the PDF has no space, and PDFium has taken a gap for one."""
 _RAISED = str.maketrans("0123456789+-\N{MINUS SIGN}", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
-_NUMBERS = re.compile(r"[-+\N{MINUS SIGN}\N{EN DASH}\d\s,*†‡()\[\]]+")
+_NUMBERS = re.compile(r"\.?[-+\N{MINUS SIGN}\N{EN DASH}\d\s,*†‡()\[\]]+")
 _ACCENTS = dict(
     zip(
         "`\xb4\u02c6\u02dc\xaf\u02d8\u02d9\xa8\u02da\u02dd\u02c7\xb8\u02db",
@@ -67,10 +67,11 @@ def _with_superscripts(texts: list[str], is_raised: Array, gaps: Array) -> list[
     for is_up, run in groupby(range(len(texts)), is_raised.item):
         places = list(run)
         raised = "".join(texts[at] for at in places).strip()
-        if is_up and _NUMBERS.fullmatch(raised):
+        starts_a_word = not places[0] and len(places) < len(gaps) and gaps[len(places)] < 0.2
+        if is_up and (_NUMBERS.fullmatch(raised) or starts_a_word):
             for at in places:
                 texts[at] = texts[at].translate(_RAISED)
-        elif is_up and places[0] and gaps[places[0]] < 0.2 and any(map(str.isdigit, raised)):
+        elif is_up and places[0] and gaps[places[0]] < 0.2 and raised != raised.translate(_RAISED):
             texts[places[0]] = f"^({texts[places[0]].strip()}"
             texts[places[-1]] += ")"
     return texts

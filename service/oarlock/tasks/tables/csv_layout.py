@@ -1,7 +1,7 @@
 """A CSV file as spreadsheets save it: which mark parts its columns, and where its header is."""
 
 import re
-from itertools import islice
+from itertools import islice, takewhile
 
 from oarlock.errors import InvalidInput, quote
 from oarlock.tasks.items import Options
@@ -33,10 +33,11 @@ def find_layout(data: bytes, has_header: bool, columns: Columns, options: Option
         layout = _below_header(*header, columns, options)
         _check_titles(tops[layout.delimiter], layout, columns)
         return layout
-    if has_header:
-        delimiter = max(tops, key=lambda each: len(tops[each][0][1]))
-        return _below_header(delimiter, tops[delimiter][0], columns, options)
-    return _in_order(tops, columns, options)
+    layout = _in_order(tops, columns, options)
+    if has_header and layout.first_row == 1:
+        number, cells = tops[layout.delimiter][0]
+        return _below_header(layout.delimiter, (1, cells if number == 1 else [""]), columns, options)
+    return layout
 
 
 def _top_rows(data: bytes, delimiter: str) -> list[Row]:
@@ -115,8 +116,10 @@ def _layout_in_order(
             f"Row {first_row} counts from 0, so it could be pandas' header or data; "
             "write it without a header, or send `match=position` if it is one."
         )
-    # With no header there are no titles, so the rows above are data with bad cells.
-    return Layout(delimiter, 1, places_without_header(width, columns, options), width, None)
+    # With no header there are no titles, so the other rows above are data with bad cells.
+    remarks = takewhile(lambda row: row[1][0].startswith(("sep=", "# ")), above)
+    first_row = max((number for number, _ in remarks), default=0) + 1
+    return Layout(delimiter, first_row, places_without_header(width, columns, options), width, None)
 
 
 def _has_fractions(rows: list[Row]) -> bool:
