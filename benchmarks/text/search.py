@@ -24,7 +24,7 @@ from oarlock.spec.manifest import Golden
 
 CLIENTS, TAGGER = 16, "dslim/bert-base-NER"
 NAMED = f"{WORDS} Oslo Maria Lopez Siemens Kenya"
-SENTENCES = (50, 500)
+LONG_SENTENCES = 500
 _ROUTES = {"sparse": ("/embed", 1e-4), "entities": ("/entities", 1e-3)}
 
 
@@ -82,8 +82,9 @@ def _rate(server, path, turns, seconds):
 
 def _long_texts(model):
     costs = []
-    for length in SENTENCES:  # Each gets a new server, since one that has grown would not have to grow again.
-        body = body_of(" ".join(islice(sentences("long", NAMED), length)))
+    text = " ".join(islice(sentences("long", NAMED), LONG_SENTENCES))
+    # Each gets a new server, since one that has grown would not have to grow again.
+    for body in map(body_of, (text[: len(text) // 10], text)):
         with oarlock(model) as server, connect(server) as connection:
             connection.call("/entities", body_of("Oslo"))
             started = time.perf_counter()
