@@ -214,6 +214,9 @@ def test_a_line_with_a_fonts_one_wrong_character_is_read_from_the_picture(server
     assert (lines_of(page), lines_of(page, "source")) == (lines, ["text", "text", "ocr"])
 
 
+WITH_A_GAP = "BT /F 16 Tf 72 700 Td [(max)-500(size)] TJ ET"
+
+
 def raised(base, exponent):
     return f"BT /F 16 Tf 72 700 Td ({base}) Tj /F 10 Tf 6 Ts ({exponent}) Tj ET"
 
@@ -224,6 +227,8 @@ def raised(base, exponent):
         (raised("About 10", "6"), "About 10⁶"),
         (raised("About 10", "2.5"), "About 10^(2.5)"),
         (raised("Decay e", "-x"), "Decay e^(-x)"),
+        (f"{WITH_A_GAP} 102.5 699.5 7 0.7 re f", "max_size"),
+        (f"{WITH_A_GAP} 72 698 68 0.7 re f", "max size"),
         (raised("The 21", "st"), "The 21st"),
         (typeset(72, 700, "INVOICE", 32) + typeset(215, 708, "2024-117", 10), "INVOICE 2024-117"),
         (typeset(72, 700, "INVOICE", 18) + typeset(158, 706, "No. 2024", 10), "INVOICE No. 2024"),

@@ -95,6 +95,8 @@ def _latin_glyphs(layer: Layer, lines: list[Array]) -> list[Glyph]:
     for line in lines:
         for at in line.tolist():
             text = layer.texts[at].strip()
+            if text[1:] and text[0] == "_":  # A drawn underscore is no part of the glyph.
+                continue
             if text <= _LAST_LATIN:
                 is_checked = text.isalnum() or is_large[at]
             else:  # Amid Latin letters, one of another script is suspect.

@@ -46,6 +46,8 @@ class Layer:
         self.blank = self.without_text(zoom)
         self.ground = replace(view, drawn=self.blank).pixels
         """`blank`, upright."""
+        for at in self._after_drawn_underscores():
+            self.texts[at] = self.texts[at] and f"_{self.texts[at].strip()}"
 
     def without_text(self, zoom: float) -> Array:
         handles = {id(each): each.handle for each in self._objects}.values()
@@ -55,6 +57,23 @@ class Layer:
         for handle in handles:
             raw.FPDFPageObj_SetIsActive(handle, True)
         return pixels
+
+    def _after_drawn_underscores(self) -> list[int]:
+        """TeX draws one as a short rule. Unlike an underline, it lies in a gap and under neither side."""
+        this, following, size = self.cells[:-1], self.cells[1:], self.sizes[1:]
+        gap, drop = (following[:, 0] - this[:, 2]) / size.clip(1), np.abs(following[:, 3] - this[:, 3])
+        after = np.flatnonzero((gap > 0.3) & (gap < _MOST_GAP) & (drop < 0.3 * size))
+        this, following, size = this[after], following[after], size[after, None]
+        height, width = self.ground.shape[:2]
+        rows = (following[:, 3:] + size * np.linspace(-0.4, 0.15, 24)).astype(int).clip(0, height - 1)
+
+        def is_ruled(left: Array, right: Array) -> Array:
+            columns = ((left + right) / 2).astype(int).clip(0, width - 1)
+            strips = self.ground[rows, columns[:, None]].min(axis=2).astype(int)
+            return np.asarray(strips[:, [0, -1]].min(axis=1) - strips.min(axis=1) > 2 * _LEAST_CONTRAST)
+
+        is_underlined = is_ruled(this[:, 0], this[:, 2]) | is_ruled(following[:, 0], following[:, 2])
+        return list(after[is_ruled(this[:, 2], following[:, 0]) & ~is_underlined] + 1)
 
     def text_of(self, span: Array) -> str:
         return pdf_lines.spell([self.texts[at] for at in span], self.cells[span], self.sizes[span])
