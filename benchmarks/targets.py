@@ -249,7 +249,7 @@ TARGETS = (
         lambda figures: [cost["peak_mb"] for cost in figures["growth"]],
         " MiB",
     ),
-    _internal(
+    Target(
         "features",
         "Ten times its rows: time, memory, at worst",
         lambda figures: [max(figures["time_ratios"]), max(figures["memory_ratios"])],
