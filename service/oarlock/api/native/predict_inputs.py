@@ -9,7 +9,7 @@ from oarlock.api.http.exchange import Exchange
 from oarlock.api.native.media import CSV, TEXT
 from oarlock.api.native.predict_schema import PredictRequest
 from oarlock.api.native.submission import Submission
-from oarlock.api.native.submitted_items import kind_of_part
+from oarlock.api.native.submitted_items import STAND_INS, kind_of_part
 from oarlock.codecs.file_types import IMAGE_TYPES, IMAGE_WORDS, file_type, why_unknown
 from oarlock.codecs.json_reader import JsonRules
 from oarlock.codecs.json_tensors import read_tensor
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 
 Nodes = dict[str | None, Any]
 """Tensors in JSON, by input. Under None stands one that was sent with no input's name."""
-
-# What a form may call its one file, where the model's one input has another name.
-_STAND_INS = ("input", "file", "image")
 
 
 async def read_inputs(
@@ -158,8 +155,8 @@ def _input_named(part: "Part", signature: Signature) -> str | None:
     for spelling in (part.name, unquote(part.name)):
         if spelling in signature.raw_inputs or spelling in signature.optional:
             return spelling
-    if part.name in _STAND_INS and len(signature.inputs) == 1:
+    if part.name in STAND_INS and len(signature.inputs) == 1:
         return signature.only_input()
-    if part.name in _STAND_INS and file_type(part.data) in (*IMAGE_TYPES, "npz"):
+    if part.name in STAND_INS and file_type(part.data) in (*IMAGE_TYPES, "npz"):
         return None
     return signature.input(part.name).name

@@ -31,11 +31,9 @@ _MAX_FIELD_BYTES = 8 << 10
 _PEEKED_BYTES, _UNDERSCORES_TRIED = 1024, 100
 _SEARCHED_BYTES = 64 << 10
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
-# An object with an `input`, or one that has only the `text` that was meant as that, and perhaps a `model`.
-_ENVELOPE_START = re.compile(
-    rb'(?:\xef\xbb\xbf)?\s*\{(?:.*?"input|(?:\s*"(?:model|text)"\s*:\s*"(?:[^"\\]++|\\.)*+"\s*,?)++\s*\}\s*\Z)',
-    re.DOTALL,
-)
+_OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
+# The rest of an object that has only a `text` that was meant as its `input`, and perhaps a `model`.
+_ONLY_TEXT = re.compile(rb'(?:\s*"(?:model|text)"\s*:\s*"(?:[^"\\]++|\\.)*+"\s*,?)++\s*\}\s*\Z', re.DOTALL)
 # A form's first key, or JSON in the single quotes that Windows' shell leaves on.
 _NO_ITEM = re.compile(rb"\w{1,40}=|'\{")
 _NOTHING_NESTED = re.compile(rb"\s*\{([^\[{]*)")
@@ -121,7 +119,8 @@ def _is_json(media: str, body: bytes, task: str | None) -> bool:
     if media in (NPY, NPZ, CSV, PDF) or media.startswith("image/"):
         return False
     if media in (TEXT, "application/octet-stream"):
-        return bool(_ENVELOPE_START.match(body))
+        start = _OBJECT_START.match(body)
+        return start is not None and (b'"input' in body or bool(_ONLY_TEXT.match(body, start.end())))
     if media == URL_ENCODED and task is not None and _NO_ITEM.match(body):
         raise InvalidInput(f"The body is not JSON; send a form as {FORM} (curl's -F), or a text as {TEXT}.")
     return task is None or not body or bool(_JSON_START.match(body))

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 _KINDS_BY_NAME: dict[str, Kind] = {"scan": "scans", "text": "text", "text_pair": "text", "rows": "rows"}
 _KINDS_BY_MEDIA: dict[str, Kind] = {CSV: "rows", TEXT: "text", PDF: "pictures"}
-_NAMES_OF_ITEMS = (*_KINDS_BY_NAME, "input", "file", "image")
+STAND_INS = ("input", "file", "image")
+"""What a form may call its one file, where the model's one input has another name."""
+_NAMES_OF_ITEMS = (*_KINDS_BY_NAME, *STAND_INS)
 _TEXTS_IN_AN_ARRAY = Limit(16 * MIB, "send more as JSON")
 
 

@@ -21,10 +21,11 @@ _MOST_OPS_LEFT = 0.97
 def simplify(original: str, target: str) -> dict[str, Any]:
     """How often each kind of rewrite was made. Where none is worth it, `target` is left empty."""
     model, done = rewrite(read_onnx(Path(original)).proto)
-    Path(target).write_bytes(model.SerializeToString())
-    # Fewer copies cost more ops. Folds alone must leave fewer, since ONNX Runtime makes some of them itself.
-    if done.keys() & FEWER_COPIES or (done and _ops_run(target) <= _ops_run(original) * _MOST_OPS_LEFT):
-        return dict(done)
+    if done:
+        Path(target).write_bytes(model.SerializeToString())
+        # Fewer copies cost more ops. Folds alone must leave fewer, since ONNX Runtime makes some itself.
+        if done.keys() & FEWER_COPIES or _ops_run(target) <= _ops_run(original) * _MOST_OPS_LEFT:
+            return dict(done)
     Path(target).write_bytes(b"")
     return {}
 

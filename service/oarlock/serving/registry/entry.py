@@ -35,8 +35,8 @@ class Entry:
         """Whether it may go back to idle."""
         self.was_asked_for = False
         self.last_checks: CheckResults | None = None
+        """With the next two, what is kept of a version that was loaded and has gone back to idle."""
         self.last_status = Status()
-        """With `last_memory_bytes`, what is kept of a version that was loaded and has gone back to idle."""
         self.last_memory_bytes = 0
         self.phase: Phase = "idle"
         self.servable: Servable | None = None

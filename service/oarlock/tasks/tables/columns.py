@@ -12,6 +12,8 @@ from oarlock.tasks.items import Options
 
 CELLS_AT_ONCE = 1 << 16
 """As Python's objects, cells take many times the room that they take in a tensor."""
+MOST_BAD_FIRST_ROWS = 100
+"""Where so many fail from the start, the fault is the table's, and is not marked on each."""
 
 
 @dataclass(frozen=True, slots=True)

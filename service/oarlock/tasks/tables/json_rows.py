@@ -12,14 +12,13 @@ from oarlock.errors import InvalidInput, quote, suggest
 from oarlock.tasks.items import Options
 from oarlock.tasks.tables.columns import (
     CELLS_AT_ONCE,
+    MOST_BAD_FIRST_ROWS,
     Columns,
     Places,
     Rows,
     places_in,
     places_without_header,
 )
-
-_MOST_BAD_FIRST_ROWS = 100
 
 Pick = Callable[[int, Any], tuple[list[Any], Places]]
 """From a row's number and the row to its values, and the places among them. It raises `InvalidInput`."""
@@ -49,7 +48,7 @@ def json_rows(data: bytes, columns: Columns, options: Options) -> Iterator[Rows]
 def _first_places(rows: list[Any], pick: Pick) -> Places:
     """Where no row can be read, the fault is the table's, and is not marked on each."""
     first: InvalidInput | None = None
-    for number, row in enumerate(rows[:_MOST_BAD_FIRST_ROWS], 1):
+    for number, row in enumerate(rows[:MOST_BAD_FIRST_ROWS], 1):
         try:
             return pick(number, row)[1]
         except InvalidInput as error:

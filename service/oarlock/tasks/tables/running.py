@@ -7,11 +7,12 @@ from oarlock.spec.merging import merge_key
 from oarlock.spec.runs import Run, Runs
 from oarlock.spec.tensors import Array, Outputs, Tensors
 from oarlock.tasks.items import Result, marked
+from oarlock.tasks.tables.columns import MOST_BAD_FIRST_ROWS
 from oarlock.tasks.tables.sheet import Sheet
 
 SEARCH = "search"
 """The role of a run that only looks for the rows at fault, and whose outputs nobody gets."""
-_MOST_BAD_FIRST_ROWS, _SINGLE_ROWS_AT_ONCE = 100, 256
+_SINGLE_ROWS_AT_ONCE = 256
 
 
 def run_rows(tensors: Tensors, sheet: Sheet, takes_one_row: bool) -> Runs[Outputs]:
@@ -28,7 +29,7 @@ def run_rows(tensors: Tensors, sheet: Sheet, takes_one_row: bool) -> Runs[Output
 
     def search(rows: Array, error: InvalidInput | ModelError) -> Runs[None]:
         # Where all the first rows fail, the fault is the table's, and each row would cost two runs.
-        if not may_fail[rows].any() or len(failures) == rows[0] >= _MOST_BAD_FIRST_ROWS:
+        if not may_fail[rows].any() or len(failures) == rows[0] >= MOST_BAD_FIRST_ROWS:
             raise error
         if len(rows) == 1:
             failures[int(rows[0])] = marked(error)
